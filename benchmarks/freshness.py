@@ -21,13 +21,13 @@ from scrapy import Request, Spider
 from benchmarks import tasks
 from benchmarks.server import free_port, wait_for_port
 from benchmarks.spider import crawl, scheduler
+from scrapy_frontiers.backends.codec import RequestCodec
+from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
+from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
 from scrapy_frontiers.config import Config
-from scrapy_frontiers.freshness.history import History
-from scrapy_frontiers.freshness.policy import Policy
-from scrapy_frontiers.stores.base import Node, State
-from scrapy_frontiers.stores.codec import RequestCodec
-from scrapy_frontiers.stores.memory import MemoryStore
-from scrapy_frontiers.stores.sqlite import SqliteStore
+from scrapy_frontiers.extensions.freshness.history import History
+from scrapy_frontiers.extensions.freshness.policy import Policy
+from scrapy_frontiers.model.nodes import Node, State
 
 _DAY = 86_400
 _START = 1_672_531_200  # the beginning of 2023
@@ -64,7 +64,7 @@ def _stale_share(changes: list[set[int]], visits_a_day: int, rule: Rule) -> floa
 
 
 def _frontier_rule(pages: int, visits_a_day: int) -> Rule:
-    policy = Policy(Config(pages_per_hour=visits_a_day / 24), MemoryStore())
+    policy = Policy(Config(pages_per_hour=visits_a_day / 24), MemoryMetadata())
     histories = [History() for _ in range(pages)]
     for history in histories:  # the first crawl
         policy.interval(history)
@@ -143,19 +143,19 @@ def nginx(options: argparse.Namespace) -> None:
 def due(options: argparse.Namespace) -> None:
     dice, request, size = random.Random(0), Request("https://shop.example/"), 0
     with tempfile.TemporaryDirectory() as folder:
-        store = SqliteStore(Path(folder), RequestCodec(Spider("due")))
+        backend = SqliteBackend(Path(folder), RequestCodec(Spider("due")))
         for goal in (10_000, 100_000, 1_000_000):
             for key in range(size, size := goal):
                 node = Node(key, key, request.url, "shop.example", State.DONE, due=dice.random())
-                store.add(node, request)
-            store.commit()
+                backend.nodes.add(node, request)
+            backend.commit()
             began = time.perf_counter()
             for _ in range(5000):
-                (node,) = store.resting(1)
+                (node,) = backend.nodes.next_revisits(1)
                 node.due += dice.random()
-                store.move(node, State.DONE, 0.0)
+                backend.nodes.move(node, State.DONE, 0.0)
             print(f"{size:9,} pages: {(time.perf_counter() - began) * 200:.0f} µs a choice")
-        store.close()
+        backend.close()
 
 
 if __name__ == "__main__":

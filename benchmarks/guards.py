@@ -11,8 +11,8 @@ from benchmarks import tasks, wikispeedia
 from benchmarks.server import serving
 from benchmarks.spider import GUARDS, crawl, scheduler
 from benchmarks.trap_site import TRAPS, TrapSite, tally
+from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
 from scrapy_frontiers.middlewares.simhash_index import SimhashIndex
-from scrapy_frontiers.stores.memory import MemoryStore
 
 _GIVE_UP = 15_000
 
@@ -45,7 +45,7 @@ def sites(options: argparse.Namespace) -> None:
 
 
 def index(options: argparse.Namespace) -> None:
-    simhashes, dice = SimhashIndex(MemoryStore(), ""), random.Random(0)
+    simhashes, dice = SimhashIndex(MemoryMetadata(), ""), random.Random(0)
     for tenth in range(1, 11):
         began = time.perf_counter()
         for _ in range(100_000):

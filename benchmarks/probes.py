@@ -20,12 +20,13 @@ from scrapy.http import HtmlResponse, Response
 from scrapy.utils.httpobj import urlparse_cached
 
 from benchmarks.spider import QUIET
+from scrapy_frontiers.backends.codec import RequestCodec
+from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
 from scrapy_frontiers.config import Config
-from scrapy_frontiers.core.keys import key_of
-from scrapy_frontiers.core.ranking import Ranker
-from scrapy_frontiers.stores.base import Fetched, Node, State
-from scrapy_frontiers.stores.codec import RequestCodec
-from scrapy_frontiers.stores.sqlite import SqliteStore
+from scrapy_frontiers.extensions.worker import Worker
+from scrapy_frontiers.frontier.ranking import Ranker
+from scrapy_frontiers.model.keys import key_of
+from scrapy_frontiers.model.nodes import Node, PageRecord, State
 from scrapy_frontiers.strategies.pagerank import PageRank
 
 LINKS_PER_PAGE = 50
@@ -79,8 +80,8 @@ class Filling(Spider):
     async def start(self) -> AsyncIterator[Request]:
         self._scheduler = self.crawler.engine._slot.scheduler
         self._scheduler.enqueue_request(self._link(0, "https://shop.example/"))
-        if (crawl := getattr(self._scheduler, "_crawl", None)) and crawl._worker is not None:
-            crawl._turn()
+        if (crawl := getattr(self._scheduler, "_crawl", None)) and crawl.frontier.backend.shared:
+            crawl.frontier.extensions.find(Worker).turn()
         before, self._stall = memory(), 0.0
         tenths = [self._visit(self.size, n * self.size // 10) for n in range(10)]
         self.result.update(
@@ -113,15 +114,15 @@ class Filling(Spider):
             began = time.perf_counter()
             if crawl is not None:
                 crawl.downloaded(page, response)
-                crawl._engine.parents.update(dict.fromkeys(links, page))
+                crawl.hooks.parents.update(dict.fromkeys(links, page))
             called = time.perf_counter()
             for link in links:
                 scheduler.enqueue_request(link)
             self._calls += (time.perf_counter() - called) / (size // 10)
             if crawl is not None:
                 crawl.finished(page)
-                if crawl._worker is not None:
-                    crawl._turn()
+                if crawl.frontier.backend.shared:
+                    crawl.frontier.extensions.find(Worker).turn()
             taken += time.perf_counter() - began
             seconds, self._stall = seconds + taken, max(self._stall, taken)
         return seconds / (size // 10)
@@ -182,24 +183,24 @@ class ManyHosts(Spider):
 
 def _pagerank(folder: Path, size: int) -> dict[str, Any]:
     """One whole pass over a random graph, half of it fetched, paced as in a crawl."""
-    store = SqliteStore(folder, RequestCodec(Spider("pagerank")))
+    backend = SqliteBackend(folder, RequestCodec(Spider("pagerank")))
     keys = np.array([key_of(b"%d" % n) for n in range(size)])
     dice, request = np.random.default_rng(0), Request("https://shop.example/")
     for number, key in enumerate(keys.tolist()):
         state = State.DONE if number % 2 else State.PENDING
         url = f"https://shop.example/{number}"
-        store.add(Node(key, key, url, "shop.example", state, values=(0.0,)), request)
+        backend.nodes.add(Node(key, key, url, "shop.example", state, values=(0.0,)), request)
         if state is State.DONE:
             links = keys[(dice.random(20) ** 3 * size).astype(int)]
-            store.record(Fetched(key, key, None, links.tobytes()))
-    store.commit()
-    ranker = Ranker(PageRank(Config()), store, Config())
+            backend.graph.add(PageRecord(key, key, None, links.tobytes()))
+    backend.commit()
+    ranker = Ranker(PageRank(Config()), backend, Config())
     steps: list[float] = []
-    while not steps or any(routine.work for routine in ranker._routines):
+    while not steps or any(task.work for task in ranker._tasks):
         began = time.perf_counter()
-        ranker.advance(Fetched(0, 0, None, b""))
+        ranker.advance(PageRecord(0, 0, None, b""))
         if len(steps) % 25 == 0:
-            store.commit()
+            backend.commit()
         steps.append(time.perf_counter() - began)
     return {"stall": max(steps), "seconds": sum(steps), "peak": memory("VmHWM")}
 

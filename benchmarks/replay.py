@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from scrapy.settings import Settings
@@ -15,20 +16,23 @@ from scrapy.settings import Settings
 from benchmarks import tasks
 from benchmarks.order import BLIND, GUIDED, Bench, requests_until
 from benchmarks.spider import scheduler
-from benchmarks.tasks import Task
-from scrapy_frontiers.stores.base import State, Store
-from scrapy_frontiers.tools.compare import STOCK, Comparison
-from scrapy_frontiers.tools.jobs import find_job
+from scrapy_frontiers.cli.compare import STOCK, Comparison
+from scrapy_frontiers.cli.jobs import find_job
+from scrapy_frontiers.model.nodes import State
+
+if TYPE_CHECKING:
+    from benchmarks.tasks import Task
+    from scrapy_frontiers.frontier.backend import Backend
 
 
-def _with_items(store: Store, task: Task) -> None:
+def _with_items(backend: Backend, task: Task) -> None:
     """Make the recording read as if the spider had yielded items on the task's targets."""
-    nodes = (node for batch in store.nodes(set(State)) for node in batch)
+    nodes = (node for batch in backend.nodes.scan(set(State)) for node in batch)
     targets = {node.page for node in nodes if unquote(urlsplit(node.url).path) in task.targets}
-    batches = list(store.pages())
+    batches = list(backend.graph.scan())
     for page in (page for batch in batches for page in batch):
         page.items = int(page.page in targets)
-    store.pages = lambda: iter(batches)
+    backend.graph.scan = lambda: iter(batches)
 
 
 def _replay(bench: Bench, task: Task, logs: Path) -> dict[str, float]:
@@ -39,7 +43,7 @@ def _replay(bench: Bench, task: Task, logs: Path) -> dict[str, float]:
     began, settings = time.perf_counter(), Settings()
     settings.setdict({"JOBDIR": str(folder), "FRONTIER_TOPIC": task.topic}, "cmdline")
     with find_job(settings, None) as job:
-        _with_items(job.store, task)
+        _with_items(job.backend, task)
         comparison = Comparison(job, None, None)
     seconds, pages = time.perf_counter() - began, len(comparison.corpus.pages)
     print(f"{task.name}: {pages} pages, all algorithms in {seconds:.0f} s", flush=True)

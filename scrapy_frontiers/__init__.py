@@ -9,10 +9,11 @@ from scrapy_frontiers import signals
 
 if TYPE_CHECKING:
     from scrapy_frontiers.addon import Addon
+    from scrapy_frontiers.cli.graph import link_graph
     from scrapy_frontiers.errors import FrontierError
     from scrapy_frontiers.middlewares.checksum import ChecksumDedupMiddleware
     from scrapy_frontiers.middlewares.traps import SpiderTrapMiddleware
-    from scrapy_frontiers.pages import Link, Page
+    from scrapy_frontiers.model.pages import Link, Page
     from scrapy_frontiers.pqueues import (
         AdaptiveAStarPriorityQueue,
         AStarPriorityQueue,
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
         SharkSearchScheduler,
     )
     from scrapy_frontiers.strategies.base import Strategy
-    from scrapy_frontiers.tools.graph import link_graph
 
 __version__ = "0.1.0"
 __all__ = [
@@ -87,11 +87,11 @@ _MODULES = {
     "Strategy": "strategies.base",
     "Scorer": "relevance.scorer",
     "Topic": "relevance.scorer",
-    "Page": "pages",
-    "Link": "pages",
+    "Page": "model.pages",
+    "Link": "model.pages",
     "Error": "errors",
     "Addon": "addon",
-    "link_graph": "tools.graph",
+    "link_graph": "cli.graph",
     "DedupMiddleware": "middlewares.checksum",
     "TrapMiddleware": "middlewares.traps",
 }

@@ -33,6 +33,8 @@ class Config:
     """The field ``max_pages`` is the setting ``FRONTIER_MAX_PAGES``, and so on."""
 
     settings: Mapping[Any, Any] = field(default_factory=dict, repr=False)
+    #: JOBDIR with its placeholders filled in, if it has any.
+    filled_jobdir: Path | None = None
 
     topic: Mapping[str, float] = _setting({}, parsing.weighted_terms)
     goal: tuple[str, ...] = _setting((), parsing.sources)
@@ -69,12 +71,15 @@ class Config:
     seed: int = _setting(0, integer())
 
     store: str | None = _setting(None, choice("memory", "sqlite", "redis"))
+    renamed_from: str | None = _setting(None, parsing.text)
     record: bool = _setting(False, boolean)
     start_chain: int = _setting(0, integer())
 
     redis_key: str = _setting("%(spider)s:frontier", parsing.text)
     redis_sentinels: tuple[tuple[str, int], ...] = _setting((), parsing.sentinels)
     redis_master: str = _setting("mymaster", parsing.text)
+    redis_sentinel_tls: bool | None = _setting(None, boolean)
+    redis_sentinel_username: str | None = _setting(None, str)
     redis_sentinel_password: str | None = _setting(None, str)
     redis_pickle: bool = _setting(False, boolean)
     lease: float = _setting(20.0, number(1))
@@ -132,7 +137,7 @@ class Config:
     @property
     def job_folder(self) -> Path | None:
         """Where the frontier is kept, or None if it is in memory."""
-        folder = self.settings.get("JOBDIR")
+        folder = self.filled_jobdir or self.settings.get("JOBDIR")
         return Path(folder) if folder and self.store in {None, "sqlite"} else None
 
     @property

@@ -1,7 +1,5 @@
 """Errors whose message is written for the person who runs the crawl."""
 
-from scrapy.exceptions import IgnoreRequest
-
 
 class FrontierError(Exception):
     """The crawl cannot start or go on. The message says what to change."""
@@ -19,9 +17,9 @@ class UnavailableError(StoreError):
     """Redis cannot be reached for now."""
 
 
-class GuardDrop(IgnoreRequest):
-    """A guard has dropped a request. Scrapy logs no error for these."""
+class UnrestorableError(Exception):
+    """A stored request cannot be rebuilt, as when its callback has been renamed."""
 
-    def __init__(self, message: str, *, is_unfetched: bool) -> None:
-        super().__init__(message)
-        self.is_unfetched = is_unfetched
+    def __init__(self, url: str, cause: Exception) -> None:
+        self.reason = f"cannot be restored: {type(cause).__name__}: {cause}"
+        super().__init__(f"The stored request for {url} {self.reason}")

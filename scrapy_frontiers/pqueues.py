@@ -7,10 +7,9 @@ from weakref import WeakValueDictionary
 
 from scrapy import Request, signals
 
-from scrapy_frontiers.crawl.opening import open_crawl
+from scrapy_frontiers.integration.factory import open_crawl
 from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
 from scrapy_frontiers.strategies.astar import AStar
-from scrapy_frontiers.strategies.base import Strategy
 from scrapy_frontiers.strategies.best_first import BestFirst
 from scrapy_frontiers.strategies.fish import FishSearch, SharkSearch
 from scrapy_frontiers.strategies.opic import Opic
@@ -21,7 +20,8 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from typing_extensions import Self
 
-    from scrapy_frontiers.crawl.crawl import Crawl
+    from scrapy_frontiers.integration.crawl import Crawl
+    from scrapy_frontiers.strategies.base import Strategy
 
 # With JOBDIR, Scrapy builds a memory queue and then a disk queue. They share one
 # frontier, and the later one answers for it.
@@ -49,7 +49,7 @@ class _FrontierQueue:
 
     def push(self, request: Request) -> None:
         if not self._crawl.enqueue(request, None if request.dont_filter else False):
-            self._crawl.intake.announce_drop(request)
+            self._crawl.env.announce_drop(request)
 
     def pop(self) -> Request | None:
         return self._crawl.next_request() if self._is_latest else None
@@ -66,7 +66,7 @@ class _FrontierQueue:
 
     def _filtered(self, request: Request) -> None:
         """Scrapy filters duplicates before ``push``, but a link found again is evidence."""
-        if request is not self._crawl.intake.dropping and not request.dont_filter:
+        if request is not self._crawl.env.dropping and not request.dont_filter:
             self._crawl.enqueue(request, True)
 
 

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, ClassVar
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.utils.defer import deferred_from_coro
 
-from scrapy_frontiers.crawl.duplicates import custom_filter, warn_if_persistent
-from scrapy_frontiers.crawl.opening import open_crawl
+from scrapy_frontiers.integration.duplicates import custom_filter, warn_if_persistent
+from scrapy_frontiers.integration.factory import open_crawl
 from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
 from scrapy_frontiers.strategies.astar import AStar
-from scrapy_frontiers.strategies.base import Strategy
 from scrapy_frontiers.strategies.best_first import BestFirst
 from scrapy_frontiers.strategies.fish import FishSearch, SharkSearch
 from scrapy_frontiers.strategies.opic import Opic
@@ -30,7 +29,8 @@ if TYPE_CHECKING:
     from twisted.internet.defer import Deferred
     from typing_extensions import Self
 
-    from scrapy_frontiers.crawl.crawl import Crawl
+    from scrapy_frontiers.integration.crawl import Crawl
+    from scrapy_frontiers.strategies.base import Strategy
 
 
 class FrontierScheduler(BaseScheduler):
@@ -54,7 +54,7 @@ class FrontierScheduler(BaseScheduler):
         if self._dupefilter is None:
             return None
         opening = self._dupefilter.open()
-        if self._crawl.frontier.store.durable:
+        if self._crawl.frontier.backend.durable:
             warn_if_persistent(self._dupefilter)
         return opening
 
@@ -69,9 +69,9 @@ class FrontierScheduler(BaseScheduler):
     def enqueue_request(self, request: Request) -> bool:
         assert self._crawl is not None
         if self._dupefilter is None or request.dont_filter:
-            return bool(self._crawl.enqueue(request))
+            return self._crawl.enqueue(request)
         seen = bool(self._dupefilter.request_seen(request))
-        is_accepted = bool(self._crawl.enqueue(request, seen))
+        is_accepted = self._crawl.enqueue(request, seen)
         if seen and not is_accepted:
             self._dupefilter.log(request, self._spider)
         return is_accepted
@@ -123,7 +123,7 @@ class BestFirstScheduler(FrontierScheduler):
 
 
 class FishSearchScheduler(FrontierScheduler):
-    """Links of relevant pages first; barren branches die."""
+    """Links of relevant pages first; branches without any die."""
 
     strategy = FishSearch
 

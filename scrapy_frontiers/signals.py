@@ -7,6 +7,3 @@ checkpoint = object()
 #: Sent once, with ``response`` and ``spider``, when a page that an earlier visit
 #: fetched answers 404 or 410. ``url`` is the page's.
 page_gone = object()
-
-# Sent, with ``store``, so that the guards keep their state with the frontier's.
-_store_opened = object()

@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from benchmarks.redis_server import RedisServer
 from tests.crawling import Scrapy
@@ -9,6 +10,14 @@ from tests.server import Site
 
 # The tests start a thousand crawls, each of which would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture

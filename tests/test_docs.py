@@ -4,8 +4,8 @@ import textwrap
 import pytest
 
 import scrapy_frontiers
+from scrapy_frontiers.cli.command import ACTIONS
 from scrapy_frontiers.config import PARSERS
-from scrapy_frontiers.tools.command import ACTIONS
 from tests.crawling import ROOT
 
 DOCS = {path.name: path.read_text() for path in [ROOT / "README.rst", *ROOT.glob("docs/*.rst")]}

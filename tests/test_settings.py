@@ -7,8 +7,9 @@ import socket
 import pytest
 
 from scrapy_frontiers.config import Config
-from scrapy_frontiers.core.filters import UrlFilter
 from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.relevance.goals import read_goal
 from tests.crawling import LATE_FAILURE
 from tests.server import html
@@ -69,7 +70,7 @@ def test_a_wrong_value_is_named(name, typed):
 def test_url_filters(entry, matching, other):
     deny = UrlFilter(Config.from_settings({"FRONTIER_DENY": entry}))
     allow = UrlFilter(Config.from_settings({"FRONTIER_ALLOW": entry}))
-    assert (deny.rule_against(matching), deny.rule_against(other)) == ("deny", None)
+    assert (deny.rule_against(matching), deny.rule_against(other)) == (Drop.DENY, None)
     assert (allow.rule_against(matching), allow.rule_against(other)) == (None, "allow")
 
 
@@ -146,7 +147,9 @@ def test_every_drop_is_counted_under_its_rule(scrapy, site, order):
     rules = {"FRONTIER_ALLOW": "/in/", "FRONTIER_DENY": ".pdf", "FRONTIER_MIN_SCORE": 0.1}
     stats = scrapy(order, FRONTIER_TOPIC="birds", FRONTIER_PARENT_WEIGHT=0, **rules).stats
     assert site.paths == ["/", "/in/birds"]
-    assert [stats[f"frontier/dropped/{rule}"] for rule in ("allow", "deny", "min_score")] == [1] * 3
+    assert [stats[f"frontier/dropped/{rule}"] for rule in (Drop.ALLOW, "deny", "min_score")] == [
+        1
+    ] * 3
     assert stats["test/request_dropped"] == 3
 
 

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from scrapy_frontiers.learning.regression import Floats
-
 if TYPE_CHECKING:
-    from scrapy_frontiers.pages import Page
-    from scrapy_frontiers.stores.base import Fetched
+    from scrapy_frontiers.learning.regression import Floats
+    from scrapy_frontiers.model.nodes import PageRecord
+    from scrapy_frontiers.model.pages import Page
 
 MAX_PAGES = 5000
 _MAX_LINKS = 500_000
@@ -27,12 +26,12 @@ class Experience:
     def __init__(self, *, has_topic: bool) -> None:
         self._has_topic = has_topic
         self._has_items = False
-        self.pages: deque[Fetched] = deque()
+        self.pages: deque[PageRecord] = deque()
         self._rewards: dict[int, float] = {}
         self._links = 0
         self.added = 0
 
-    def add(self, page: Fetched) -> None:
+    def add(self, page: PageRecord) -> None:
         self._has_items |= page.items > 0
         self.pages.append(page)
         self.added += 1
@@ -44,7 +43,7 @@ class Experience:
             self._links -= len(oldest.links) // 8
             self._rewards.pop(oldest.page, None)
 
-    def reward(self, page: Page | Fetched) -> float:
+    def reward(self, page: Page | PageRecord) -> float:
         """If every page has an item, or none has, this orders them by the topic alone."""
         if page.reward is not None:
             return page.reward
@@ -54,7 +53,7 @@ class Experience:
             return _FOR_AN_ITEM + (1 - _FOR_AN_ITEM) * min(1, 2 * page.relevance)
         return page.relevance * (_FOR_TOPIC_ALONE if self._has_items else 1)
 
-    def promise(self, page: Page | Fetched, links: Iterable[int]) -> float:
+    def promise(self, page: Page | PageRecord, links: Iterable[int]) -> float:
         """The mean reward of a page and of those of its links that are fetched."""
         known = [reward for reward in map(self._rewards.get, links) if reward is not None]
         return (sum(known) + self.reward(page)) / (len(known) + _SHRINKAGE)

@@ -19,7 +19,7 @@ from xxhash import xxh3_64_intdigest
 from scrapy_frontiers.relevance.words import words
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.pages import Link, Page
+    from scrapy_frontiers.model.pages import Link, Page
 
 SLOTS = 1 << 16
 #: Tokens below this tell what kind of link it is. Those above are words and parents.
@@ -59,7 +59,7 @@ def describe(page: Page, link: Link, known: bytes) -> bytes:
         tokens[:0] = struct.unpack_from(f"<{(end - _HEAD) // 2}H", known, _HEAD)
     else:
         url, shape, of_url = _describe_url(link.url)
-        head, tail = struct.pack("<I", url), _pack_embedding(link._embedding)
+        head, tail = struct.pack("<I", url), _pack_embedding(link.embedding)
         tokens += of_url
         tokens += _circumstances(link.callback, path, parent_shape, shape)
     distinct = dict.fromkeys(tokens)

@@ -16,7 +16,7 @@ from scrapy_frontiers.learning.regression import Examples, Floats, fit, sigmoid
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.stores.base import Fetched, Node
+    from scrapy_frontiers.model.nodes import Node, PageRecord
 
 
 class Pooled(NamedTuple):
@@ -128,7 +128,7 @@ class LinkModel:
             worths = {url: w for url, w in self._remembered.items() if url not in self._worths}
             model_file.save(self._config.model, self._weights, _newest(worths | self._worths))
 
-    def _examples(self, links: Sequence[Node] | Sequence[Fetched]) -> tuple[Examples, list[int]]:
+    def _examples(self, links: Sequence[Node] | Sequence[PageRecord]) -> tuple[Examples, list[int]]:
         described = unpack([link.features for link in links])
         urls = described.urls.tolist()
         numbers = self._numbers(Pooled(*np.array([link.values for link in links]).T), urls)

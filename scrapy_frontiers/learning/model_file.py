@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 import zlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
 from scrapy_frontiers.errors import SettingError, StoreError
 from scrapy_frontiers.files import write_atomically
-from scrapy_frontiers.learning.regression import Floats
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.learning.regression import Floats
 
 _MAGIC = b"scrapy-frontiers model "
 _FORMAT = b"1"

@@ -11,20 +11,23 @@ from typing import TYPE_CHECKING
 from msgspec import msgpack
 from scrapy.http import HtmlResponse
 
-from scrapy_frontiers import signatures
-from scrapy_frontiers.core.keys import page_keys
-from scrapy_frontiers.crawl import meta
-from scrapy_frontiers.freshness.versions import is_outdated
+from scrapy_frontiers.extensions.freshness.versions import is_outdated
 from scrapy_frontiers.middlewares.guard import Guard, is_page
 from scrapy_frontiers.middlewares.simhash_index import SimhashIndex
-from scrapy_frontiers.relevance.document import Element, HtmlDocument
+from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.model.keys import digest, page_keys
+from scrapy_frontiers.relevance import signatures
+from scrapy_frontiers.relevance.html import HtmlDocument
 from scrapy_frontiers.relevance.responses import document_of
-from scrapy_frontiers.signatures import digest
+from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
     from scrapy import Request, Spider
     from scrapy.crawler import Crawler
     from scrapy.http import Response
+
+    from scrapy_frontiers.model.document import Element
 
 logger = logging.getLogger(__name__)
 
@@ -41,20 +44,29 @@ class ChecksumDedupMiddleware(Guard):
         is_content = response.status == 200 and response.body.strip() and request.method == "GET"
         if not (is_content and is_page(request)) or request.meta.get(meta.ALLOW_DUPLICATE):
             return response
+        with reading(self._crawler, response.url, "to find duplicates"):
+            self._check(request, response)
+        return response
+
+    def _check(self, request: Request, response: Response) -> None:
         if (reader := _reader(request)) is None:
-            return response
+            return
         original = self._original(response, reader)
         if original == response.url or request.dont_filter or request.meta.get(meta.REVISIT):
-            return response
+            return
         if self._page_key(request.replace(url=original)) == self._page_key(request):
-            return response  # its own earlier visit, under another spelling
+            return  # its own earlier visit, under another spelling
         if isinstance(response, HtmlResponse) and signatures.is_shell(_root(response)):
-            return response
+            return
+        if meta.holds_resource(request):
+            return
         message = f"{response.url} is a copy of {original}"
-        first = ". Further copies are logged at DEBUG level." * (self._log_level == logging.INFO)
+        first = ". Further duplicates are logged at DEBUG level." * (
+            self._log_level == logging.INFO
+        )
         logger.log(self._log_level, "Dropped: %s%s", message, first)
         self._log_level = logging.DEBUG
-        raise self._drop("checksum", message, is_unfetched=False)
+        raise self._drop(Drop.CHECKSUM, message)
 
     def _original(self, response: Response, reader: str) -> str:
         """The URL of the first page with this content, which is this one if there was none."""
@@ -77,17 +89,17 @@ class ChecksumDedupMiddleware(Guard):
             return self._claim(digest(context, signatures.visible_text(root)), url)
         text = signatures.main_text(root)
         context = digest(context, signatures.identity(root, text))
-        nearest = SimhashIndex(self._store, context).add(signatures.simhash(text))
+        nearest = SimhashIndex(self._metadata, context).add(signatures.simhash(text))
         return self._claim(digest(context, str(nearest)), url)
 
     def _claim(self, content: str, url: str) -> str:
         name, own = f"copy/{content}", msgpack.encode((url, time.time()))
-        if (claim := self._store.claim_note(name, own)) == own:
+        if (claim := self._metadata.set_default(name, own)) == own:
             return url
         first, seen_at = msgpack.decode(claim, type=tuple[str, float])
-        if first != url and not is_outdated(self._store, first, seen_at):
+        if first != url and not is_outdated(self._metadata, first, seen_at):
             return first
-        self._store.write_note(name, own)
+        self._metadata.set(name, own)
         return url
 
 

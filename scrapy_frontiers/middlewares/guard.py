@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 from scrapy.http.request import NO_CALLBACK
 
-from scrapy_frontiers import signals
+from scrapy_frontiers.backends.memory.backend import MemoryBackend
 from scrapy_frontiers.config import Config
-from scrapy_frontiers.errors import FrontierError, GuardDrop
-from scrapy_frontiers.stores.base import TOTALS
-from scrapy_frontiers.stores.memory import MemoryStore
+from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.frontier.backend import TOTALS, Backend
+from scrapy_frontiers.model import events
+from scrapy_frontiers.model.drops import Drop, GuardDrop
 
 if TYPE_CHECKING:
     from scrapy import Request
     from scrapy.crawler import Crawler
     from typing_extensions import Self
 
-    from scrapy_frontiers.stores.base import Store
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +27,8 @@ class Guard:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._config = Config.from_settings(crawler.settings)
-        self._use_store(MemoryStore())  # until a frontier offers its own
-        crawler.signals.connect(self._use_store, signals._store_opened)
+        self._use_backend(MemoryBackend())  # until a frontier offers its own
+        crawler.signals.connect(self._use_backend, events.backend_opened)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -38,14 +38,14 @@ class Guard:
             logger.error("%s", error)
             raise
 
-    def _use_store(self, store: Store) -> None:
-        self._store = store
+    def _use_backend(self, backend: Backend) -> None:
+        self._metadata = backend.metadata
 
-    def _drop(self, rule: str, message: str, *, is_unfetched: bool) -> GuardDrop:
+    def _drop(self, drop: Drop, message: str) -> GuardDrop:
         assert self._crawler.stats is not None
-        self._crawler.stats.inc_value(f"frontier/dropped/{rule}")
-        self._store.add_to(TOTALS, f"dropped/{rule}")
-        return GuardDrop(message, is_unfetched=is_unfetched)
+        self._crawler.stats.inc_value(f"frontier/dropped/{drop.value}")
+        self._metadata.increment(TOTALS, f"dropped/{drop.value}")
+        return GuardDrop(drop, message)
 
 
 def is_page(request: Request) -> bool:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from array import array
 from collections import OrderedDict
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from scrapy_frontiers.stores.base import Store
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Backend
 
 # Each holds the upper halves of its two latest hashes. With one, a small crawl would forget.
 _BUCKETS = 1 << 21
@@ -39,17 +41,18 @@ class Tally(msgspec.Struct):
 class Memory:
     """When full it forgets, and what is forgotten looks new: that loses no page."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store if store.durable else None
+    def __init__(self, backend: Backend) -> None:
+        metadata = backend.metadata
+        self._metadata = metadata if backend.durable else None
         self._table = np.zeros(2 * _BUCKETS, np.uint32).data
         self._journal = array("Q")
         self._tallies: OrderedDict[str, Tally] = OrderedDict()
         self._changed: dict[str, Tally] = {}
-        self._pages = int(store.read_note("trap/pages") or 0)
+        self._pages = int(metadata.get("trap/pages") or 0)
         journal = [f"trap/seen/{page}" for page in range(min(self._pages, _JOURNAL_PAGES))]
-        for hashes in store.read_notes(journal):
+        for hashes in metadata.get_many(journal):
             self._take_in("trap/seen/", hashes or b"")
-        store.watch_notes("trap/", self._take_in)
+        metadata.watch("trap/", self._take_in)
 
     def _take_in(self, name: str, value: bytes) -> None:
         """Learn from a note of an earlier run or of another worker."""
@@ -85,7 +88,7 @@ class Memory:
 
     def tally(self, name: str) -> Tally:
         if name not in self._tallies:
-            saved = self._store and self._store.read_note(f"trap/tally/{name}")
+            saved = self._metadata and self._metadata.get(f"trap/tally/{name}")
             self._tallies[name] = msgspec.msgpack.decode(saved, type=Tally) if saved else Tally()
             if len(self._tallies) > _CACHED_TALLIES:
                 self._tallies.popitem(last=False)
@@ -97,13 +100,13 @@ class Memory:
         return tally
 
     def save(self) -> None:
-        if self._store is not None:
+        if self._metadata is not None:
             for name, tally in self._changed.items():
-                self._store.write_note(f"trap/tally/{name}", msgspec.msgpack.encode(tally))
+                self._metadata.set(f"trap/tally/{name}", msgspec.msgpack.encode(tally))
             if self._journal:
                 hashes = np.array(self._journal, "<u8").tobytes()
-                self._store.write_note(f"trap/seen/{self._pages % _JOURNAL_PAGES}", hashes)
+                self._metadata.set(f"trap/seen/{self._pages % _JOURNAL_PAGES}", hashes)
                 self._pages += 1
-                self._store.write_note("trap/pages", b"%d" % self._pages)
+                self._metadata.set("trap/pages", b"%d" % self._pages)
         self._changed.clear()
         del self._journal[:]

@@ -6,14 +6,17 @@ import json
 import re
 from collections.abc import Iterator
 from enum import IntEnum
+from typing import TYPE_CHECKING
 from urllib.parse import unquote_plus
 
 from scrapy.http import HtmlResponse, Response, TextResponse
 
-from scrapy_frontiers.middlewares.memory import Memory
-from scrapy_frontiers.relevance.document import Document
+from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.relevance.words import words
-from scrapy_frontiers.signatures import digest
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.middlewares.memory import Memory
+    from scrapy_frontiers.model.document import Document
 
 _MONTHS_AND_DAYS = (
     "january february march april may june july august september october november december "

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from scrapy_frontiers.middlewares.memory import Memory
-from scrapy_frontiers.middlewares.novelty import Content
+if TYPE_CHECKING:
+    from scrapy_frontiers.middlewares.memory import Memory
+    from scrapy_frontiers.middlewares.novelty import Content
 
 # A parameter's long value, or a long path segment with a digit, but not a date.
 _CANDIDATE = re.compile(

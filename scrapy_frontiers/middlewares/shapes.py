@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from enum import Enum, auto
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from scrapy_frontiers.middlewares.memory import Memory
 from scrapy_frontiers.middlewares.novelty import Novelty
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.middlewares.memory import Memory
 
 _URL = re.compile(r"(?:[^/]*//)?([^/?#]*)([^?#]*)\??([^#]*)")
 _DIGITS = re.compile(r"\d+")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import struct
+from typing import TYPE_CHECKING
 
-from scrapy_frontiers.stores.base import Store
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Metadata
 
 _DISTANCE = 3
 
@@ -15,18 +17,18 @@ class SimhashIndex:
     With a million hashes in one context, a bucket holds about fifteen.
     """
 
-    def __init__(self, store: Store, context: str) -> None:
-        self._store = store
+    def __init__(self, metadata: Metadata, context: str) -> None:
+        self._metadata = metadata
         self._context = context[:16]
 
     def add(self, simhash: int) -> int:
         """Return a near hash that is stored, or else store and return this one."""
         names = [f"near/{self._context}{n}{simhash >> 16 * n & 0xFFFF:x}" for n in range(4)]
-        buckets = [bucket or b"" for bucket in self._store.read_notes(names)]
+        buckets = [bucket or b"" for bucket in self._metadata.get_many(names)]
         stored = (other for (other,) in struct.iter_unpack("<Q", b"".join(buckets)))
         nearest = min(stored, key=lambda other: (other ^ simhash).bit_count(), default=None)
         if nearest is not None and (nearest ^ simhash).bit_count() <= _DISTANCE:
             return int(nearest)
         for name, bucket in zip(names, buckets, strict=True):
-            self._store.write_note(name, bucket + struct.pack("<Q", simhash))
+            self._metadata.set(name, bucket + struct.pack("<Q", simhash))
         return simhash

@@ -9,23 +9,26 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from scrapy import Request, signals
 
-from scrapy_frontiers.crawl import meta
-from scrapy_frontiers.engine import watch_outputs
+from scrapy_frontiers.engine.hooks import watch_outputs
 from scrapy_frontiers.middlewares.guard import Guard, is_page
 from scrapy_frontiers.middlewares.limits import Limits
 from scrapy_frontiers.middlewares.memory import Memory
 from scrapy_frontiers.middlewares.novelty import Content, Novelty
 from scrapy_frontiers.middlewares.sessions import Sessions, has_candidates
 from scrapy_frontiers.middlewares.shapes import Shape, Shapes, Verdict, shape_of
-from scrapy_frontiers.relevance.document import Document
+from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.relevance.responses import document_of
+from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
     from scrapy import Spider
     from scrapy.crawler import Crawler
     from scrapy.http import Response
 
-    from scrapy_frontiers.stores.base import Store
+    from scrapy_frontiers.frontier.backend import Backend
+    from scrapy_frontiers.model.document import Document
+
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +62,7 @@ class SpiderTrapMiddleware(Guard):
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
         is_seed = request.meta.get("is_start_request") and not request.meta.get("depth")
         is_retry = request.dont_filter and "retry_times" in request.meta
-        if is_seed or is_retry or not _is_judged(request):
+        if is_seed or is_retry or not _is_judged(request) or meta.holds_resource(request):
             return
         if request.dont_filter and not self._memory.add(f"unfiltered {request.url}"):
             self._polls.add(request)  # the spider means to fetch one URL again and again
@@ -85,6 +88,11 @@ class SpiderTrapMiddleware(Guard):
         is_judged = _is_judged(request) and request not in self._polls
         if not (patience and is_judged and 200 <= response.status < 300):
             return response
+        with reading(self._crawler, response.url, "to find spider traps"):
+            self._judge(request, response, patience)
+        return response
+
+    def _judge(self, request: Request, response: Response, patience: int) -> None:
         shape, credit = shape_of(request.url), self._credit(request)
         if has_candidates(request.url) or not self._shapes.is_trusted(shape):
             novelty, leads_on = self._read(request, response, shape, patience)
@@ -100,7 +108,6 @@ class SpiderTrapMiddleware(Guard):
         self._parents[request] = parent
         self._shapes.record(shape, Novelty.NEW if leads_on else novelty, vouched=credit > 0)
         self._memory.save()
-        return response
 
     def _read(
         self, request: Request, response: Response, shape: Shape, patience: int
@@ -113,9 +120,9 @@ class SpiderTrapMiddleware(Guard):
         self._sessions.record(request.url, shape.host, content)
         return novelty, novelty is Novelty.NEW or self._leads_on(shape, document, patience)
 
-    def _use_store(self, store: Store) -> None:
-        super()._use_store(store)
-        self._memory = Memory(store)
+    def _use_backend(self, backend: Backend) -> None:
+        super()._use_backend(backend)
+        self._memory = Memory(backend)
         self._shapes = Shapes(self._memory)
         self._sessions = Sessions(self._memory)
 
@@ -178,9 +185,7 @@ class SpiderTrapMiddleware(Guard):
             *(request.url, rule, why, shape.name, setting),
         )
         self._memory.save()
-        raise self._drop(
-            f"trap/{rule}", f"spider trap ({rule}): {why}; see {setting}", is_unfetched=True
-        )
+        raise self._drop(Drop(f"trap/{rule}"), f"spider trap ({rule}): {why}; see {setting}")
 
 
 def _is_judged(request: Request) -> bool:

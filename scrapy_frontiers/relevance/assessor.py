@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from scrapy.http import Response
 
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.pages import Page
+    from scrapy_frontiers.model.pages import Page
 
 logger = logging.getLogger(__name__)
 

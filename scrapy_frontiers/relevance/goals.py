@@ -12,8 +12,8 @@ from w3lib.url import file_uri_to_path
 
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.files import decode_text
-from scrapy_frontiers.pages import Page
-from scrapy_frontiers.relevance.document import Document
+from scrapy_frontiers.model.document import Document
+from scrapy_frontiers.model.pages import Page
 from scrapy_frontiers.relevance.responses import document_of
 from scrapy_frontiers.relevance.words import words
 

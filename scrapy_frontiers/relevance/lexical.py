@@ -21,7 +21,7 @@ from scrapy_frontiers.relevance.words import (
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.pages import Link, Page
+    from scrapy_frontiers.model.pages import Link, Page
 
 _HALF_DENSITY = 0.02  # a page scores 0.5 when this share of its words is the topic's
 _TITLE_REPEATS = 3

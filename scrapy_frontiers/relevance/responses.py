@@ -5,7 +5,8 @@ from __future__ import annotations
 from scrapy.http import HtmlResponse, TextResponse
 from scrapy.utils.response import get_base_url
 
-from scrapy_frontiers.relevance.document import EMPTY, Document, HtmlDocument
+from scrapy_frontiers.model.document import EMPTY, Document
+from scrapy_frontiers.relevance.html import HtmlDocument
 
 
 def document_of(response: object) -> Document:

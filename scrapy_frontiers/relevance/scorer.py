@@ -10,7 +10,7 @@ from scrapy_frontiers.relevance.words import url_text
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.pages import Link, Page
+    from scrapy_frontiers.model.pages import Link, Page
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from scrapy_frontiers.relevance.words import url_text, words
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.pages import Link, Page
+    from scrapy_frontiers.model.pages import Link, Page
     from scrapy_frontiers.relevance.scorer import Topic
 
 _SUMMARY = 600  # characters
@@ -43,7 +43,7 @@ class SemanticScorer(LexicalScorer):
     def score_links(self, page: Page, links: Sequence[Link]) -> Sequence[tuple[float, float]]:
         vectors = self._embed([_name(link) for link in links])
         for link, vector in zip(links, vectors, strict=True):
-            link._embedding = vector
+            link.embedding = vector
         by_words = super().score_links(page, links)
         return [
             (_BY_WORDS * anchor + (1 - _BY_WORDS) * likeness, context)

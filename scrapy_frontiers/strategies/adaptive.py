@@ -12,71 +12,68 @@ from scrapy_frontiers.learning.experience import MAX_PAGES
 from scrapy_frontiers.learning.features import describe
 from scrapy_frontiers.learning.model import LinkModel
 from scrapy_frontiers.learning.regression import sigmoid
+from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
 from scrapy_frontiers.strategies.astar import COST, AStar
-from scrapy_frontiers.strategies.base import Chore, Graph, Offer, Strategy
 from scrapy_frontiers.strategies.pagerank import locate
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.pages import Link, Page, Values
-    from scrapy_frontiers.stores.base import Fetched, Node
+    from scrapy_frontiers.model.nodes import Node, PageRecord
+    from scrapy_frontiers.model.pages import Link, Page, Values
+    from scrapy_frontiers.strategies.base import Offer
 
 
 class AdaptiveAStar(AStar):
     """The values are A*'s and five more: see ``learning.model.Pooled``."""
 
     merges = (*AStar.merges, "max", "add", "add", "add", "add")
-    _names = (*AStar._names, "best match of its anchor", "sum of its parents' rewards")
-    _memory = MAX_PAGES
+    value_names = (*AStar.value_names, "best match of its anchor", "sum of its parents' rewards")
+    memory = MAX_PAGES
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.model = LinkModel(config)
 
-    @classmethod
-    def _for(cls, config: Config) -> Strategy:
-        return cls(config)
-
     def offers(self, page: Page) -> Iterable[Offer]:
         experience, share = self.model.experience, 1 / max(len(page.links), 1)
         reward = experience.reward(page)
-        promise = experience.promise(page, (link._page for link in page.links))
+        promise = experience.promise(page, (link.page_key for link in page.links))
         return [
             (*offer, link.anchor_relevance, reward, reward * share, share, promise)
             for offer, link in zip(self._path_offers(page), page.links, strict=True)
         ]
 
-    def _scores(self, nodes: Sequence[Node]) -> Iterable[float]:
+    def scores(self, nodes: Sequence[Node]) -> Iterable[float]:
         # Worth falls by a fixed factor at each hop, so minus its logarithm is a cost-to-go.
         gap = np.logaddexp(0, -self.model.logits(nodes, exploring=True))
         # The logarithm keeps a long chain of pages from pricing itself out.
         cost = np.log1p([node.values[COST] for node in nodes])
-        scores: list[float] = (-cost - self._config.astar_weight * gap).tolist()
+        scores: list[float] = (-cost - self.config.astar_weight * gap).tolist()
         return scores
 
     def _gap(self, values: Values, score: float) -> float:
         """As the model had it when the link was last ranked."""
-        return (-score - math.log1p(values[COST])) / (self._config.astar_weight or math.inf)
+        return (-score - math.log1p(values[COST])) / (self.config.astar_weight or math.inf)
 
-    def _merit(self, node: Node, link: Link) -> float:
-        if self._config.has_scorer:
-            return super()._merit(node, link)
+    def merit(self, node: Node, link: Link) -> float:
+        if self.config.has_scorer:
+            return super().merit(node, link)
         (worth,) = sigmoid(self.model.logits([node], exploring=False))
-        return float(worth) / (1 - self._config.adaptive_discount)  # 1 for a sure item
+        return float(worth) / (1 - self.config.adaptive_discount)  # 1 for a sure item
 
-    def _add_features(self, page: Page, link: Link, known: bytes) -> bytes:
+    def add_features(self, page: Page, link: Link, known: bytes) -> bytes:
         return describe(page, link, known)
 
-    def _observe(self, page: Fetched) -> None:
+    def observe(self, page: PageRecord) -> None:
         self.model.experience.add(page)
 
-    def _recalled(self) -> None:
+    def recalled(self) -> None:
         self.model.refit_now()
 
-    def _chores(self) -> Sequence[Chore]:
+    def periodic_tasks(self) -> Sequence[PeriodicTask]:
         # Apart, so that learning goes on while a huge queue is being ranked again.
-        refit = Chore(lambda _: self.model.refit(), at_least_every=1000, is_local=True)
-        return refit, Chore(self._rerank)
+        refit = PeriodicTask(lambda _: self.model.refit(), at_least_every=1000, is_local=True)
+        return refit, PeriodicTask(self._rerank)
 
     def _rerank(self, graph: Graph) -> Iterator[int]:
         if not self.model.take_news():
@@ -90,5 +87,5 @@ class AdaptiveAStar(AStar):
             graph.rescore(nodes)
             yield len(nodes) + 10
 
-    def _close(self) -> None:
+    def close(self) -> None:
         self.model.save()

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from scrapy_frontiers.config import Config
-from scrapy_frontiers.pages import Link, Page, Values
-from scrapy_frontiers.strategies.base import Merge, Offer, Strategy
+from scrapy_frontiers.strategies.algorithm import Algorithm
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.config import Config
+    from scrapy_frontiers.model.pages import Link, Page, Values
+    from scrapy_frontiers.strategies.base import Merge, Offer
 
 EVIDENCE_NAMES = "sum of its parents' relevance", "parents", "best match of the link itself"
 EVIDENCE: tuple[Merge, ...] = ("add", "add", "max")
@@ -23,12 +27,12 @@ def estimate(pooled: Values, config: Config) -> float:
     return config.parent_weight * inherited + (1 - config.parent_weight) * own
 
 
-class BestFirst(Strategy):
+class BestFirst(Algorithm):
     merges = EVIDENCE
-    _names = EVIDENCE_NAMES
+    value_names = EVIDENCE_NAMES
 
     def offers(self, page: Page) -> Iterable[Offer]:
         return [evidence(page, link) for link in page.links]
 
     def score(self, values: Values) -> float:
-        return estimate(values, self._config)
+        return estimate(values, self.config)

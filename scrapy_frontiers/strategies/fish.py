@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from scrapy_frontiers.config import Config
-from scrapy_frontiers.pages import Page
-from scrapy_frontiers.strategies.base import Offer, Strategy
+from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.strategies.algorithm import Algorithm
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.config import Config
+    from scrapy_frontiers.model.pages import Page
+    from scrapy_frontiers.strategies.base import Offer
 
 
 def _is_relevant(page: Page, config: Config) -> bool:
@@ -18,17 +23,17 @@ def _depth_below(page: Page, full: int, config: Config) -> float:
     return full if _is_relevant(page, config) else page.values[1] - 1
 
 
-class FishSearch(Strategy):
+class FishSearch(Algorithm):
     merges = ("max", "max")
-    _reads_links = False
-    _names = ("best offer", "depth left")
-    _rule = "fish_depth"
+    reads_links = False
+    value_names = ("best offer", "depth left")
+    drop = Drop.FISH_DEPTH
 
     def seed(self) -> Offer:
-        return 1.0, self._config.fish_depth
+        return 1.0, self.config.fish_depth
 
     def offers(self, page: Page) -> Iterable[Offer | None]:
-        config = self._config
+        config = self.config
         depth = _depth_below(page, config.fish_depth, config)
         if depth < 0:
             return [None] * len(page.links)
@@ -39,16 +44,16 @@ class FishSearch(Strategy):
         return [(score if link.index < width else 0.0, depth) for link in page.links]
 
 
-class SharkSearch(Strategy):
+class SharkSearch(Algorithm):
     merges = ("max", "max", "max")
-    _names = ("best offer", "depth left", "inherited relevance")
-    _rule = "shark_depth"
+    value_names = ("best offer", "depth left", "inherited relevance")
+    drop = Drop.SHARK_DEPTH
 
     def seed(self) -> Offer:
-        return 1.0, self._config.shark_depth, 0.0
+        return 1.0, self.config.shark_depth, 0.0
 
     def offers(self, page: Page) -> Iterator[Offer | None]:
-        config = self._config
+        config = self.config
         beta, gamma = config.shark_anchor_weight, config.shark_inherited_weight
         depth = _depth_below(page, config.shark_depth, config)
         inherited = config.shark_decay * max(

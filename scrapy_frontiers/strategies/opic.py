@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from scrapy_frontiers.pages import Page, Values
-from scrapy_frontiers.stores.base import Fetched, Node, State
-from scrapy_frontiers.strategies.base import Chore, Graph, Offer, Strategy
+from scrapy_frontiers.model.nodes import Node, PageRecord, State
+from scrapy_frontiers.strategies.algorithm import Algorithm, Graph, PeriodicTask
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.pages import Page, Values
+    from scrapy_frontiers.strategies.base import Offer
 
 
-class Opic(Strategy):
+class Opic(Algorithm):
     """The values are a page's cash, its history, and what it paid the virtual page.
 
     The number of seeds is not known in advance, so each brings 1 rather than
@@ -17,10 +21,10 @@ class Opic(Strategy):
     """
 
     merges = ("add", "add", "add")
-    _names = ("cash", "history", "paid to the virtual page")
-    _seeds_first = False
-    _credits_fetched = True
-    _reads_links = False
+    value_names = ("cash", "history", "paid to the virtual page")
+    seeds_first = False
+    credits_fetched = True
+    reads_links = False
 
     def seed(self) -> Offer:
         return 1.0, 0.0, 0.0
@@ -28,16 +32,18 @@ class Opic(Strategy):
     def offers(self, page: Page) -> Iterable[Offer]:
         return [(_share(page), 0.0, 0.0)] * len(page.links)
 
-    def _own_offer(self, page: Page) -> Offer:
+    def own_offer(self, page: Page) -> Offer:
         cash = page.values[0]
         return -cash, cash, _share(page)
 
-    def _importance(self, values: Values, page: Fetched | None) -> float:
+    def importance(self, values: Values, page: PageRecord | None) -> float:
         return values[0] + values[1]
 
-    def _chores(self) -> Sequence[Chore]:
+    def periodic_tasks(self) -> Sequence[PeriodicTask]:
         # In a single crawl, equal shares for all pages would not change the order.
-        return [Chore(_visit_virtual_page, at_least_every=50)] if self._config.continuous else []
+        return (
+            [PeriodicTask(_visit_virtual_page, at_least_every=50)] if self.config.continuous else []
+        )
 
 
 def _visit_virtual_page(graph: Graph) -> Iterator[int]:

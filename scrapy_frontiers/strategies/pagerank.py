@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scrapy_frontiers.pages import Page, Values
-from scrapy_frontiers.stores.base import Fetched
-from scrapy_frontiers.strategies.base import Chore, Graph, Offer, Strategy
+from scrapy_frontiers.strategies.algorithm import Algorithm, Graph, PeriodicTask
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.nodes import PageRecord
+    from scrapy_frontiers.model.pages import Page, Values
+    from scrapy_frontiers.strategies.base import Offer
 
 Keys = NDArray[np.int64]
 Indexes = NDArray[np.intp]
@@ -19,30 +23,30 @@ _MAX_ITERATIONS = 200
 _EDGES_PER_STEP = 100_000
 
 
-class PageRank(Strategy):
+class PageRank(Algorithm):
     """The value is the rank that flows in. Offers keep it roughly right between passes."""
 
     merges = ("add",)
-    _names = ("rank from its parents",)
-    _reads_links = False
+    value_names = ("rank from its parents",)
+    reads_links = False
 
     def offers(self, page: Page) -> Iterable[Offer]:
-        share = self._config.pagerank_damping * self.score(page.values) / max(len(page.links), 1)
+        share = self.config.pagerank_damping * self.score(page.values) / max(len(page.links), 1)
         return [(share,)] * len(page.links)
 
     def score(self, values: Values) -> float:
-        return 1 - self._config.pagerank_damping + values[0]
+        return 1 - self.config.pagerank_damping + values[0]
 
-    def _importance(self, values: Values, page: Fetched | None) -> float:
+    def importance(self, values: Values, page: PageRecord | None) -> float:
         return self.score(values)
 
-    def _chores(self) -> Sequence[Chore]:
-        return [Chore(self._refresh)]
+    def periodic_tasks(self) -> Sequence[PeriodicTask]:
+        return [PeriodicTask(self._refresh)]
 
     def _refresh(self, graph: Graph) -> Iterator[int]:
-        damping = self._config.pagerank_damping
+        damping = self.config.pagerank_damping
         keys, ranks = yield from pagerank(graph, damping)
-        for nodes in graph.all_nodes() if self._config.continuous else graph.open_nodes():
+        for nodes in graph.all_nodes() if self.config.continuous else graph.open_nodes():
             places, found = locate(keys, np.array([node.page for node in nodes], np.int64))
             known = [node for node, is_known in zip(nodes, found, strict=True) if is_known]
             for node, rank in zip(known, ranks[places[found]].tolist(), strict=True):

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from scrapy_frontiers.pages import Page, Values
-from scrapy_frontiers.strategies.base import Offer, Strategy
+from scrapy_frontiers.strategies.algorithm import Algorithm
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.pages import Page, Values
+    from scrapy_frontiers.strategies.base import Offer
 
 
-class BreadthFirst(Strategy):
+class BreadthFirst(Algorithm):
     """The value is the distance from a seed. Ties go to the link found first."""
 
     merges = ("min",)
-    _names = ("links from a start page",)
-    _reads_links = False
-    _is_structural = True
+    value_names = ("links from a start page",)
+    reads_links = False
+    is_structural = True
 
     def offers(self, page: Page) -> Iterable[Offer]:
         return [(page.values[0] + 1,)] * len(page.links)
@@ -29,20 +33,20 @@ class ChangeFilter(BreadthFirst):
 
 
 class LargeSitesFirst(BreadthFirst):
-    _largest_host_first = True
+    largest_host_first = True
 
 
-class DepthFirst(Strategy):
+class DepthFirst(Algorithm):
     """The whole part of the value is the depth; the fraction puts left before right.
 
     Pending links of one depth all belong to one page of the current path, so
     deepest first is the order of a stack. A link found again moves to its top.
     """
 
-    _names = ("depth, and place from the left",)
-    _seeds_first = False
-    _reads_links = False
-    _is_structural = True
+    value_names = ("depth, and place from the left",)
+    seeds_first = False
+    reads_links = False
+    is_structural = True
 
     def offers(self, page: Page) -> Iterable[Offer]:
         leftmost = math.floor(page.values[0]) + 1.5

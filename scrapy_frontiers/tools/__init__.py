@@ -1,1 +1,1 @@
-"""The ``scrapy frontier`` command."""
+"""The command's former place."""

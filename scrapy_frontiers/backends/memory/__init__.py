@@ -1,0 +1,1 @@
+"""A backend that keeps the request objects themselves, for one run."""

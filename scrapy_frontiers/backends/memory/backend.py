@@ -1,0 +1,27 @@
+"""The parts of the memory backend, put together."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.backends.local import LocalDispatcher
+from scrapy_frontiers.backends.memory.graph import MemoryGraph
+from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
+from scrapy_frontiers.backends.memory.nodes import MemoryNodes
+from scrapy_frontiers.frontier.backend import Backend
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.dispatcher import Dispatcher
+    from scrapy_frontiers.frontier.frontier import Frontier
+
+
+class MemoryBackend(Backend):
+    nodes: MemoryNodes
+
+    def __init__(self, *, keeps_requests: bool = False) -> None:
+        self.nodes = MemoryNodes(keeps_requests=keeps_requests)
+        self.graph = MemoryGraph()
+        self.metadata = MemoryMetadata()
+
+    def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
+        return LocalDispatcher(self.nodes, frontier)

@@ -1,0 +1,1 @@
+"""A backend that many workers share. docs/formats.rst describes its keys."""

@@ -1,0 +1,45 @@
+"""Find, inspect and delete jobs, without joining them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.backends.redis.connection import Client, Connection
+    from scrapy_frontiers.backends.redis.session import Session
+
+# A script, so that on a cluster the job's own node answers.
+_TIME = "return redis.call('TIME')"
+
+
+def job_names(connection: Connection) -> list[str]:
+    keys = connection.run(lambda client: list(client.scan_iter("{*}:job", count=1000)))
+    return sorted({key[1 : -len("}:job")].decode(errors="replace") for key in keys})
+
+
+def seconds_left(session: Session, index: str, count: int = 0) -> dict[str, float]:
+    """For "workers", until each counts as dead. For "waiting", until each host may be asked."""
+
+    def read(client: Client) -> dict[str, float]:
+        seconds, microseconds = map(int, client.eval(_TIME, 1, f"{session.prefix}job"))
+        members = client.zrevrange(session.prefix + index, 0, count - 1, withscores=True)
+        return {name.decode(): time - seconds - microseconds / 1e6 for name, time in members}
+
+    return session.read(read)
+
+
+def numbers(session: Session, names: list[str]) -> list[float]:
+    return list(
+        map(float, session.read(lambda client: client.hmget(f"{session.prefix}job", names)))
+    )
+
+
+def delete(session: Session) -> None:
+    def unlink(client: Client) -> None:
+        pattern = "".join(f"\\{c}" if c in "*?[]\\" else c for c in session.prefix) + "*"
+        job = f"{session.prefix}job".encode()
+        # That key goes last, so that a deletion that was cut short can be repeated.
+        for key in sorted(client.scan_iter(pattern, count=1000), key=job.__eq__):
+            client.unlink(key)
+
+    session.read(unlink)

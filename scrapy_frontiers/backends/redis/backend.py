@@ -1,0 +1,83 @@
+"""The parts of the Redis backend: reads are cached, and writes wait for one round trip."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.backends.redis import records
+from scrapy_frontiers.backends.redis.dispatcher import RedisDispatcher
+from scrapy_frontiers.backends.redis.graph import RedisGraph
+from scrapy_frontiers.backends.redis.metadata import RedisMetadata
+from scrapy_frontiers.backends.redis.nodes import RedisNodes
+from scrapy_frontiers.frontier.backend import Backend
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.backends.codec import RequestCodec
+    from scrapy_frontiers.backends.redis.session import Operation, Reply, Session
+    from scrapy_frontiers.frontier.dispatcher import Dispatcher
+    from scrapy_frontiers.frontier.frontier import Frontier
+    from scrapy_frontiers.model.nodes import Node
+
+
+class RedisBackend(Backend):
+    """While Redis is unavailable, a lookup finds nothing and a scan raises UnavailableError.
+
+    That is safe, because Redis has the last word on what is new when a batch arrives.
+    """
+
+    durable = shared = True
+    nodes: RedisNodes
+    graph: RedisGraph
+    metadata: RedisMetadata
+
+    def __init__(self, session: Session, codec: RequestCodec) -> None:
+        self.session = session
+        self.nodes = RedisNodes(session, codec)
+        self.graph = RedisGraph(session)
+        self.metadata = RedisMetadata(session)
+        self.take_in(session.look())
+
+    def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
+        return RedisDispatcher(self, frontier)
+
+    @contextmanager
+    def transaction(self, node: Node) -> Iterator[None]:
+        is_late = self.nodes.is_late = node not in self.nodes.leases
+        self.session.stage("begin", b"" if is_late else records.pack_key(node.key))
+        yield
+        self.session.stage("finish")
+        self.nodes.is_late = False
+
+    def seal(self) -> None:
+        """Commit the changes so far with the next exchange."""
+        self.session.seal()
+        self.nodes.leases.finishing.clear()
+
+    def commit(self) -> None:
+        self.seal()
+        self.exchange([])
+
+    def roll_back(self, keep: Mapping[str, bytes]) -> None:
+        self.session.staged.clear()
+        for name, value in keep.items():
+            self.metadata.set(name, value)
+        self.commit()
+
+    def exchange(self, live: Sequence[Operation], last_page: int | str = "") -> Reply:
+        """One round trip. Pages that others finished after ``last_page`` come back with it."""
+        operations = [*live, ("news", last_page, self.metadata.news_after)]
+        if self.session.needs_reconciling:
+            keys = map(records.pack_key, self.nodes.leases.keys())
+            operations.insert(0, ("reconcile", b"".join(keys)))
+        return self.take_in(self.session.send(operations))
+
+    def take_in(self, reply: Reply) -> Reply:
+        self.workers = reply.workers
+        for part in (self.nodes, self.graph, self.metadata):
+            part.take_in(reply)
+        return reply
+
+    def close(self) -> None:
+        self.session.close()

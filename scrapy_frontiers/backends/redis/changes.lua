@@ -1,0 +1,68 @@
+-- The operations that change nodes. Each allows for what other workers did since it was read.
+
+local MERGES = { a = function(x, y) return x + y end, i = math.min, x = math.max }
+
+local function merged(packed, offer)
+  local values, more = cmsgpack.unpack(packed), cmsgpack.unpack(offer)
+  if #values == 0 or #more == 0 then
+    return #more == 0 and packed or offer
+  end
+  for at = 1, #values do
+    values[at] = MERGES[string.sub(job.merges, at, at)](values[at], more[at])
+  end
+  return cmsgpack.pack(values)
+end
+
+local function is_unseen(state)
+  return state == DROPPED or state == STALE
+end
+
+function ops.update(key, place, offer, features)
+  local n = load(key)
+  if not n then return end
+  if n.state == PENDING then lift(n) end
+  n.place, n.values = place or n.place, merged(n.values, offer)
+  n.features = features ~= "" and features or n.features
+  if n.state == PENDING then put(n) else save(n) end
+end
+
+function ops.add(key, record)
+  local n, earlier = parse(key, record), load(key)
+  local supersedes = earlier and has_flag(earlier.flags, ADDED) and not has_flag(n.flags, ADDED)
+  if earlier and not (is_unseen(earlier.state) or supersedes) then
+    if not has_flag(n.flags, ROOT) then ops.update(key, nil, n.values, "") end
+    if n.state ~= DROPPED then table.insert(reply.duplicates, key) end
+    return
+  elseif earlier then
+    lift(earlier)
+    n.history, n.record = earlier.history, earlier.record
+  end
+  n.order = next_order()
+  put(n)
+end
+
+function ops.remove(key, state)
+  local n = load(key)
+  if n and (n.state == tonumber(state) or not is_unseen(tonumber(state))) then
+    lift(n)
+    set_field("nodes", key, nil, n.record)
+  end
+end
+
+function ops.move(key, from, to, flags, place, due)
+  local n = load(key)
+  if not n or n.state ~= tonumber(from) then return end
+  lift(n)
+  n.state, n.flags, n.place, n.due, n.blame = tonumber(to), tonumber(flags), place, due, 0
+  if n.state == PENDING then n.order = next_order() end
+  put(n)
+end
+
+function ops.acknowledge(key, state, reason, due, history)
+  if not is_mine(key) then return end
+  local n = load(key)
+  lift(n)
+  n.state, n.reason, n.blame = tonumber(state), reason, 0
+  if n.state ~= WAITING then n.due, n.history, n.features = due, history, "" end
+  put(n)
+end

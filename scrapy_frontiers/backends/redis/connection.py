@@ -1,0 +1,193 @@
+"""Reach Redis with scrapy-redis's settings, and turn its errors into advice."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import redis
+from redis import exceptions
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from scrapy.settings import Settings
+from scrapy_redis.connection import get_redis_from_settings
+
+from scrapy_frontiers.errors import SettingError, StoreError, UnavailableError
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.config import Config
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+#: redis-py types each reply as a union with an awaitable.
+Client = Any
+
+# Calls block the event loop, so they must fail soon. The session does its own retrying.
+_DEFAULTS = {"socket_timeout": 5, "socket_connect_timeout": 2}
+_ADDRESS = ("host", "port", "path")
+_OUTAGES = (
+    exceptions.ConnectionError,
+    exceptions.TimeoutError,
+    exceptions.ReadOnlyError,
+    exceptions.ClusterError,
+    exceptions.RedisClusterException,
+    exceptions.TryAgainError,
+    OSError,
+)
+_PASSING = ("BUSY", "LOADING", "MASTERDOWN", "CLUSTERDOWN", "NOREPLICAS", "READONLY", "TRYAGAIN")
+
+
+class Connection:
+    def __init__(self, config: Config) -> None:
+        self._client = _client(config)
+        options = (
+            self._client.connection_pool.connection_kwargs
+            if hasattr(self._client, "connection_pool")
+            else {}
+        )
+        self.address = ":".join(str(options[name]) for name in _ADDRESS if name in options)
+        if config.redis_sentinels:
+            self.address = f"{config.redis_master} (through Sentinel)"
+        try:
+            self.run(lambda client: if_permitted(client.ping))
+            self._inspect()
+        except UnavailableError as error:
+            raise StoreError(f"{error} Start it, or set REDIS_URL.") from None
+
+    def run(self, command: Callable[[Client], T]) -> T:
+        """Raises UnavailableError if waiting may help, and otherwise StoreError."""
+        try:
+            return command(self._client)
+        except (exceptions.RedisError, *_OUTAGES) as error:
+            raise self._explain(error) from None
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _inspect(self) -> None:
+        def read_info(client: Client) -> dict[str, Any]:
+            try:
+                return dict(client.info())
+            except exceptions.ResponseError:  # some services forbid the command
+                return {}
+
+        info = self.run(read_info)
+        if str(policy := info.get("maxmemory_policy")).startswith("allkeys"):
+            message = (
+                f"Redis at {self.address} has maxmemory-policy {policy}, which can delete parts "
+                "of the job when memory runs out. Set it to noeviction."
+            )
+            if info.get("maxmemory"):
+                raise StoreError(message)
+            logger.warning(message)
+        if info.get("cluster_enabled") and not isinstance(self._client, redis.RedisCluster):
+            with self._client as node:
+                self._client = self.run(
+                    lambda _: redis.RedisCluster(**_options(node), **_where(node))
+                )
+
+    def _explain(self, error: Exception) -> StoreError:
+        at, text = f"Redis at {self.address}", str(error).rstrip(".")
+        if isinstance(error, exceptions.AuthenticationError) or "WRONGPASS" in text:
+            return StoreError(
+                f"{at} refused the password. Check it in REDIS_URL or in REDIS_PARAMS."
+            )
+        if isinstance(error, exceptions.OutOfMemoryError) or "maxmemory" in text:
+            return StoreError(
+                f"{at} is full. Raise its maxmemory, then run the same command to resume."
+            )
+        if isinstance(error, exceptions.NoPermissionError) or "ACL" in text:
+            return StoreError(
+                f"{at} answered: {text}. The user needs the job's keys, which begin with its name "
+                "in braces, and the commands +@read +@write +@scripting +time."
+            )
+        if "NOJOB" in text:
+            return StoreError(
+                f"The job is gone from {at}: it was reset, or Redis restarted without "
+                "persistence. Set appendonly yes there. Run the same command to start again."
+            )
+        if isinstance(error, _OUTAGES) or any(word in text for word in _PASSING):
+            if isinstance(error, exceptions.ReadOnlyError) and hasattr(
+                self._client, "connection_pool"
+            ):
+                self._client.connection_pool.disconnect()  # the name may lead elsewhere now
+            return UnavailableError(f"Cannot reach {at}: {text}.")
+        return StoreError(f"{at} answered: {text}.")
+
+
+def if_permitted(command: Callable[[], T]) -> T | None:
+    """For what a user who may touch only the job's keys can do without."""
+    try:
+        return command()
+    except exceptions.NoPermissionError:
+        return None
+
+
+def _client(config: Config) -> Client:
+    settings = Settings(dict(config.settings))
+    try:
+        given = settings.getdict("REDIS_PARAMS")
+        ours = {
+            "decode_responses": False,
+            "retry_on_timeout": False,
+            "retry": Retry(NoBackoff(), 0),
+        }
+        settings.setdict(
+            {"REDIS_PARAMS": _DEFAULTS | given | ours, "REDIS_DECODE_RESPONSES": False}
+        )
+        client = get_redis_from_settings(settings)
+    except (
+        ValueError,
+        TypeError,
+        ImportError,
+        NameError,
+        exceptions.RedisClusterException,
+    ) as error:
+        # Its text may quote a part of the password.
+        raise SettingError(
+            f"REDIS_URL or REDIS_PARAMS cannot be used ({type(error).__name__}). Expected a URL "
+            "such as redis://:password@host:6379/0, with the password percent-encoded, and a dict."
+        ) from None
+    if hasattr(client, "connection_pool"):  # the URL's query overrules any argument
+        client.connection_pool.connection_kwargs.update(decode_responses=False, encoding="utf-8")
+    return _through_sentinel(client, config) if config.redis_sentinels else client
+
+
+def _through_sentinel(client: Client, config: Config) -> Client:
+    options = _options(client)
+    plain = _DEFAULTS | {
+        "retry": options["retry"],
+        "username": config.redis_sentinel_username,
+        "password": config.redis_sentinel_password,
+    }
+    secure = plain | {"ssl": True} | {k: v for k, v in options.items() if k.startswith("ssl_")}
+    if config.redis_sentinel_tls is None:  # sentinels of a server with TLS may have none
+        ways = [secure, plain] if options.get("ssl") else [plain]
+    else:
+        ways = [secure if config.redis_sentinel_tls else plain]
+    sentinel = cast("Any", redis.Sentinel)([])
+    sentinel.sentinels = [
+        redis.Redis(*address, **cast("Any", way))
+        for way in ways
+        for address in config.redis_sentinels
+    ]
+    db = client.connection_pool.connection_kwargs.get("db", 0)
+    return sentinel.master_for(config.redis_master, db=db, **options)
+
+
+def _where(client: Client) -> dict[str, Any]:
+    options = client.connection_pool.connection_kwargs
+    return {"host": options.get("host", "localhost"), "port": options.get("port", 6379)}
+
+
+def _options(client: Client) -> dict[str, Any]:
+    """What a client of another kind needs to connect as this one does."""
+    pool, shared = client.connection_pool, ("username", "password", "socket_", "ssl_")
+    options = {
+        k: v for k, v in pool.connection_kwargs.items() if k.startswith(shared) and v is not None
+    }
+    if issubclass(pool.connection_class, redis.SSLConnection):
+        options["ssl"] = True
+    return options | {"retry": Retry(NoBackoff(), 0)}

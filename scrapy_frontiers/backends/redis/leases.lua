@@ -1,0 +1,87 @@
+-- Hand out the best requests of the hosts that may be asked now.
+
+local CATCH_UP = 0.25
+local next_chance = math.huge
+
+local function wake_delayed()
+  for _, key in ipairs(call("ZRANGEBYSCORE", prefix .. "delayed", "-inf", now, "LIMIT", 0, 1000)) do
+    move(load(key), PENDING)
+  end
+end
+
+local function head_of(name)
+  local member = call("ZRANGE", prefix .. "queue:" .. name, 0, 0)[1]
+  return member and load(string.sub(member, -8))
+end
+
+local function take(name)
+  local n = head_of(name)
+  local parent = n.parent ~= "" and call("HGET", prefix .. "nodes", n.parent)
+  table.insert(reply.leases, { n.key, move(n, LEASED), parent or "", n.blame >= SUSPECT and 1 or 0 })
+end
+
+local function start_page(name)
+  if job.gap > 0 then set("next_page", math.max(job.next_page or 0, now - CATCH_UP)) end
+  ops.charge(name, 1)
+end
+
+local function may_start_page()
+  if job.gap > 0 and (job.next_page or 0) > now then
+    next_chance = math.min(next_chance, job.next_page)
+    return false
+  end
+  return not spent()
+end
+
+-- A worker asks for a slot alone where it has the request. The best comes first.
+local function best_asked(asked, is_open)
+  for _, own in ipairs(asked) do
+    local time = not own.is_granted and (is_open or not own.is_page) and ready_at(load_host(own.host))
+    if time and own.is_page and is_over_budget(own.host) then
+      own.is_granted = true
+      table.insert(reply.refusals, own.host)
+    elseif time and time <= now then
+      return own
+    elseif time then
+      next_chance = math.min(next_chance, time)
+    end
+  end
+end
+
+local function goes_before(own, head)
+  if not (own.is_page and head[1]) then return true end
+  if own.priority ~= -head[2] then return own.priority > -head[2] end
+  return struct.unpack(">I6", own.place) <= struct.unpack(">I6", head[1])
+end
+
+function ops.lease(count, from_queue, is_idle, ...)
+  local flat, asked = { ... }, {}
+  for at = 1, #flat, 3 do
+    local priority = tonumber(flat[at + 1])
+    table.insert(asked, { host = flat[at], priority = priority, place = flat[at + 2], is_page = priority })
+  end
+  dismiss_the_dead()
+  wake_delayed()
+  for _, name in ipairs(call("ZRANGEBYSCORE", prefix .. "waiting", "-inf", now, "LIMIT", 0, 1000)) do
+    changed_hosts[name] = true
+  end
+  for taken = 0, count - 1 do
+    place_hosts()
+    local is_open = from_queue == "1" and may_start_page()
+    local head = is_open and call("ZRANGE", prefix .. "ready", 0, 0, "WITHSCORES") or {}
+    local own, name = best_asked(asked, is_open), head[1] and string.sub(head[1], 14)
+    if own and goes_before(own, head) then
+      own.is_granted = true
+      if own.is_page then start_page(own.host) end
+      grant_slot(own.host)
+      table.insert(reply.slots, own.host)
+    else
+      local is_suspect = name and head_of(name).blame >= SUSPECT
+      if not name or (is_suspect and (taken > 0 or is_idle ~= "1")) then return end
+      start_page(name)
+      grant_slot(name)
+      take(name)
+      if is_suspect then return end
+    end
+  end
+end

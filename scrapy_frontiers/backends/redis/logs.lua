@@ -1,0 +1,39 @@
+-- The link graph, metadata and counters, and the news of them for other workers.
+
+local MAX_NEWS = 200
+local replaced_pages = {} -- deleted last, since an entry cannot be put back in a stream
+
+function ops.record(key, page)
+  local earlier, id = call("HGET", prefix .. "visits", key), add("visits", 1)
+  if earlier then table.insert(replaced_pages, "0-" .. earlier) end
+  local stream = prefix .. "pages"
+  write({ "XDEL", stream, "0-" .. id }, "XADD", stream, "0-" .. id, "by", worker, "page", page)
+  set_field("visits", key, id, earlier)
+end
+
+function ops.note(name, value, is_watched)
+  set_field("notes", name, value)
+  if is_watched == "1" then
+    local stream, id = prefix .. "news", "0-" .. add("notes", 1)
+    write({ "XDEL", stream, id },
+      "XADD", stream, "MAXLEN", "~", 10 * MAX_NEWS, id, "by", worker, name, value)
+  end
+end
+
+function ops.count(name, field, change)
+  add_to_field("table:" .. name, field, change)
+end
+
+local function read_news(stream, after, last, into)
+  if after == "" then return end
+  local first = math.max(after + 1, (last or 0) - MAX_NEWS)
+  for _, entry in ipairs(call("XRANGE", prefix .. stream, "0-" .. first, "+")) do
+    local fields = entry[2]
+    if fields[2] ~= worker then table.insert(into, { fields[3], fields[4] }) end
+  end
+end
+
+function ops.news(pages_after, values_after)
+  read_news("pages", pages_after, job.visits, reply.pages)
+  read_news("news", values_after, job.notes, reply.values)
+end

@@ -1,0 +1,75 @@
+"""Values and counters in hashes, and a stream of the values that workers watch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from operator import methodcaller
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.frontier.backend import BATCH, Metadata
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.backends.redis.connection import Client
+    from scrapy_frontiers.backends.redis.session import Reply, Session
+
+
+class RedisMetadata(Metadata):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._hash = f"{session.prefix}notes"
+        self._unsent: dict[str, bytes] = {}
+        self._counters: dict[str, Counter[str]] = {}
+        self._watchers: dict[str, Callable[[str, bytes], None]] = {}
+        self._last_seen = 0
+
+    def get_many(self, names: Sequence[str]) -> Iterator[bytes | None]:
+        for start in range(0, len(names), BATCH // 10):
+            part = names[start : start + BATCH // 10]
+            found = self._session.look_up(methodcaller("hmget", self._hash, part), None)
+            yield from map(self._unsent.get, part, found or [None] * len(part))
+
+    def set(self, name: str, value: bytes) -> None:
+        self._unsent[name] = value
+        self._session.stage("note", name, value, int(name.startswith(tuple(self._watchers))))
+
+    def set_default(self, name: str, value: bytes) -> bytes:
+        """At once, and not with the next commit: other workers are asking too."""
+
+        def claim(client: Client) -> bytes:
+            return (
+                value if client.hsetnx(self._hash, name, value) else client.hget(self._hash, name)
+            )
+
+        return self._session.look_up(claim, value)
+
+    def watch(self, prefix: str, watcher: Callable[[str, bytes], None]) -> None:
+        self._watchers[prefix] = watcher
+
+    def counters(self, group: str) -> Counter[str]:
+        session = self._session
+        read = session.look_up(methodcaller("hgetall", f"{session.prefix}table:{group}"), None)
+        if read is not None:
+            self._counters[group] = Counter({name.decode(): int(n) for name, n in read.items()})
+            for operation in session.staged:
+                if operation[:2] == ("count", group):
+                    self._counters[group][str(operation[2])] += int(operation[3])
+        return self._counters.get(group, Counter())
+
+    def increment(self, group: str, name: str, change: int = 1) -> None:
+        if change:
+            self._session.stage("count", group, name, change)
+
+    @property
+    def news_after(self) -> int | str:
+        """The place in the stream of watched values, or "" if none are watched."""
+        return self._last_seen if self._watchers else ""
+
+    def take_in(self, reply: Reply) -> None:
+        self._last_seen = reply.last_value
+        if not self._session.staged:
+            self._unsent.clear()
+        for name, value in reply.values:
+            for prefix, watcher in self._watchers.items():
+                if name.decode().startswith(prefix):
+                    watcher(name.decode(), value)

@@ -1,0 +1,217 @@
+"""Nodes in a hash. What this worker has read or changed is cached until its next commit."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from operator import methodcaller
+from typing import TYPE_CHECKING
+
+from scrapy import Request
+
+from scrapy_frontiers.backends.redis import records
+from scrapy_frontiers.backends.redis.local_leases import LocalLeases
+from scrapy_frontiers.backends.redis.records import pack_key, unpack_key
+from scrapy_frontiers.frontier.backend import BATCH, Nodes
+from scrapy_frontiers.model.nodes import FINISHED, UNSTORED, Node, State
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.backends.codec import RequestCodec
+    from scrapy_frontiers.backends.redis.connection import Client
+    from scrapy_frontiers.backends.redis.session import Reply, Session
+    from scrapy_frontiers.model.pages import Values
+
+_REMEMBERED_NODES = 50_000
+
+
+class RedisNodes(Nodes):
+    def __init__(self, session: Session, codec: RequestCodec) -> None:
+        self.counts = Counter()
+        self._session = session
+        self._prefix = session.prefix
+        self._codec = codec
+        #: The strategy's, by which a change of values becomes an offer.
+        self.merges: Sequence[str] = ()
+        self.leases = LocalLeases()
+        #: Accepted as new, but found to be duplicates. The reader empties it.
+        self.duplicates: list[Request] = []
+        #: The page whose transaction is open has lost its lease.
+        self.is_late = False
+        self._arrivals: dict[int, Request] = {}
+        self._view: dict[int, Node | None] = {}
+        self._expected: set[int] = set()
+        self._finished: dict[int, Node] = {}
+        # The values that nodes had when they were last read or written.
+        self._values: dict[int, Values] = {}
+        self._scanned: dict[int, Values] = {}
+
+    def peek(self, key: int) -> Node | None:
+        return self._view.get(key) or self.leases.nodes.get(key) or self._finished.get(key)
+
+    def prefetch(self, keys: Collection[int]) -> None:
+        self._expected.update(keys)
+
+    def get(self, keys: Collection[int]) -> dict[int, Node]:
+        view, local = self._view, self.leases.local.get(keys)
+        if any(key not in view and key not in local for key in keys):
+            self._fetch([key for key in self._expected.union(keys) if key not in view])
+        return {key: node for key in keys if (node := view.get(key)) is not None} | local
+
+    def add(
+        self, node: Node, request: Request | None, parent_url: str = "", *, keep: bool = True
+    ) -> bool:
+        if self.is_late:
+            return True
+        record = self._codec.encode_if_possible(request, parent_url) if request and keep else None
+        node.flags |= UNSTORED * (record is None)
+        state = node.state
+        if request is not None and state is not State.DROPPED:
+            if record is None or state is State.LEASED:
+                self.leases.claim(node, request)
+                state = State.LEASED
+            self._arrivals[node.key] = request
+        self._session.stage("add", pack_key(node.key), records.pack_node(node, state, record))
+        self._view[node.key], self._values[node.key] = node, node.values
+        self._finished.pop(node.key, None)
+        self.counts[state] += 1
+        return request is None or record is not None
+
+    def remove(self, node: Node) -> None:
+        self._session.stage("remove", pack_key(node.key), int(node.state))
+        self._view[node.key] = None
+        self._finished.pop(node.key, None)
+        self.counts[node.state] -= 1
+
+    def update(self, nodes: Sequence[Node], scores: Sequence[float]) -> None:
+        for node, score in zip(nodes, scores, strict=True):
+            if self.leases.is_local(node):
+                self.leases.local.update([node], [score])
+            node.score = score
+            read = self._scanned.pop(node.key, None) or self._values.get(node.key, ())
+            offer = records.offer(node.values, read, self.merges)
+            self._session.stage(
+                "update", pack_key(node.key), records.place_of(score), offer, node.features
+            )
+            self._view[node.key], self._values[node.key] = node, node.values
+
+    def best(self, host: str, count: int) -> list[Node]:
+        return self._in_order(f"queue:{host}", count)
+
+    def queue_sizes(self) -> Mapping[str, int]:
+        def read(client: Client) -> dict[str, int]:
+            hosts = [name.decode() for name in client.smembers(f"{self._prefix}queues")]
+            pipeline = client.pipeline(transaction=False)
+            for host in hosts:
+                pipeline.zcard(f"{self._prefix}queue:{host}")
+            return dict(zip(hosts, pipeline.execute(), strict=True))
+
+        return self._session.read(read)
+
+    def request(self, node: Node) -> Request:
+        record = self._session.read(
+            methodcaller("hget", f"{self._prefix}nodes", pack_key(node.key))
+        )
+        return self.restore(node, records.unpack_node(node.key, record)[1], b"")
+
+    def hold(self, node: Node) -> None:
+        """Take up a lease that Redis has granted."""
+        self.leases.nodes[node.key] = node
+        self._values[node.key] = node.values
+        self._view.pop(node.key, None)
+
+    def restore(self, node: Node, request: bytes | None, parent: bytes) -> Request:
+        def parent_url() -> str:
+            # Redis may have gone back to before the parent, whose first links came all the same.
+            return records.unpack_node(0, parent)[0].url if parent else ""
+
+        return self._codec.restore(request or b"", node.url, parent_url)
+
+    def acknowledge(self, node: Node, state: State, reason: str | None) -> None:
+        if node in self.leases:
+            due, text = records.pack_due(node.due), records.pack_reason(reason)
+            self._session.stage(
+                "acknowledge", pack_key(node.key), int(state), text, due, node.history
+            )
+            self.leases.acknowledge(node, state)
+            self._view[node.key] = node
+
+    def move(self, node: Node, state: State, score: float) -> None:
+        if self.leases.is_local(node):
+            self.leases.local.move(node, state, score)
+            return
+        place, due = records.place_of(score), records.pack_due(node.due)
+        self._session.stage(
+            "move", pack_key(node.key), int(node.state), int(state), node.flags, place, due
+        )
+        self._finished.pop(node.key, None)
+        self.counts.update({node.state: -1} if node.state is not state else {})
+        self.counts[state] += node.state is not state
+        node.state, node.score, self._view[node.key] = state, score, node
+        self._values.setdefault(node.key, node.values)
+
+    def next_revisits(self, count: int) -> list[Node]:
+        return [node for node in self._in_order("resting", count) if node.state in FINISHED]
+
+    def scan(self, states: Collection[State | None]) -> Iterator[list[Node]]:
+        cursor, name, unsent = None, f"{self._prefix}nodes", set(self._arrivals)
+        while cursor != 0:
+            cursor, found = self._session.read(
+                methodcaller("hscan", name, cursor or 0, count=BATCH)
+            )
+            batch = {unpack_key(key): record for key, record in found.items()}
+            unsent -= batch.keys()
+            fresh = [
+                records.unpack_node(key, record)[0]
+                for key, record in batch.items()
+                if record[0] in states and key not in self._view
+            ]
+            self._scanned = {node.key: node.values for node in fresh}
+            viewed = map(self._view.get, [*batch, *(() if cursor else unsent)])
+            nodes = fresh + [node for node in viewed if node is not None and node.state in states]
+            yield sorted(nodes, key=lambda node: node.order)
+
+    def take_in(self, reply: Reply) -> None:
+        for state, count in zip(State, reply.counts, strict=True):
+            self.counts[state] = count
+        for key in map(unpack_key, reply.duplicates):
+            self.leases.lose(key)
+            if (request := self._arrivals.pop(key, None)) is not None:
+                self.duplicates.append(request)
+        if not self._session.staged:
+            self._forget_view()
+        if reply.is_behind:  # nothing that was read before can be relied on
+            self._view.clear()
+            self._finished.clear()
+            self.leases.give_up()
+
+    def _fetch(self, keys: list[int]) -> None:
+        self._expected.clear()
+        fields, name = list(map(pack_key, keys)), f"{self._prefix}nodes"
+        found: list[bytes | None] = self._session.look_up(
+            lambda client: client.hmget(name, fields), []
+        )
+        for key, record in zip(keys, found, strict=False):
+            node = self._view[key] = records.unpack_node(key, record)[0] if record else None
+            if node is not None:
+                self._scanned.pop(key, None)
+                self._values[key] = node.values
+
+    def _in_order(self, index: str, count: int) -> list[Node]:
+        name = self._prefix + index
+        members: list[bytes] = self._session.look_up(
+            lambda client: client.zrange(name, 0, count - 1), []
+        )
+        return list(self.get([unpack_key(member[-8:]) for member in members]).values())
+
+    def _forget_view(self) -> None:
+        if len(self._finished) > _REMEMBERED_NODES:
+            self._finished.clear()
+        for key, node in self._view.items():
+            if node is not None and node.state in FINISHED:
+                self._finished[key] = Node(key, node.page, state=node.state, flags=node.flags)
+        self._values = {
+            key: values for key, values in self._values.items() if key in self.leases.nodes
+        }
+        self._view.clear()
+        self._arrivals.clear()
+        self.leases.confirm()

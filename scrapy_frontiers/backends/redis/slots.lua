@@ -1,0 +1,48 @@
+-- Each of a host's download slots is on a worker's account until it is returned.
+
+local function slots_of(owner, name)
+  local record = call("HGET", prefix .. "permits:" .. owner, name)
+  if not record then return 0, 0 end
+  local active, starting = struct.unpack(">dd", record)
+  return active, starting
+end
+
+local function set_slots(owner, h, active, starting)
+  local had_active, had_starting = slots_of(owner, h.name)
+  h.active, h.starting = h.active + active - had_active, h.starting + starting - had_starting
+  set_field("permits:" .. owner, h.name, active > 0 and struct.pack(">dd", active, starting))
+  save_host(h)
+  changed_hosts[h.name] = true
+end
+
+local function grant_slot(name)
+  local active, starting = slots_of(worker, name)
+  set_slots(worker, load_host(name), active + 1, starting + 1)
+end
+
+-- A worker's own view of a host. Its times are relative, so that only Redis's clock counts.
+function ops.host(name, active, starting, concurrency, gap, started_in, paused_for)
+  local h = load_host(name)
+  if concurrency ~= "" then h.concurrency, h.gap = tonumber(concurrency), tonumber(gap) end
+  h.last_start = math.max(h.last_start, now + started_in)
+  h.paused_until = math.max(h.paused_until, now + paused_for)
+  set_slots(worker, h, tonumber(active), tonumber(starting))
+end
+
+function ops.charge(name, pages)
+  add("pages", pages)
+  if (job.gap or 0) > 0 then add("next_page", pages * job.gap) end
+  if (job.max_pages_per_host or 0) > 0 then
+    add_to_field("spent", name, pages)
+    changed_hosts[name] = true
+  end
+end
+
+function ops.exhaust()
+  set("is_exhausted", 1)
+end
+
+local function spent()
+  if job.is_exhausted == 1 then return "frontier_min_harvest" end
+  if (job.max_pages or 0) > 0 and job.pages >= job.max_pages then return "frontier_max_pages" end
+end

@@ -1,0 +1,1 @@
+"""A backend in one SQLite file, which survives the death of the process."""

@@ -1,0 +1,56 @@
+"""The parts of the SQLite backend, put together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.backends.local import LocalDispatcher
+from scrapy_frontiers.backends.sqlite.database import Database
+from scrapy_frontiers.backends.sqlite.graph import SqliteGraph
+from scrapy_frontiers.backends.sqlite.metadata import SqliteMetadata
+from scrapy_frontiers.backends.sqlite.nodes import SqliteNodes
+from scrapy_frontiers.frontier.backend import Backend
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.backends.codec import RequestCodec
+    from scrapy_frontiers.frontier.dispatcher import Dispatcher
+    from scrapy_frontiers.frontier.frontier import Frontier
+
+
+class SqliteBackend(Backend):
+    """A transaction is always open; ``commit`` ends it and begins the next."""
+
+    durable = True
+    nodes: SqliteNodes
+    metadata: SqliteMetadata
+
+    def __init__(self, folder: Path, codec: RequestCodec, *, is_read_only: bool = False) -> None:
+        with ExitStack() as on_error:
+            self._db = on_error.enter_context(closing(Database(folder, is_read_only=is_read_only)))
+            self._db.run("BEGIN")
+            self.metadata = SqliteMetadata(self._db)
+            self.graph = SqliteGraph(self._db)
+            self.nodes = SqliteNodes(self._db, self.metadata, codec)
+            if not is_read_only:
+                self.nodes.recover()
+            on_error.pop_all()
+
+    def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
+        return LocalDispatcher(self.nodes, frontier)
+
+    def commit(self) -> None:
+        self.metadata.save_counters()
+        self.nodes.save_counts()
+        self._db.run("COMMIT")
+        self._db.run("BEGIN")
+
+    def roll_back(self, keep: Mapping[str, bytes]) -> None:
+        self._db.run("ROLLBACK")
+        for name, value in keep.items():
+            self.metadata.set(name, value)
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,44 @@
+"""The table ``notes``. A group of counters is one value there."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from msgspec import msgpack
+
+from scrapy_frontiers.frontier.backend import Metadata
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.backends.sqlite.database import Database
+
+
+class SqliteMetadata(Metadata):
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._counters: dict[str, Counter[str]] = {}
+        self._changed: set[str] = set()
+
+    def get_many(self, names: Sequence[str]) -> Iterator[bytes | None]:
+        for name in names:
+            rows = self._db.run("SELECT value FROM notes WHERE name = ?", name)
+            yield rows[0][0] if rows else None
+
+    def set(self, name: str, value: bytes) -> None:
+        self._db.run("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, value)
+
+    def counters(self, group: str) -> Counter[str]:
+        if group not in self._counters:
+            saved = self.get(f"table/{group}")
+            self._counters[group] = Counter(msgpack.decode(saved) if saved else {})
+        return self._counters[group]
+
+    def increment(self, group: str, name: str, change: int = 1) -> None:
+        self.counters(group)[name] += change
+        self._changed.add(group)
+
+    def save_counters(self) -> None:
+        while self._changed:
+            group = self._changed.pop()
+            self.set(f"table/{group}", msgpack.encode(dict(+self._counters[group])))

@@ -1,0 +1,106 @@
+"""``add``, ``retry`` and ``reset``."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+from scrapy import Request
+
+from scrapy_frontiers.cli.inspection import failed_nodes
+from scrapy_frontiers.cli.jobs import FolderJob, StoredJob
+from scrapy_frontiers.cli.terminal import progress
+from scrapy_frontiers.config import Config
+from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.extensions.job.commands import JobCommand
+from scrapy_frontiers.frontier.backend import BATCH, Backend
+from scrapy_frontiers.frontier.environment import Environment
+from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.frontier.frontier import Frontier
+from scrapy_frontiers.model.nodes import UNSEEN, UNSTORED
+from scrapy_frontiers.strategies.base import Strategy
+from scrapy_frontiers.strategies.bundled import build_strategy
+
+
+def add(job: StoredJob, urls: Sequence[str]) -> dict[str, Any]:
+    url_filter, outcomes, new = UrlFilter(job.config), Counter[str](), {}
+    for start in progress(range(0, len(urls), BATCH), "Reading"):
+        keys = {url: job.page_key(Request(url)) for url in urls[start : start + BATCH]}
+        known = job.backend.nodes.get(list(keys.values()))
+        for url, key in keys.items():
+            if key in new or (key in known and known[key].state not in UNSEEN):
+                outcomes["already_known"] += 1
+            elif rule := url_filter.rule_against(url):
+                outcomes[f"dropped_by_{rule}"] += 1
+            else:
+                new[key] = url
+    _send(job, [JobCommand(add=part) for part in _batches(list(new.values()))])
+    return {"added": len(new), **outcomes}
+
+
+def retry(job: StoredJob, urls: Sequence[str]) -> dict[str, Any]:
+    nodes = failed_nodes(job)
+    if urls:
+        pages = {job.page_key(Request(url)): url for url in urls}
+        nodes = [node for node in nodes if node.page in pages or node.url in urls]
+        found = {pages.get(node.page, node.url) for node in nodes}
+        if missing := [url for url in urls if url not in found]:
+            raise FrontierError(f"{missing[0]} has not failed. Try: scrapy frontier why URL")
+    keys = [node.key for node in nodes if not node.flags & UNSTORED]
+    _send(job, [JobCommand(retry=part) for part in _batches(keys)])
+    unstored = {"not_stored": len(nodes) - len(keys)} if len(keys) < len(nodes) else {}
+    return {"queued_again": len(keys), **unstored}
+
+
+def reset(job: StoredJob, *, is_confirmed: bool) -> dict[str, Any]:
+    _refuse_if_running(job)
+    if not is_confirmed:
+        print(
+            f"Delete all that the job {job.name} has seen and queued? [y/N] ",
+            end="",
+            file=sys.stderr,
+            flush=True,
+        )
+        if sys.stdin.readline().strip().lower() not in {"y", "yes"}:
+            raise FrontierError("Nothing was deleted. To reset without being asked, add --yes.")
+        _refuse_if_running(job)
+    job.delete()
+    return {"deleted": job.name}
+
+
+def _refuse_if_running(job: StoredJob) -> None:
+    if workers := job.workers():
+        raise FrontierError(f"The job {job.name} is in use by {', '.join(workers)}. Stop it first.")
+
+
+def _batches(values: list[Any]) -> list[list[Any]]:
+    return [values[start : start + BATCH] for start in range(0, len(values), BATCH)]
+
+
+def _send(job: StoredJob, commands: list[JobCommand]) -> None:
+    if not isinstance(job, FolderJob):
+        _carry_out(job, job.backend, commands)
+    elif job.workers():
+        for command in commands:
+            job.commands.post(command)
+    elif commands:
+        with closing(job.open_to_write()) as backend:
+            _carry_out(job, backend, commands)
+
+
+def _carry_out(job: StoredJob, backend: Backend, commands: list[JobCommand]) -> None:
+    class Seeding(Strategy):
+        """All that is needed of the job's own strategy, which may not be importable here."""
+
+        merges = Strategy.merges * len(job.about.seed)
+
+        def seed(self) -> tuple[float, ...]:
+            return job.about.seed
+
+    frontier = Frontier(Config(), build_strategy(Seeding, Config()), backend, Environment())
+    for command in progress(commands, "Writing"):
+        command.carry_out(frontier, job.page_key)
+        backend.commit()

@@ -1,0 +1,85 @@
+"""``status``, ``top`` and ``failed``."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from scrapy_frontiers.cli.terminal import Row, each, progress
+from scrapy_frontiers.frontier.backend import TOTALS
+from scrapy_frontiers.model.drops import Reason
+from scrapy_frontiers.model.nodes import Node, State
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.cli.jobs import StoredJob
+
+_HOSTS = 10
+
+
+def status(job: StoredJob) -> dict[str, Any]:
+    backend, workers = job.backend, job.workers()
+    counts, totals = backend.nodes.counts, backend.metadata.counters(TOTALS)
+    leased = counts[State.LEASED] + counts[State.WAITING]
+    queues = backend.nodes.queue_sizes()
+    waiting = job.waiting_hosts() if workers else {}
+    return {
+        "job": job.name,
+        "spider": job.about.spider,
+        "strategy": job.about.strategy,
+        # What a dead crawl had in flight runs again.
+        "pending": counts[State.PENDING]
+        + counts[State.DELAYED]
+        + counts[State.STALE]
+        + leased * (not workers),
+        "in_flight": leased * bool(workers),
+        "done": counts[State.DONE],
+        "failed": counts[State.FAILED],
+        "dropped": sum(totals_under(job, "dropped/").values()),
+        "relevant": totals["relevant"],
+        "precision": round(totals["relevant"] / max(totals["fetched"], 1), 4),
+        "workers": workers,
+        "busiest_hosts": [
+            {"host": host, "pending": queues[host]}
+            for host in heapq.nlargest(_HOSTS, queues, key=queues.__getitem__)
+        ],
+        "waiting_hosts": [
+            {"host": host, "seconds": round(seconds, 1)}
+            for host, seconds in waiting.items()
+            if seconds > 0
+        ][:_HOSTS],
+    }
+
+
+def totals_under(job: StoredJob, prefix: str) -> dict[str, int]:
+    totals = job.backend.metadata.counters(TOTALS).most_common()
+    return {name.removeprefix(prefix): n for name, n in totals if name.startswith(prefix) and n}
+
+
+def top(job: StoredJob, count: int) -> list[Row]:
+    """By rank alone: politeness may let a host further down go first."""
+    queues, is_by_size = job.backend.nodes.queue_sizes(), job.about.strategy == "LargeSitesFirst"
+
+    def rank(node: Node) -> tuple[float, ...]:
+        size = queues[node.host] if is_by_size and math.isfinite(node.score) else node.score
+        return -node.priority, -size, -node.score, node.order
+
+    nodes = (
+        node for host in progress(queues, "Hosts") for node in job.backend.nodes.best(host, count)
+    )
+    return [
+        {"score": node.score, "priority": node.priority, "depth": node.depth, "url": node.url}
+        for node in heapq.nsmallest(count, nodes, key=rank)
+    ]
+
+
+def failed_nodes(job: StoredJob, count: int | None = None) -> list[Node]:
+    total = job.backend.nodes.counts[State.FAILED]
+    nodes = each(job.backend.nodes.scan({State.FAILED}) if total else (), "Reading", total)
+    return list({node.key: node for node in islice(nodes, count)}.values())
+
+
+def failed(job: StoredJob, count: int | None) -> list[Row]:
+    nodes = failed_nodes(job, count)
+    return [{"url": node.url, "reason": str(Reason.unpack(node.reason))} for node in nodes]

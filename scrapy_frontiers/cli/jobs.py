@@ -1,0 +1,217 @@
+"""Find a job from the settings, and open it without joining its crawl."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+from scrapy.settings import SETTINGS_PRIORITIES, Settings
+from scrapy.utils.misc import build_from_crawler, load_object
+
+from scrapy_frontiers.backends.codec import RequestCodec
+from scrapy_frontiers.backends.redis import admin
+from scrapy_frontiers.backends.redis.backend import RedisBackend
+from scrapy_frontiers.backends.redis.connection import Connection
+from scrapy_frontiers.backends.redis.session import Session
+from scrapy_frontiers.backends.sqlite import database
+from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
+from scrapy_frontiers.config import PARSERS, Config
+from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.extensions.job import job_folders
+from scrapy_frontiers.extensions.job.about import About, read_about, read_waiting
+from scrapy_frontiers.extensions.job.commands import CommandQueue
+from scrapy_frontiers.integration import redis_takeover
+from scrapy_frontiers.model.keys import page_keys
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Backend
+
+# These can load code or write a file, so they come from the user's settings and never the job's.
+_UNTRUSTED = {"FRONTIER_SCORER", "FRONTIER_SEMANTIC_MODEL", "FRONTIER_STRATEGY", "FRONTIER_MODEL"}
+_WAITING_HOSTS = 20
+
+
+class StoredJob(ABC):
+    """``backend`` is for reading, and is opened on first use."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name = name
+        self.settings = settings
+        self._codec = RequestCodec(Spider("none"), is_trusted=False)
+
+    @property
+    @abstractmethod
+    def backend(self) -> Backend: ...
+
+    @abstractmethod
+    def workers(self) -> list[str]:
+        """Those that are running."""
+
+    @abstractmethod
+    def waiting_hosts(self) -> dict[str, float]:
+        """The seconds for which each must yet be left alone."""
+
+    @abstractmethod
+    def delete(self) -> None: ...
+
+    def close(self) -> None:
+        if "backend" in vars(self):
+            self.backend.close()
+
+    @cached_property
+    def about(self) -> About:
+        return read_about(self.backend.metadata)
+
+    @cached_property
+    def config(self) -> Config:
+        """The crawl's own settings, except where ``-s`` says otherwise."""
+        own, given = self.about.settings, self.settings
+        values = {name: value for name, value in own.items() if name not in _UNTRUSTED}
+        if own.get("FRONTIER_SCORER") == "semantic":
+            values["FRONTIER_SCORER"] = "semantic"
+        for name in filter(given.__contains__, PARSERS):
+            if (
+                name in _UNTRUSTED
+                or (given.getpriority(name) or 0) >= SETTINGS_PRIORITIES["cmdline"]
+            ):
+                values[name] = given[name]
+        return Config.from_settings(
+            {**given, **dict.fromkeys(PARSERS), **values, "FRONTIER_STORE": None}
+        )
+
+    @cached_property
+    def page_key(self) -> Callable[[Request], int]:
+        if self.backend.metadata.get(redis_takeover.FINGERPRINTS) == redis_takeover.THEIRS:
+            return page_keys(redis_takeover.TheirFingerprinter())
+        cls = load_object(self.settings["REQUEST_FINGERPRINTER_CLASS"])
+        return page_keys(build_from_crawler(cls, Crawler(Spider, self.settings)))
+
+
+class FolderJob(StoredJob):
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        super().__init__(str(folder), settings)
+        self._folder = folder
+        self.commands = CommandQueue(folder)
+        if not (folder / database.FILE_NAME).is_file():
+            raise FrontierError(
+                f"JOBDIR {folder} holds no job of this package. "
+                "Check the path, or run a crawl with one of its schedulers there first."
+            )
+
+    @cached_property
+    def backend(self) -> SqliteBackend:
+        return SqliteBackend(self._folder, self._codec, is_read_only=True)
+
+    def open_to_write(self) -> SqliteBackend:
+        return SqliteBackend(self._folder, self._codec)
+
+    def workers(self) -> list[str]:
+        return [self.about.worker or "a crawl"] if database.is_in_use(self._folder) else []
+
+    def waiting_hosts(self) -> dict[str, float]:
+        return {host: at - time.time() for host, at in read_waiting(self.backend.metadata).items()}
+
+    def delete(self) -> None:
+        """Other files stay. Those of Scrapy's own scheduler go, or they would be taken over."""
+        for name in ("frontier.inbox", "requests.queue"):
+            shutil.rmtree(self._folder / name, ignore_errors=True)
+        names = "spider.state", "requests.seen", database.LOCK_NAME
+        for name in (*names, *(database.FILE_NAME + ending for ending in ("", "-wal", "-shm"))):
+            (self._folder / name).unlink(missing_ok=True)
+
+
+class RedisJob(StoredJob):
+    def __init__(self, config: Config, spider: str | None, settings: Settings) -> None:
+        connection = Connection(config)
+        name = config.redis_name(spider or "%(spider)s")
+        if "%(spider)s" in name:
+            start, _, end = name.partition("%(spider)s")
+            found = [
+                n for n in admin.job_names(connection) if n.startswith(start) and n.endswith(end)
+            ]
+            if len(found) > 1:
+                raise FrontierError(f"Redis has the jobs {', '.join(found)}. Choose with --spider.")
+            name = found[0] if found else name.replace("%(spider)s", "*")
+        super().__init__(name, settings)
+        self._session = Session(connection, name, config.lease)
+        if not self._session.exists():
+            raise FrontierError(
+                f"Redis at {connection.address} has no job {name}. "
+                "Check REDIS_URL, --spider and FRONTIER_REDIS_KEY."
+            )
+
+    @cached_property
+    def backend(self) -> RedisBackend:
+        return RedisBackend(self._session, self._codec)
+
+    def workers(self) -> list[str]:
+        return [
+            name for name, left in admin.seconds_left(self._session, "workers").items() if left > 0
+        ]
+
+    def waiting_hosts(self) -> dict[str, float]:
+        return admin.seconds_left(self._session, "waiting", _WAITING_HOSTS)
+
+    def delete(self) -> None:
+        was_theirs = self.backend.metadata.get(redis_takeover.FINGERPRINTS) == redis_takeover.THEIRS
+        admin.delete(self._session)
+        if was_theirs:  # their keys are still there, and must not be taken over again
+            self._session.create()
+            self.backend.metadata.set_default(redis_takeover.FINGERPRINTS, b"")
+
+
+@contextmanager
+def find_job(settings: Settings, named: str | None) -> Iterator[StoredJob]:
+    settings, spider = _with_spider(settings, named)
+    config = Config.from_settings(settings)
+    if config.store == "redis":
+        job: StoredJob = RedisJob(config, spider, settings)
+    elif config.job_folder is not None:
+        job = FolderJob(_folder(config.job_folder, spider), settings)
+    else:
+        raise FrontierError(
+            "No job is set. Add -s JOBDIR=folder, or -s FRONTIER_STORE=redis and -s REDIS_URL=..."
+        )
+    with closing(job):
+        if named and job.about.spider not in {named, ""}:
+            raise FrontierError(f"The job {job.name} belongs to {job.about.spider}, not {named}.")
+        yield job
+
+
+def _folder(jobdir: Path, spider: str | None) -> Path:
+    found = (
+        job_folders.find(str(jobdir), spider) if job_folders.has_placeholders(str(jobdir)) else []
+    )
+    if len(found) > 1:
+        raise FrontierError(
+            f"JOBDIR stands for {', '.join(map(str, found))}. Choose with --spider or -s JOBDIR."
+        )
+    return found[0] if found else jobdir
+
+
+def _with_spider(settings: Settings, name: str | None) -> tuple[Settings, str | None]:
+    """A spider's ``custom_settings`` may be where the job is named."""
+    if name is None and _names_a_job(settings):
+        return settings, None
+    loader = load_object(settings["SPIDER_LOADER_CLASS"]).from_settings(settings.frozencopy())
+    found = {}
+    for known in loader.list():
+        loader.load(known).update_settings(own := settings.copy())
+        if name == known or (name is None and _names_a_job(own)):
+            found[known] = own
+    if len(found) > 1:
+        raise FrontierError(f"The spiders {', '.join(found)} have jobs. Choose with --spider.")
+    name, settings = found.popitem() if found else (name, settings)
+    return settings, name
+
+
+def _names_a_job(settings: Settings) -> bool:
+    return bool(settings.get("JOBDIR") or settings.get("FRONTIER_STORE"))

@@ -1,0 +1,137 @@
+"""``report``: one HTML page that needs no other file and runs no script."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.cli.charts import bars, curves, escaped
+from scrapy_frontiers.cli.compare import STOCK, Comparison, short_headings
+from scrapy_frontiers.cli.insights import feature_weights
+from scrapy_frontiers.cli.inspection import status, totals_under
+from scrapy_frontiers.cli.terminal import each, heading
+from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.model.nodes import State
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.cli.jobs import StoredJob
+
+_ROWS = 8
+_LEAST_WEIGHT = 0.02
+
+
+def report(job: StoredJob, topic: str | None) -> str:
+    facts = status(job)
+    comparison, excuse = None, ""
+    try:
+        comparison = Comparison(job, topic, None) if job.config.record or topic else None
+    except FrontierError as error:
+        if topic:
+            raise
+        excuse = str(error)
+    figures = "".join(
+        f"<div><dt>{heading(name)}</dt><dd>{escaped(facts[name])}</dd></div>"
+        for name in ("done", "pending", "failed", "dropped", "relevant", "precision")
+    )
+    sections = [
+        _this_crawl(job, excuse) if comparison is None else _algorithms(comparison),
+        *_shape(job),
+        _counts(
+            "Traps and duplicates",
+            "Requests dropped, by rule.",
+            totals_under(job, "dropped/"),
+            "No request was dropped.",
+        ),
+        _counts(
+            "Changes",
+            "What revisits found, in all runs.",
+            totals_under(job, "changes/"),
+            "No page has been revisited.",
+        ),
+        *_model(feature_weights(job, comparison)),
+    ]
+    title, style = escaped(facts["spider"]), files(__package__).joinpath("report.css").read_text()
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        '<meta http-equiv="Content-Security-Policy" '
+        "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+        f"<title>Crawl report: {title}</title><style>{style}</style>"
+        f"<h1>Crawl report: {title}</h1>"
+        f"<p>“{escaped(job.name)}”, ordered by {escaped(facts['strategy'])}.</p>"
+        f"<dl>{figures}</dl><main>{''.join(sections)}</main></html>\n"
+    )
+
+
+def _section(title: str, text: str, body: str = "", kind: str = "narrow") -> str:
+    return f'<section class="{kind}"><h2>{title}</h2><p>{escaped(text)}</p>{body}</section>'
+
+
+def _counts(title: str, text: str, counts: dict[str, int], if_empty: str) -> str:
+    return _section(title, text, bars(counts)) if counts else _section(title, if_empty)
+
+
+def _this_crawl(job: StoredJob, excuse: str) -> str:
+    threshold, backend = job.config.relevance_threshold, job.backend
+    pages = enumerate(each(backend.graph.scan(), "Pages", backend.nodes.counts[State.DONE]), 1)
+    found_at = [number for number, page in pages if page.is_relevant(threshold)]
+    advice = excuse or "Crawl with FRONTIER_RECORD=True to compare it with the other algorithms."
+    chart = f'<div class="scroll">{curves([("This crawl", "var(--c0)", found_at)])}</div>'
+    return _section("Targets found", f"Relevant pages in this crawl. {advice}", chart, "wide")
+
+
+def _algorithms(comparison: Comparison) -> str:
+    names, corpus = list(comparison.runs), comparison.corpus
+    colours = {name: f"var(--c{place})" for place, name in enumerate(names)} | {STOCK: "var(--ink)"}
+    chart = curves([(name, colours[name], run.found_at) for name, run in comparison.runs.items()])
+    rows = list(map(short_headings, comparison.rows()))
+    table = "<tr>" + "".join(f"<th>{heading(name)}" for name in rows[0])
+    for row in rows:
+        name, *figures = row.values()
+        table += f'<tr><td><i style="background:{colours[name]}"></i>{escaped(name)}'
+        table += "".join(f"<td>{escaped(figure)}" for figure in figures)
+    warnings = "".join(f'<p class="warning">{escaped(text)}</p>' for text in comparison.warnings())
+    lines = "\n".join(map(escaped, comparison.settings_lines()))
+    text = (
+        f"Each algorithm, replayed until it had 95% of the {len(corpus.targets):,} "
+        f"{corpus.description}. Precision, acquisition rate and recall are those after "
+        f"{comparison.budget:,} requests."
+    )
+    body = f'{warnings}<div class="scroll">{chart}<table>{table}</table></div><pre>{lines}</pre>'
+    return _section("Targets found", text, body, "wide")
+
+
+def _shape(job: StoredJob) -> list[str]:
+    hosts, depths, backend = Counter[str](), Counter[int](), job.backend
+    for node in each(backend.nodes.scan({State.DONE}), "Hosts", backend.nodes.counts[State.DONE]):
+        if node.url:
+            hosts[node.host] += 1
+            depths[node.depth] += 1
+    width = math.ceil((max(depths, default=0) + 1) / _ROWS)
+    bins = Counter[str]()
+    for depth in sorted(depths):
+        low = depth - depth % width
+        bins[f"{low:,} to {low + width - 1:,}" if width > 1 else str(low)] += depths[depth]
+    text = (
+        f"Pages done on the largest of {len(hosts):,} hosts."
+        if len(hosts) > _ROWS
+        else "Pages done."
+    )
+    return [
+        _counts("Hosts", text, dict(hosts.most_common(_ROWS)), "No page is done yet."),
+        _counts("Depth", "Pages done, by links from a start page.", bins, "No page is done yet."),
+    ]
+
+
+def _model(weights: dict[str, float]) -> list[str]:
+    sections = []
+    for title, sign, colour in ("favours", 1, "var(--good)"), ("avoids", -1, "var(--bad)"):
+        ranked = sorted(weights.items(), key=lambda entry: -sign * entry[1])[:_ROWS]
+        best = {name: round(weight, 2) for name, weight in ranked if sign * weight > _LEAST_WEIGHT}
+        text = "Features of links, with the weights that adaptive A* has learned."
+        if not best:
+            text = "Nothing has been learned. That takes adaptive A*, or a recording, and targets."
+        sections.append(_section(f"The model {title}", text, bars(best, colour) if best else ""))
+    return sections

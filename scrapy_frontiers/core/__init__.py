@@ -1,1 +1,0 @@
-"""The frontier itself. It knows no engine and no particular store."""

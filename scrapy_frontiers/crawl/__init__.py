@@ -1,1 +1,0 @@
-"""What connects a frontier to a running Scrapy crawl."""

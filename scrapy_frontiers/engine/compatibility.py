@@ -1,0 +1,50 @@
+"""How Scrapy's versions differ, and a check that this one has all that is needed."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+
+import scrapy
+from scrapy.core.downloader import Slot
+from scrapy.crawler import Crawler
+
+from scrapy_frontiers.errors import FrontierError
+
+#: Scrapy 2.13 has Deferred methods where later versions have coroutines.
+HAS_COROUTINES = scrapy.version_info >= (2, 14)
+_SUFFIX = "_async" if HAS_COROUTINES else ""
+
+_OF_ENGINE = (
+    *(f"start{_SUFFIX}", f"close_spider{_SUFFIX}", f"download{_SUFFIX}"),
+    *("_handle_downloader_output", "_start", "needs_backout", "paused", "signals", "spider"),
+    *("_slot.close_if_idle", "_slot.closing", "_slot.inprogress", "_slot.remove_request"),
+    *("_slot.nextcall._func", "_slot.nextcall.schedule", "spider._parse"),
+    *("downloader.get_slot_key", "downloader.slots"),
+    *("downloader.middleware.methods", "downloader.middleware.middlewares"),
+    *(f"scraper.close_spider{_SUFFIX}", "scraper.handle_spider_output_async"),
+    "scraper.spidermw.middlewares",
+)
+_OF_SLOT = "close", "concurrency", "delay", "lastseen", "queue"
+
+
+def check_internals(crawler: Crawler) -> None:
+    require(crawler.engine, *_OF_ENGINE)
+    known = {*dir(Slot), *Slot.__init__.__code__.co_names}  # no slot exists yet
+    for name in (*_OF_SLOT, "jitter" if "jitter" in known else "randomize_delay"):
+        if name not in known:
+            raise _incompatible("Slot", name)
+
+
+def require(component: object, *names: str) -> None:
+    for name in names:
+        try:
+            attrgetter(name)(component)
+        except AttributeError:
+            raise _incompatible(type(component).__name__, name) from None
+
+
+def _incompatible(owner: str, name: str) -> FrontierError:
+    return FrontierError(
+        f"scrapy-frontiers cannot work with Scrapy {scrapy.__version__}, whose {owner} has no "
+        f"{name}. Upgrade scrapy-frontiers, or install Scrapy 2.13 to 2.19."
+    )

@@ -1,0 +1,107 @@
+"""Reach into Scrapy's own middlewares and extensions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
+from scrapy.exceptions import NotConfigured
+from scrapy.extensions.feedexport import FeedExporter
+from scrapy.extensions.spiderstate import SpiderState
+from scrapy.http import Response
+from scrapy.spidermiddlewares.depth import DepthMiddleware
+from twisted.internet.defer import Deferred
+
+from scrapy_frontiers.engine.compatibility import require
+
+T = TypeVar("T")
+
+
+class RobotsCache:
+    """The robots.txt files that Scrapy's middleware has read, by host and port."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._chain = cast("Any", crawler.engine).downloader.middleware
+        self._middleware: Any = _first(self._chain.middlewares, RobotsTxtMiddleware)
+        if self._middleware is None:
+            raise NotConfigured
+        require(self._middleware, "_parsers", "_robotstxt_useragent", "_default_useragent")
+
+    def delay(self, netloc: str, request: Request) -> float:
+        """The seconds between requests that Crawl-delay and Request-rate ask for."""
+        robots = self._middleware
+        parser = robots._parsers.get(netloc)
+        agent = robots._robotstxt_useragent or request.headers.get("User-Agent")
+        agent = agent or robots._default_useragent
+
+        def ask(name: str) -> Any:
+            # Where Scrapy's parser lacks the method, the library behind it may have it.
+            method = getattr(parser, name, None) or getattr(getattr(parser, "rp", None), name, None)
+            return method and method(agent.decode("latin-1") if isinstance(agent, bytes) else agent)
+
+        rate = ask("request_rate")
+        by_rate = rate.seconds / rate.requests if rate and rate.requests else 0
+        return max(0.0, float(ask("crawl_delay") or 0), float(by_rate))
+
+    def forget(self, netloc: str) -> None:
+        """Have the next request read it again, unless it is being read."""
+        if not isinstance(self._middleware._parsers.get(netloc), Deferred):
+            self._middleware._parsers.pop(netloc, None)
+
+    def add_check(self, check: Callable[..., Request | None]) -> None:
+        """Call it as a ``process_request`` once robots.txt is read, and again last of all."""
+        methods = self._chain.methods["process_request"]
+        owners = [getattr(method, "__self__", None) for method in methods]
+        methods.insert(owners.index(self._middleware) + 1, check)
+        methods.append(check)
+
+
+def pass_deep_links(crawler: Crawler, mark: Callable[[Request], None]) -> int:
+    """Have DepthMiddleware mark the links that it would drop. Return its limit, or 0."""
+    middlewares = cast("Any", crawler.engine).scraper.spidermw.middlewares
+    if (depth := _first(middlewares, DepthMiddleware)) is None:
+        return 0
+    require(depth, "maxdepth", "get_processed_request")
+    process = depth.get_processed_request
+    if (
+        not depth.maxdepth
+        or type(depth).get_processed_request is not DepthMiddleware.get_processed_request
+    ):
+        return 0  # a subclass may drop links for reasons of its own
+
+    def get_processed_request(request: Request, response: Response | None) -> Request:
+        if process(request, response) is None:
+            mark(request)
+        return request
+
+    vars(depth)["get_processed_request"] = get_processed_request
+    return depth.maxdepth
+
+
+def feed_exporter(crawler: Crawler) -> FeedExporter | None:
+    assert crawler.extensions is not None
+    return _first(crawler.extensions.middlewares, FeedExporter)
+
+
+def keep_spider_state_in(crawler: Crawler, folder: Path) -> None:
+    assert crawler.extensions is not None
+    if (extension := _first(crawler.extensions.middlewares, SpiderState)) is not None:
+        require(extension, "jobdir")
+        folder.mkdir(parents=True, exist_ok=True)
+        extension.jobdir = str(folder)
+
+
+def has_default_callback(spider: Spider) -> bool:
+    """Whether it can take the response of a request that names no callback."""
+    return any(
+        getattr(getattr(spider, name), "__func__", None) is not getattr(Spider, name)
+        for name in ("parse", "_parse")
+    )
+
+
+def _first(components: Iterable[object], cls: type[T]) -> T | None:
+    return next((component for component in components if isinstance(component, cls)), None)

@@ -1,0 +1,119 @@
+"""What the frontier asks of Scrapy's engine and downloader."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from scrapy import Request
+from scrapy.core import downloader as downloader_module
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+
+from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, check_internals
+from scrapy_frontiers.frontier.hosts import Limits
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+    from scrapy.http import Response
+
+_slot_clock: Callable[[], float] = getattr(downloader_module, "monotonic", time.time)
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+def call_later(delay: float, function: Callable[[], None]) -> Timer:
+    if HAS_COROUTINES:
+        from scrapy.utils import asyncio
+
+        return asyncio.call_later(delay, function)
+    from twisted.internet import reactor
+
+    timer: Timer = cast("Any", reactor).callLater(delay, function)
+    return timer
+
+
+def abandon(crawler: Crawler) -> None:
+    """Keep Scrapy from closing a spider that never opened, which empties ``spider.state``."""
+    engine: Any = crawler.engine
+    engine.spider = engine._slot = None
+    crawler.spider = None  # or Scrapy 2.13, under asyncio, exits with 0
+
+
+class Engine:
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._engine = cast("Any", crawler.engine)
+        check_internals(crawler)
+        self._slot = self._engine._slot
+        self._downloader = self._engine.downloader
+        self.slot_key: Callable[[Request], str] = self._downloader.get_slot_key
+        self.wake: Callable[[], None] = self._slot.nextcall.schedule
+
+    @property
+    def serves_a_tool(self) -> bool:
+        """Whether this is ``scrapy shell``, ``parse``, ``check`` or ``fetch``, not a crawl."""
+        module = getattr(self._engine.spider.start, "__module__", None) or ""
+        return not self._slot.close_if_idle or module.startswith("scrapy.commands.")
+
+    @property
+    def is_stopping(self) -> bool:
+        """Whether the engine has stopped taking requests, for good or for now."""
+        return self._slot.closing is not None or bool(self._engine.paused)
+
+    @property
+    def is_closing(self) -> bool:
+        """Whether the last request has finished, so that the pipelines may be closed."""
+        return self._slot.closing is not None and not self._slot.inprogress
+
+    async def download(self, request: Request) -> Response:
+        if HAS_COROUTINES:
+            download = self._engine.download_async(request)
+        else:
+            download = maybe_deferred_to_future(self._engine.download(request))
+        return cast("Response", await download)
+
+    async def send(self, signal: object) -> list[tuple[Any, Any]]:
+        signals, spider = self._crawler.signals, self._crawler.spider
+        if HAS_COROUTINES:
+            return await signals.send_catch_log_async(signal, spider=spider)
+        return await maybe_deferred_to_future(
+            signals.send_catch_log_deferred(signal, spider=spider)
+        )
+
+    def close(self, reason: str) -> None:
+        """Not at once: the engine may be in the middle of a call to its scheduler."""
+        call_later(0, lambda: self._close(reason))
+
+    def _close(self, reason: str) -> None:
+        if self._slot.closing is not None:
+            return
+        if HAS_COROUTINES:
+            deferred_from_coro(self._engine.close_spider_async(reason=reason))
+        else:
+            self._engine.close_spider(self._engine.spider, reason)
+
+    def slot_limits(self, key: str) -> Limits | None:
+        """The downloader's current limits, which AutoThrottle may have changed."""
+        slot = self._downloader.slots.get(key)
+        return None if slot is None else Limits(slot.concurrency, slot.delay, _jitter(slot))
+
+    def skip_slot_delay(self, key: str) -> None:
+        """The frontier has waited. Keep the downloader from drawing a second random delay."""
+        slot = self._downloader.slots[key]
+        shortest = slot.delay * (1 - _jitter(slot))
+        if slot.delay and not slot.queue and _slot_clock() - slot.lastseen >= shortest:
+            slot.close()  # cancels its timer
+            slot.lastseen = 0
+
+    def slot_wait(self, key: str) -> float:
+        """For how long the downloader may yet hold a request back, as after robots.txt."""
+        slot = self._downloader.slots[key]
+        longest = slot.delay * (1 + _jitter(slot))
+        return float(max(longest - (_slot_clock() - slot.lastseen), 0.0))
+
+
+def _jitter(slot: Any) -> float:
+    return float(slot.jitter if hasattr(slot, "jitter") else 0.5 * slot.randomize_delay)

@@ -1,0 +1,201 @@
+"""Tell a listener what the engine does with each request.
+
+Public signals give neither a request's parent nor the moment when it has
+finished, so a few methods are wrapped, on this crawl's own objects.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any, Protocol, cast
+
+from scrapy import Request, signals
+from scrapy.crawler import Crawler
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import Deferred
+
+from scrapy_frontiers.engine.compatibility import HAS_COROUTINES
+
+
+class Listener(Protocol):
+    """Only the two coroutines may raise."""
+
+    async def starting(self) -> None:
+        """Everything is open, and no request has gone yet."""
+
+    async def stopped(self) -> None: ...
+
+    def hold_start(self) -> Deferred[None] | None:
+        """What to wait for, if anything, before the next start request is taken."""
+
+    def start_should_wait(self) -> bool | None:
+        """A lazy ``start()`` asks whether there are requests enough for now."""
+
+    def start_ended(self) -> None: ...
+
+    def hides_scheduler_empty(self) -> bool | None:
+        """No request may go just now. Return True if that does not mean that there are none."""
+
+    def downloaded(self, request: Request, result: object) -> bool | None:
+        """The downloader gave a response, a failure, or a request to run instead.
+
+        Return True to keep it from the engine and the spider.
+        """
+
+    def yielded(self, output: object, parent: Request) -> bool:
+        """A callback has yielded an item or a request. Return False to discard it."""
+
+    def finished(self, request: Request) -> None:
+        """Its links are enqueued and its items through the pipelines."""
+
+
+class Hooks:
+    def __init__(self, crawler: Crawler, listener: Listener) -> None:
+        self._engine = cast("Any", crawler.engine)
+        self._listener = listener
+        self._is_in_start = self._is_in_engine_loop = False
+        #: For each request that a callback has yielded, its parent. The reader pops it.
+        self.parents: dict[Request, Request] = {}
+        #: The request that ``start()`` yielded last.
+        self.seed: Request | None = None
+        self._hook_engine_start()
+        self._hook_lazy_start()
+        self._hook_downloads()
+        if self._engine._start is not None:
+            self._engine._start = self._watch_start(self._engine._start)
+        watch_outputs(crawler, self._note_output, self._forget_children)
+
+    def _hook_engine_start(self) -> None:
+        engine, listener = self._engine, self._listener
+        start = engine.start_async if HAS_COROUTINES else engine.start
+
+        async def run(**options: Any) -> None:
+            await listener.starting()
+            running = start(**options)
+            await (running if HAS_COROUTINES else maybe_deferred_to_future(running))
+            await listener.stopped()
+
+        if HAS_COROUTINES:
+            engine.start_async = run
+        else:
+            engine.start = lambda **options: deferred_from_coro(run(**options))
+
+    async def _watch_start(self, outputs: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        try:
+            self._is_in_start = True
+            async for output in outputs:
+                self._is_in_start, self.seed = False, output
+                yield output
+                if (wait := self._listener.hold_start()) is not None:
+                    await maybe_deferred_to_future(wait)
+                self._is_in_start = True
+        finally:
+            self._is_in_start = False
+            self._listener.start_ended()
+
+    def _hook_lazy_start(self) -> None:
+        """Requests wait for their host in the frontier, so the downloader never looks full."""
+        engine, listener = self._engine, self._listener
+        is_engine_full, engine_loop = engine.needs_backout, engine._slot.nextcall._func
+
+        def needs_backout() -> bool:
+            is_asked_by_start = self._is_in_start and not self._is_in_engine_loop
+            return bool((is_asked_by_start and listener.start_should_wait()) or is_engine_full())
+
+        def run_engine_loop() -> None:
+            self._is_in_engine_loop = True
+            try:
+                engine_loop()
+            finally:
+                self._is_in_engine_loop = False
+
+        engine.needs_backout, engine._slot.nextcall._func = needs_backout, run_engine_loop
+        engine.signals = _EngineSignals(engine.signals, listener)
+
+    def _hook_downloads(self) -> None:
+        engine, listener = self._engine, self._listener
+        handle, remove = engine._handle_downloader_output, engine._slot.remove_request
+
+        def handle_output(result: object, request: Request, *more: object) -> object:
+            return None if listener.downloaded(request, result) else handle(result, request, *more)
+
+        def remove_request(request: Request) -> None:
+            listener.finished(request)  # first, because removing the last one starts the close
+            remove(request)
+
+        engine._handle_downloader_output = handle_output
+        engine._slot.remove_request = remove_request
+
+    def _note_output(self, output: object, parent: Request) -> object:
+        if output is None or not self._listener.yielded(output, parent):
+            return None
+        if isinstance(output, Request):
+            if output in self.parents:  # the same object, yielded twice
+                output = output.copy()
+            self.parents[output] = parent
+        return output
+
+    def _forget_children(self, request: Request) -> None:
+        # Offsite requests never reach the scheduler.
+        for ignored in [child for child, parent in self.parents.items() if parent is request]:
+            del self.parents[ignored]
+
+
+class _EngineSignals:
+    """The crawler's signals, as the engine sends them."""
+
+    def __init__(self, manager: Any, listener: Listener) -> None:
+        self._manager = manager
+        self._listener = listener
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._manager, name)
+
+    def send_catch_log(self, signal: object, **arguments: Any) -> Any:
+        if signal is signals.scheduler_empty and self._listener.hides_scheduler_empty():
+            return []
+        return self._manager.send_catch_log(signal, **arguments)
+
+
+def watch_outputs(
+    crawler: Crawler,
+    note: Callable[[object, Request], object],
+    ended: Callable[[Request], None] = lambda parent: None,
+) -> None:
+    """Pass all that callbacks and errbacks yield through ``note``, with its parent."""
+    scraper = cast("Any", crawler.engine).scraper
+    handle: Callable[..., Awaitable[None]] = scraper.handle_spider_output_async
+
+    def watch(outputs: Iterator[Any], parent: Request) -> Iterator[Any]:
+        return (note(output, parent) for output in outputs)
+
+    async def watch_async(outputs: AsyncIterator[Any], parent: Request) -> AsyncIterator[Any]:
+        async for output in outputs:
+            yield note(output, parent)
+
+    async def handle_output(outputs: Any, request: Request, response: object) -> None:
+        watcher = watch_async if isinstance(outputs, AsyncIterator) else watch
+        try:
+            await handle(watcher(outputs, request), request, response)
+        finally:
+            ended(request)
+
+    scraper.handle_spider_output_async = handle_output
+
+
+def watch_pipelines_closing(crawler: Crawler, failed: Callable[[BaseException], None]) -> None:
+    """Scrapy only logs an error in a pipeline's ``close_spider``."""
+    scraper = cast("Any", crawler.engine).scraper
+    close = scraper.close_spider_async if HAS_COROUTINES else scraper.close_spider
+
+    async def watch() -> None:
+        try:
+            await (close() if HAS_COROUTINES else maybe_deferred_to_future(close()))
+        except Exception as error:
+            failed(error)
+            raise
+
+    if HAS_COROUTINES:
+        scraper.close_spider_async = watch
+    else:
+        scraper.close_spider = lambda: deferred_from_coro(watch())

@@ -1,0 +1,41 @@
+"""The extensions of every crawl, in the order in which they hear of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.extensions.depth_limit import DepthLimit
+from scrapy_frontiers.extensions.feed_errors import FeedErrors
+from scrapy_frontiers.extensions.freshness.freshness import Freshness
+from scrapy_frontiers.extensions.job.about import Description
+from scrapy_frontiers.extensions.job.checkpoints import Checkpoints
+from scrapy_frontiers.extensions.job.commands import Commands
+from scrapy_frontiers.extensions.job.feeds import FeedMending
+from scrapy_frontiers.extensions.job.rerank import Reranking
+from scrapy_frontiers.extensions.job.spider_state import SpiderStateKeeper
+from scrapy_frontiers.extensions.pipeline_errors import PipelineErrors
+from scrapy_frontiers.extensions.recording import Recording
+from scrapy_frontiers.extensions.stats import Stats
+from scrapy_frontiers.extensions.stopping import Stopping
+from scrapy_frontiers.extensions.worker import Worker
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.extensions.context import CrawlExtension
+
+EXTENSIONS: Sequence[type[CrawlExtension]] = (
+    Reranking,
+    Description,
+    Commands,
+    FeedErrors,
+    FeedMending,
+    PipelineErrors,
+    SpiderStateKeeper,
+    Checkpoints,
+    Worker,
+    Stopping,
+    DepthLimit,
+    Freshness,
+    Recording,
+    Stats,
+)

@@ -1,0 +1,163 @@
+"""One look at a page: whether to ask for it, how, and what the answer means."""
+
+from __future__ import annotations
+
+import math
+from copy import copy
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.extensions.freshness import checksums
+from scrapy_frontiers.extensions.freshness.history import History
+from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.nodes import CONFIRMED, RERUN, REVISIT, ROOT, State
+
+if TYPE_CHECKING:
+    from scrapy import Request
+    from scrapy.http import Response
+
+    from scrapy_frontiers.config import Config
+    from scrapy_frontiers.model.nodes import Node
+    from scrapy_frontiers.model.visits import Visit
+
+REDIRECT = b"redirect"  # in place of a checksum
+_LONGEST_VALIDATOR = 1024
+_GONE = frozenset({404, 410})
+
+
+class Verdict(Enum):
+    NEW = "new"
+    CHANGED = "changed"
+    UNCHANGED = "unchanged"
+    GONE = "gone"
+    SKIPPED = "skipped"
+
+
+class Look:
+    """It lasts through retries. A look that ends with no verdict has failed."""
+
+    def __init__(
+        self, node: Node, request: Request, config: Config, now: float, first_try: Node | None
+    ) -> None:
+        """``first_try`` is a failed node for the same page, whose errback yielded this one."""
+        self._is_second_try = first_try is not None
+        self._config = config
+        self._flags = node.flags
+        self.began = now
+        self._sent: list[str] = []
+        self.before = History.unpack((first_try or node).history)
+        self.before.must_run |= bool(node.flags & RERUN)
+        #: What to remember, if all goes well.
+        self.after = copy(self.before)
+        self.after.is_retired = False
+        self.may_replay = request.method == "GET" or config.revisit_all_methods
+        self.verdict: Verdict | None = None
+        #: It had new arguments for a page that was in flight just then.
+        self.has_missed_child = False
+        #: When the sitemap's pages last changed, by URL.
+        self.lastmods: dict[str, float] = {}
+        self.earlier_links: frozenset[int] | None = None
+        #: False if it ends in a redirect instead.
+        self.is_finished = False
+        is_replayed = bool(node.flags & REVISIT)
+        # A callback may have changed the objects of a request that was kept in memory.
+        if not (is_replayed and self.before.arguments):
+            self.after.arguments = checksums.of_arguments(request)
+        self._has_new_arguments = self.after.arguments != self.before.arguments
+        #: The spider must see it, changed or not.
+        self.is_forced = bool(
+            self._has_new_arguments
+            or not self.before.checksum
+            or self.before.must_run
+            or request.meta.get(meta.FORCE)
+            or (node.depth < config.start_chain and not is_replayed)
+        )
+
+    def is_needless(self, request: Request) -> bool:
+        if self._flags & REVISIT and not self.may_replay:
+            return True
+        if self._flags & REVISIT and not self._flags & CONFIRMED:
+            request.meta.pop(meta.LASTMOD, None)  # its sitemap may no longer say so
+        lastmod: float = request.meta.get(meta.LASTMOD, math.inf)
+        is_recent = self.began - self.before.visited < self._config.sitemap_trust
+        return is_recent and lastmod <= self.before.visited and not self.is_forced
+
+    def add_validators(self, request: Request) -> None:
+        if self.is_forced or request.method != "GET":
+            return
+        before = self.before
+        for name, value in (
+            ("If-None-Match", before.etag),
+            ("If-Modified-Since", before.last_modified),
+        ):
+            if value and name not in request.headers:
+                request.headers[name] = value
+                self._sent.append(name)
+
+    def remove_validators(self, *requests: Request) -> None:
+        """Or else a redirect, or a copy that the spider makes, would ask about another page."""
+        while self._sent:
+            name = self._sent.pop()
+            for request in requests:
+                request.headers.pop(name, None)
+
+    def read(self, request: Request, response: Response) -> None:
+        before, after = self.before, self.after
+        if response.status in _GONE:
+            self.verdict = Verdict.GONE if before.checksum else None
+            self.after = History(self.began, is_retired=True, cell=before.cell)
+        elif response.status == 304:
+            if self._sent:
+                self.verdict, after.visited = Verdict.UNCHANGED, self.began
+        elif response.status < 400:
+            selector = request.meta.get(meta.CHANGE_SELECTOR, self._config.change_selector)
+            self._compare(checksums.short_digest(response.body))  # stands if the next line fails
+            self._compare(checksums.of_content(response, selector))
+            # The other pages may need a start page's cookie, which a 304 would not bring.
+            is_needed = self._flags & ROOT and "Set-Cookie" in response.headers
+            after.etag = b"" if is_needed else _validator(response, "ETag")
+            after.last_modified = b"" if is_needed else _safe_last_modified(response)
+
+    def read_redirect(self) -> None:
+        """The target is a page of its own, so where the redirect leads need not be compared."""
+        self._compare(REDIRECT)
+        self.after.etag = self.after.last_modified = b""
+
+    def to_remember(self, visit: Visit) -> History:
+        before, after = self.before, self.after
+        if self._is_second_try:
+            return History(self.began, is_retired=True)
+        is_delivered = visit.outcome is State.DONE
+        if after.is_retired or (
+            self.verdict is not None and (is_delivered or not self.is_finished)
+        ):
+            if not visit.is_repeat:
+                has_unstored_link = visit.has_unstored_link and not self._config.continuous
+                after.must_run = has_unstored_link or self.has_missed_child
+            return after
+        # Nothing has been learned, and what the spider was owed it is still owed.
+        if self._has_new_arguments:
+            before.arguments = b""
+        before.is_retired = False
+        self.verdict = None
+        return before
+
+    def _compare(self, checksum: bytes) -> None:
+        self.after.checksum, self.after.visited = checksum, self.began
+        if not self.before.checksum:
+            self.verdict = Verdict.NEW
+        else:
+            self.verdict = (
+                Verdict.UNCHANGED if checksum == self.before.checksum else Verdict.CHANGED
+            )
+
+
+def _validator(response: Response, name: str) -> bytes:
+    value = response.headers.get(name) or b""
+    return value if len(value) <= _LONGEST_VALIDATOR else b""
+
+
+def _safe_last_modified(response: Response) -> bytes:
+    """A page that changed in the second of its response may change again within that second."""
+    value = _validator(response, "Last-Modified")
+    return b"" if value == response.headers.get("Date") else value

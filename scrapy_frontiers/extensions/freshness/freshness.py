@@ -1,0 +1,204 @@
+"""Follow each visit, keep unchanged pages from the spider, and remember what was found."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from scrapy import Request
+from scrapy.exceptions import NotConfigured
+from scrapy.http import Response
+
+from scrapy_frontiers import signals
+from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.extensions.freshness import checksums, sitemaps, versions
+from scrapy_frontiers.extensions.freshness.continuous import Continuous
+from scrapy_frontiers.extensions.freshness.detection import REDIRECT, Look, Verdict
+from scrapy_frontiers.extensions.freshness.history import History
+from scrapy_frontiers.extensions.freshness.passes import Passes
+from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.nodes import (
+    FINISHED,
+    QUEUED,
+    REVISIT,
+    ROOT,
+    UNFILTERED,
+    UNSTORED,
+    Node,
+    PageRecord,
+    State,
+)
+from scrapy_frontiers.strategies.traversal import ChangeFilter
+from scrapy_frontiers.unreadable import reading
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.pages import Page
+    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
+
+logger = logging.getLogger(__name__)
+
+
+class Freshness(CrawlExtension):
+    """A page's history is saved with its acknowledgement, so a kill cannot swallow a change."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        config, frontier, crawler = self.config, self.frontier, context.crawler
+        if not (config.continuous or isinstance(frontier.ranker.strategy, ChangeFilter)):
+            raise NotConfigured
+        self._crawler = crawler
+        self._nodes = frontier.nodes
+        self._revisits = Continuous(config, frontier) if config.continuous else Passes(frontier)
+        self._filter = UrlFilter(config)
+        self._looks: dict[Node, Look] = {}
+        self._began = time.time()
+        self.context.stats.update({_stat(verdict): 0 for verdict in Verdict})
+        if crawler.settings.getbool("HTTPCACHE_ENABLED"):
+            logger.warning(
+                "HTTPCACHE_ENABLED answers revisits from the cache, which hides changes. "
+                "Set it to False."
+            )
+
+    def has_more(self) -> bool:
+        return self._revisits.is_endless or self._nodes.counts[State.STALE] > 0
+
+    async def start(self) -> None:
+        self._revisits.start()
+
+    def tick(self) -> None:
+        if self._revisits.tick():
+            self.context.engine.wake()
+
+    def refill(self) -> bool:
+        has_more = self._revisits.refill()
+        if has_more and not self._revisits.is_endless:
+            self.context.engine.wake()
+        return has_more
+
+    def before_request(self, visit: Visit) -> bool:
+        node, request, now = visit.node, visit.request, time.time()
+        if (look := self._looks.get(node)) is None:
+            look = self._looks[node] = Look(node, request, self.config, now, self._first_try(node))
+            is_barred = node.flags & REVISIT and self._filter.rule_against(
+                node.url, seed=bool(node.flags & ROOT)
+            )
+            if is_barred or look.is_needless(request):
+                look.verdict, visit.is_repeat = Verdict.SKIPPED, True
+                return False
+        request.meta.pop(meta.REVISIT, None)
+        if look.before.checksum:
+            request.meta[meta.REVISIT] = True
+        look.add_validators(request)
+        return True
+
+    def downloaded(self, visit: Visit, result: object) -> bool:
+        look = self._looks[visit.node]
+        if isinstance(result, Response):
+            with reading(self._crawler, result.url, "to compare it with its last visit"):
+                look.read(visit.request, result)
+        look.remove_validators(visit.request, *([result] if isinstance(result, Request) else []))
+        if not isinstance(result, Response):
+            return True
+        if look.verdict is Verdict.GONE:
+            self._crawler.signals.send_catch_log(
+                signals.page_gone, url=visit.node.url, response=result, spider=self._crawler.spider
+            )
+        visit.is_repeat = look.verdict is Verdict.UNCHANGED and not look.is_forced
+        if not visit.is_repeat:
+            with reading(self._crawler, result.url, "as a sitemap"):
+                look.lastmods = sitemaps.lastmods(result)
+        return not visit.is_repeat
+
+    def root_found(self, node: Node, request: Request, *, is_seed: bool) -> None:
+        request.meta.pop(meta.LASTMOD, None)
+
+    def link_found(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
+        request.meta.pop(meta.LASTMOD, None)  # it would be a copy of the parent's
+        if lastmod := self._looks[visit.node].lastmods.get(request.url):
+            request.meta[meta.LASTMOD] = lastmod
+
+    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        look = self._looks[visit.node]
+        has_failed = look.verdict is None and not look.after.is_retired
+        visit.is_repeat |= has_failed and bool(look.before.checksum) and not links
+        if not visit.is_repeat:
+            unfiltered = [link.key for link in links if link.flags & UNFILTERED]
+            look.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)
+        look.is_finished = True
+
+    def may_renew(self, visit: Visit, state: State) -> bool:
+        return state is State.FAILED or (self._revisits.is_endless and bool(visit.node.history))
+
+    def renews(self, visit: Visit, request: Request, node: Node) -> bool:
+        look, history = self._looks[visit.node], History.unpack(node.history)
+        is_own = node.parent == visit.node.key
+        if history.is_retired:
+            is_same_redirect = is_own and look.before.checksum == REDIRECT
+            return (
+                node.state in FINISHED
+                and not is_same_redirect
+                and self._may_be_back(visit, node, history)
+            )
+        if not self._revisits.is_endless or node.key == visit.node.key:
+            return False
+        is_different = (
+            request.method != "GET" or checksums.of_arguments(request) != history.arguments
+        )
+        has_a_say = is_own or (bool(node.history) and self._is_new_link(visit, node))
+        is_newer = bool(node.history) and request.meta.get(meta.LASTMOD, 0) > history.visited
+        if node.state in FINISHED or (node.state in QUEUED and not node.flags & UNSTORED):
+            return is_newer or (is_different and has_a_say)
+        look.has_missed_child |= is_different and has_a_say and bool(node.history)
+        return False
+
+    def defers(self, visit: Visit, node: Node) -> bool:
+        """Or else the arguments of a page in two listings would depend on which answered first."""
+        if node.state is not State.STALE or node.parent is None or node.parent == visit.node.key:
+            return False
+        parent = self._nodes.find(node.parent)
+        is_coming = parent is not None and parent.state in {State.PENDING, State.LEASED}
+        return is_coming and not self._is_new_link(visit, node)
+
+    def acknowledging(self, visit: Visit, record: PageRecord | None) -> None:
+        look = self._looks.pop(visit.node)
+        if not look.is_finished:
+            look.read_redirect()
+        elif look.verdict is not None:
+            self.context.stats[_stat(look.verdict)] += 1
+        if look.verdict in {Verdict.CHANGED, Verdict.GONE}:
+            versions.outdate(self.frontier.metadata, visit.node.url, look.began)
+        history = look.to_remember(visit)
+        importance = self.frontier.ranker.strategy.importance(visit.node.values, record)
+        if importance is not None:
+            history.importance = importance
+        self._revisits.schedule(visit, look, history)
+        visit.node.history = history.pack()
+
+    def _first_try(self, node: Node) -> Node | None:
+        if not node.flags & UNFILTERED or node.parent is None:
+            return None
+        parent = self._nodes.find(node.parent)
+        return (
+            parent if parent and parent.page == node.page and parent.state is State.FAILED else None
+        )
+
+    def _is_new_link(self, visit: Visit, node: Node) -> bool:
+        look = self._looks[visit.node]
+        if look.earlier_links is None:
+            last = self.frontier.graph.get(visit.node.key)
+            look.earlier_links = frozenset(last.link_keys if last else ())
+        return node.page not in look.earlier_links
+
+    def _may_be_back(self, visit: Visit, node: Node, history: History) -> bool:
+        """However many pages link to one that is gone, it is asked for once in a while."""
+        if not self._revisits.is_endless:
+            return history.visited < self._began
+        has_rested = time.time() - history.visited >= self.config.min_revisit_interval
+        return has_rested and self._is_new_link(visit, node)
+
+
+def _stat(verdict: Verdict) -> str:
+    return f"frontier/changes/{verdict.value}"

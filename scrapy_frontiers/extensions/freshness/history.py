@@ -1,0 +1,97 @@
+"""What is remembered of a page between visits, and how often it seems to change."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import msgspec
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Metadata
+
+# Before a page has a record, it is taken to have had this one. Times are in usual intervals.
+_PRIOR_CHANGES, _PRIOR_QUIET = 0.4, 2.0
+_HALF_LIFE = 12.0  # changes come in bursts, so old visits count for less
+_KEPT_CHANGES = 8
+_LINKS_IN_A_NODE = 1000  # Redis gives a history 64 KB
+
+
+class History(msgspec.Struct, array_like=True):
+    """The fields are stored by position: add at the end only."""
+
+    #: When the last visit that succeeded began, and what it found.
+    visited: float = 0.0
+    checksum: bytes = b""
+    etag: bytes = b""
+    last_modified: bytes = b""
+    #: A digest of the callback, ``cb_kwargs`` and ``meta`` with which the spider last saw it.
+    arguments: bytes = b""
+    #: It is gone, and is not asked for again unless the spider yields it again.
+    is_retired: bool = False
+    #: It yields a request that only its callback can bring back, as one that cannot be stored.
+    must_run: bool = False
+    #: Its ``dont_filter`` children, whose keys are not in the link graph.
+    unfiltered_links: list[int] = []
+
+    #: The weighted sum of the intervals that ended with no change.
+    quiet: float = 0.0
+    #: The weight and the length of those that ended with one.
+    changes: list[tuple[float, float]] = []
+    importance: float = 1.0
+    #: Where ``policy.Policy`` has counted it.
+    cell: str = ""
+    #: Its ``unfiltered_links`` are too many for a node, and are in the metadata instead.
+    has_many_links: bool = False
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> History:
+        return msgspec.msgpack.decode(packed, type=cls) if packed else cls()
+
+    def pack(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    def keep_unfiltered_links(self, keys: list[int], node: int, metadata: Metadata) -> None:
+        self.has_many_links = len(keys) > _LINKS_IN_A_NODE
+        self.unfiltered_links = [] if self.has_many_links else keys
+        if self.has_many_links:
+            metadata.set(f"unfiltered/{node}", msgspec.msgpack.encode(keys))
+
+    def all_unfiltered_links(self, node: int, metadata: Metadata) -> list[int]:
+        stored = metadata.get(f"unfiltered/{node}") if self.has_many_links else None
+        return msgspec.msgpack.decode(stored, type=list[int]) if stored else self.unfiltered_links
+
+    def observe(self, interval: float, usual: float, *, has_changed: bool) -> None:
+        if interval <= 0:
+            return
+        fading = 0.5 ** (interval / (_HALF_LIFE * usual))
+        self.quiet = self.quiet * fading + (0 if has_changed else interval)
+        self.changes = [(weight * fading, length) for weight, length in self.changes]
+        self.changes = [change for change in self.changes if change[0] > 0.001]
+        if has_changed:
+            self.changes.append((1.0, interval))
+        if len(self.changes) > _KEPT_CHANGES:
+            (a, first), (b, second) = self.changes[:2]
+            self.changes[:2] = [(a + b, (a * first + b * second) / (a + b))]
+
+    def change_rate(self, usual: float) -> float:
+        """In changes a second. The prior removes most of the bias, and keeps it finite."""
+        changes = [*self.changes, (_PRIOR_CHANGES, usual)]
+        return likeliest_rate(changes, self.quiet + _PRIOR_QUIET * usual)
+
+
+def likeliest_rate(changes: list[tuple[float, float]], quiet: float) -> float:
+    """Cho and Garcia-Molina's estimator for uneven intervals.
+
+    A visit sees one change however many there were, so changes over time would be too low.
+    This solves sum(length / (exp(rate * length) - 1)) = quiet instead.
+    """
+    count = sum(weight for weight, _ in changes)
+    low, high = count / (quiet + sum(weight * length for weight, length in changes)), count / quiet
+    while high > 1.001 * low:
+        rate = math.sqrt(low * high)
+        if sum(w * length / math.expm1(min(rate * length, 700)) for w, length in changes) > quiet:
+            low = rate
+        else:
+            high = rate
+    return low

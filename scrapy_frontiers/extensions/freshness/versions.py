@@ -1,0 +1,22 @@
+"""When each page last lost its content, so that none is called a copy of what is no more."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.model.keys import digest
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Metadata
+
+
+def outdate(metadata: Metadata, url: str, when: float) -> None:
+    metadata.set(_name(url), b"%r" % when)
+
+
+def is_outdated(metadata: Metadata, url: str, seen_at: float) -> bool:
+    return float(metadata.get(_name(url)) or 0) > seen_at
+
+
+def _name(url: str) -> str:
+    return f"outdated/{digest(url.partition('#')[0])[:16]}"

@@ -1,0 +1,143 @@
+"""Checkpoints: the moments at which the pages finished so far become done for good."""
+
+from __future__ import annotations
+
+import logging
+import time
+from typing import TYPE_CHECKING
+
+from msgspec import msgpack
+from pydispatch.dispatcher import getAllReceivers
+from scrapy.crawler import Crawler
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
+
+from scrapy_frontiers import signals
+from scrapy_frontiers.errors import FrontierError, StoreError
+from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.extensions.job.runs import Run
+from scrapy_frontiers.frontier.extension import Extension
+from scrapy_frontiers.model.nodes import PageRecord, State
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.visits import Visit
+
+logger = logging.getLogger(__name__)
+
+_WINDOW_PAGES = 25
+_WINDOW_SECONDS = 1.0
+
+
+class Checkpoints(CrawlExtension):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._run = Run(context)
+        self._ending = self._run.last_ending
+        self._was_empty = not self.frontier.nodes.counts.total()
+        self._pages = 0
+        self._saved_at = time.monotonic()
+        self._flushing: Deferred[None] | None = None
+
+    async def start(self) -> None:
+        if lost := self._run.get("lost"):
+            for key in msgpack.decode(lost):
+                self.frontier.run_again(key)
+            self._run.set("lost", b"")
+        self._log_resumption()
+        self._commit()
+
+    def checkpoint_soon(self, *, now: bool) -> None:
+        """Other workers wait for these pages' links, so go ahead unless that cuts a batch short."""
+        if now or not self._has_batches:
+            self._make_checkpoint()
+
+    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        self._pages += 1
+        if self._pages >= _WINDOW_PAGES:
+            self._make_checkpoint()
+
+    def tick(self) -> None:
+        if time.monotonic() - self._saved_at >= _WINDOW_SECONDS:
+            self._make_checkpoint()
+
+    async def closing(self) -> None:
+        """A batch that is still being written is in neither its pipeline nor its file."""
+        if self._flushing is not None:
+            await maybe_deferred_to_future(self._flushing)
+
+    def close(self, reason: str) -> None:
+        """The pipelines have closed by now, so they need no signal."""
+        self._commit(reason or "closed")
+
+    def stopped(self) -> None:
+        if lost := self.context.lost_pages:
+            try:
+                self.frontier.backend.roll_back({self._run.name("lost"): msgpack.encode(lost)})
+            except StoreError as error:
+                logger.error(
+                    "%s So up to %d pages stay done whose items are lost. To get them, run "
+                    "scrapy frontier reset, and crawl again.",
+                    *(error, len(lost)),
+                )
+
+    def _log_resumption(self) -> None:
+        frontier, config = self.frontier, self.config
+        backend, counts = frontier.backend, frontier.nodes.counts
+        place = config.job_folder or config.redis_name(self.context.spider.name)
+        has_ended = backend.workers == 1 if backend.shared else self._ending == b"finished"
+        if self._was_empty and self._ending is None:
+            return
+        if not has_ended or self._was_empty or len(frontier) or counts[State.LEASED]:
+            done = counts[State.DONE]
+            logger.info("Resuming %s: %d pages done, %d pending", place, done, len(frontier))
+        elif not frontier.extensions.having(Extension.renews):  # nothing revisits its pages
+            logger.warning(
+                "The job in %s has already finished, so only new start requests will run. "
+                "To start again, run scrapy frontier reset.",
+                place,
+            )
+
+    @property
+    def _has_batches(self) -> bool:
+        return bool(self._pages) and has_checkpoint_handlers(self.context.crawler)
+
+    def _make_checkpoint(self) -> None:
+        scoring = self.context.scoring
+        if scoring.is_paused or self.context.engine.is_closing:
+            return
+        if self._has_batches:
+            # A page that finished meanwhile would be done with its items still in a batch.
+            scoring.is_paused = True
+            self._flushing = deferred_from_coro(self._flush_pipelines())
+        else:
+            self._commit()
+
+    async def _flush_pipelines(self) -> None:
+        results = await self.context.engine.send(signals.checkpoint)
+        try:
+            if any(isinstance(result, (Exception, Failure)) for _, result in results):
+                raise FrontierError(
+                    "A handler of the checkpoint signal failed, so the latest pages are not "
+                    "stored as done. Mend the cause, then run the same command to resume."
+                )
+            self._commit()
+        except Exception as error:
+            self.context.fail(error)
+        self.context.scoring.is_paused = False
+
+    def _commit(self, ending: str = "") -> None:
+        extensions = self.frontier.extensions
+        extensions.notify(Extension.checkpoint, final=bool(ending))
+        if self.context.error is not None:
+            return
+        if ending.encode() != self._ending:
+            self._ending = ending.encode()
+            self._run.set("ending", self._ending)
+        self.frontier.dispatcher.flush()
+        extensions.notify(Extension.committed)
+        self._pages, self._saved_at = 0, time.monotonic()
+
+
+def has_checkpoint_handlers(crawler: Crawler) -> bool:
+    return any(getAllReceivers(crawler.signals.sender, signals.checkpoint))

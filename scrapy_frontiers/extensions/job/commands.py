@@ -1,0 +1,89 @@
+"""What ``scrapy frontier add`` and ``retry`` ask of a job."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from scrapy import Request
+from scrapy.exceptions import NotConfigured
+
+from scrapy_frontiers.errors import StoreError
+from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.files import write_atomically
+from scrapy_frontiers.model.nodes import ADDED, QUEUE_FLAGS, State
+from scrapy_frontiers.model.visits import Filtering
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.frontier import Frontier
+
+_FORMAT = 1
+
+
+class JobCommand(msgspec.Struct):
+    """Carrying it out twice does no harm."""
+
+    add: list[str] = []
+    #: The keys of failed nodes.
+    retry: list[int] = []
+    format: int = _FORMAT
+
+    def carry_out(self, frontier: Frontier, page_key: Callable[[Request], int]) -> None:
+        failed = frontier.nodes.get(self.retry).values()
+        for node in (node for node in failed if node.state is State.FAILED):
+            node.flags, node.due = node.flags & ~QUEUE_FLAGS, None
+            frontier.nodes.move(node, State.PENDING, node.score)
+        for request in map(Request, self.add):
+            page = page_key(request)
+            frontier.admission.add_root(
+                request, page, Filtering.BY_STORE, is_seed=False, flags=ADDED
+            )
+
+
+class Commands(CrawlExtension):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if self.config.job_folder is None:
+            raise NotConfigured
+        self._queue = CommandQueue(self.config.job_folder)
+
+    async def start(self) -> None:
+        self.tick()
+
+    def tick(self) -> None:
+        for command in self._queue.take():
+            command.carry_out(self.frontier, self.context.page_key)
+            self.context.engine.wake()
+
+    def committed(self) -> None:
+        self._queue.discard_taken()
+
+
+class CommandQueue:
+    """Only the crawl may write to its SQLite file, so commands reach it as files beside that."""
+
+    def __init__(self, job_folder: Path) -> None:
+        self.folder = job_folder / "frontier.inbox"
+        self._taken: set[Path] = set()
+
+    def post(self, command: JobCommand) -> None:
+        self.folder.mkdir(exist_ok=True)
+        write_atomically(self.folder / f"{time.time_ns()}.json", msgspec.json.encode(command))
+
+    def take(self) -> Iterator[JobCommand]:
+        for path in sorted(set(self.folder.glob("*.json")) - self._taken):
+            try:
+                command = msgspec.json.decode(path.read_bytes(), type=JobCommand)
+                if command.format != _FORMAT:
+                    raise ValueError("a newer scrapy-frontiers wrote it")
+            except (OSError, ValueError, msgspec.DecodeError) as error:
+                raise StoreError(f"Cannot read {path}: {error}. Upgrade, or delete it.") from None
+            self._taken.add(path)
+            yield command
+
+    def discard_taken(self) -> None:
+        while self._taken:
+            self._taken.pop().unlink(missing_ok=True)

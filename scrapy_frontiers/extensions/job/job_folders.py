@@ -1,0 +1,49 @@
+"""``JOBDIR`` with placeholders, such as ``jobs/%(name)s``."""
+
+from __future__ import annotations
+
+import glob
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from scrapy_frontiers.backends.sqlite.database import FILE_NAME
+from scrapy_frontiers.errors import SettingError
+
+_PLACEHOLDER = re.compile(r"%\((\w+)\)[-#0 +]*\d*(?:\.\d+)?[sdifr]")
+
+
+def has_placeholders(template: str) -> bool:
+    return _PLACEHOLDER.search(template) is not None
+
+
+def fill(template: str, spider: object) -> Path:
+    if Path(template, FILE_NAME).exists():  # from a release that took the name as it stands
+        return Path(template)
+
+    def value(match: re.Match[str]) -> str:
+        try:
+            return match[0] % {match[1]: getattr(spider, match[1])}
+        except AttributeError:
+            problem = f"the spider has no attribute {match[1]}. Give it with -a {match[1]}=..."
+        except TypeError as error:
+            problem = f"{match[0]}: {error}."
+        raise SettingError(f"JOBDIR={template}: {problem}")
+
+    return Path(_PLACEHOLDER.sub(value, template))
+
+
+def find(template: str, spider: str | None) -> list[Path]:
+    """The jobs that it may stand for, where only the spider's name is known, or not even that."""
+    pattern = _PLACEHOLDER.sub(
+        lambda match: glob.escape(spider) if spider and match[1] == "name" else "*",
+        glob.escape(template),
+    )
+    return [Path(file).parent for file in sorted(glob.glob(f"{pattern}/{FILE_NAME}"))]
+
+
+def remove_unfilled(template: str) -> None:
+    for folder in (Path(template), *Path(template).parents):
+        if has_placeholders(str(folder)):
+            with suppress(OSError):  # it is not empty
+                folder.rmdir()

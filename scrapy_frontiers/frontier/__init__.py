@@ -1,0 +1,1 @@
+"""Admit, lease and finish requests. It knows no engine and no particular backend."""

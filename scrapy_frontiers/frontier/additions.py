@@ -1,0 +1,29 @@
+"""Keep a URL from ``scrapy frontier add`` from standing in for the spider's own request."""
+
+from __future__ import annotations
+
+from scrapy import Request
+
+from scrapy_frontiers.model.keys import derived_key
+from scrapy_frontiers.model.nodes import ADDED, IN_FLIGHT, Node, State
+
+_SCRAPYS_OWN_META = frozenset({"depth", "is_start_request"})
+
+
+def supersedes(request: Request, node: Node) -> bool:
+    """Whether the request must run although the node has its key."""
+    if not node.flags & ADDED:
+        return False
+    return node.state not in {State.DONE, *IN_FLIGHT} or not _is_plain(request)
+
+
+def key_beside(node: Node) -> int:
+    """The key for a request whose addition is in flight, and so cannot be replaced."""
+    return derived_key(node.page, 0, -2)
+
+
+def _is_plain(request: Request) -> bool:
+    """Whether the spider gets from it what it got from a bare URL."""
+    own_meta = [key for key in request.meta.keys() - _SCRAPYS_OWN_META if str(key)[:1] != "_"]
+    callback = getattr(request.callback or "", "__name__", "" if request.callback else "parse")
+    return callback == "parse" and not (request.cb_kwargs or request.cookies or own_meta)

@@ -1,0 +1,309 @@
+"""Turn requests into ranked nodes, or drop them under a rule."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from scrapy import Request
+
+from scrapy_frontiers.frontier import additions
+from scrapy_frontiers.frontier.extension import Extension
+from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.frontier.ranking import reads_links
+from scrapy_frontiers.model.drops import Drop, Reason
+from scrapy_frontiers.model.keys import Occurrences, derived_key
+from scrapy_frontiers.model.nodes import (
+    ADDED,
+    IN_FLIGHT,
+    INJECTED,
+    OPEN,
+    REDIRECTED,
+    ROOT,
+    UNFILTERED,
+    UNSEEN,
+    UNSTORED,
+    Node,
+    State,
+)
+from scrapy_frontiers.model.visits import MAX_LINKS, DiscoveredLink, Filtering, Visit
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.frontier import Frontier
+    from scrapy_frontiers.model.pages import Page, Values
+
+
+class Admission:
+    """Methods that take a request return the rule that drops it, if any."""
+
+    def __init__(self, frontier: Frontier) -> None:
+        self._frontier = frontier
+        self._nodes, self._ranker, self._env = frontier.nodes, frontier.ranker, frontier.env
+        self._chain, self._extensions = frontier.chain, frontier.extensions
+        self._filter = UrlFilter(frontier.config)
+        self._reads_links = reads_links(frontier.ranker.strategy, frontier.config)
+        self._seeds = Occurrences()
+        #: Dropped requests that may yet be released, and that the backend cannot keep.
+        self._held: dict[int, Request] = {}
+
+    def add_root(
+        self, request: Request, page: int, filtering: Filtering, *, is_seed: bool, flags: int = 0
+    ) -> Drop | None:
+        """Admit a start request, or one that was injected with ``engine.crawl``."""
+        if drop := self._filter.rule_against(request.url, seed=is_seed):
+            return drop
+        key, flags = page, flags | ROOT
+        if filtering is Filtering.NONE:
+            occurrence = self._seeds.add(page) if is_seed else secrets.randbits(63)
+            key, flags = derived_key(page, 0, occurrence), flags | UNFILTERED
+            flags |= 0 if is_seed else INJECTED
+        is_rerun = is_seed and self._chain.must_rerun(key, None)
+        earlier = self._nodes.find(key) if is_rerun or self._nodes.peek(key) else None
+        if not flags & ADDED:
+            key, earlier = self._beside_addition(request, key, earlier)
+        node = Node(key, page, request.url, flags=flags, priority=request.priority)
+        self._extensions.notify(Extension.root_found, node, request, is_seed=is_seed)
+        supersedes = earlier and not flags & ADDED and additions.supersedes(request, earlier)
+        if not (is_rerun or supersedes) and _is_seen(earlier, filtering):
+            return Drop.DUPLICATE
+        node.values = self._ranker.seed
+        (node.score,) = self._ranker.scores([node])
+        self._add(node, request, earlier, is_rerun=is_rerun)
+        return None
+
+    def discover(
+        self, visit: Visit, request: Request, page: int, filtering: Filtering
+    ) -> Drop | None:
+        """Note a link. If it is new, it is admitted when its page is ranked."""
+        key, flags = page, 0
+        if filtering is Filtering.NONE:
+            occurrence = visit.repeats[page] = visit.repeats.get(page, -1) + 1
+            key, flags = derived_key(page, visit.node.key, occurrence), UNFILTERED
+        if key in visit.links:
+            return Drop.DUPLICATE
+        known = self._nodes.peek(key)
+        is_new = not _is_seen(known, filtering) or self._chain.must_rerun(key, visit.node)
+        if known is not None and not is_new:
+            is_new = additions.supersedes(request, known) or self._may_renew(visit, known)
+        if is_new and (drop := self._filter.rule_against(request.url)):
+            return drop
+        is_open = is_new or known is None or known.state in OPEN
+        link = DiscoveredLink(request.url, visit.link_count, visit.document, is_open)
+        link.key, link.page_key, link.flags = key, page, flags
+        visit.link_count += 1
+        if is_open and self._reads_links:
+            link.describe(request)
+        for extension in self._extensions.having(Extension.link_found):
+            extension.link_found(visit, link, request)
+        if is_new or link.index < MAX_LINKS:
+            visit.links[key] = link
+        if not is_new:
+            return Drop.DUPLICATE
+        link.request = request
+        visit.unranked.append(link)
+        return None
+
+    def rank(
+        self, visit: Visit, page: Page, links: Sequence[DiscoveredLink], *, final: bool
+    ) -> None:
+        """Merge the page's offers into its links, and admit the new ones.
+
+        Before the page has finished, sums are left out and no link is dropped by a rule.
+        """
+        ranker, credits = self._ranker, self._ranker.strategy.credits_fetched
+        known = self._nodes.get([link.key for link in links if link.is_open or credits])
+        known[visit.node.key] = visit.node
+        changed: list[Node] = []
+        arrivals: list[_Arrival] = []
+        for link, whole in zip(links, ranker.offers(page), strict=True):
+            offer = whole if final or whole is None else ranker.repeatable_part(whole)
+            node = known.get(link.key)
+            if link.request is not None:
+                link.key, node = self._beside_addition(link.request, link.key, node)
+            if link.request is not None and self._is_still_new(link, node, visit):
+                child = _child(visit.node, link, node)
+                arrivals.append(_Arrival(link, child, node, offer))
+                ranker.accept(child, ranker.seed if offer is None else offer, page, link)
+            elif node is None or offer is None or not (credits or node.state in OPEN):
+                continue
+            elif ranker.accept(node, offer, page, link):
+                changed.append(node)
+        ranker.rescore(changed)
+        scores = ranker.scores([arrival.node for arrival in arrivals])
+        for arrival, score in zip(arrivals, scores, strict=True):
+            arrival.node.score = score
+            pruned = ranker.rule_against(arrival.node, arrival.link, arrival.offer)
+            drop = pruned or self._rule_of_extensions(visit, arrival.link)
+            if drop is None:
+                self._admit(visit, arrival)
+            elif final:
+                self._drop(visit, arrival, drop, is_held=pruned is None)
+
+    def redirect(
+        self, visit: Visit, request: Request, page: int, filtering: Filtering
+    ) -> Drop | None:
+        """Hand the node's values on to the request that replaces it."""
+        old = visit.node
+        if drop := self._filter.rule_against(request.url, seed=bool(old.flags & ROOT)):
+            return drop
+        key, flags = page, REDIRECTED | old.flags & (ROOT | ADDED)
+        if filtering is Filtering.NONE:
+            flags |= UNFILTERED
+        if filtering is Filtering.NONE or self.is_in_chain(page, old):
+            key, filtering = derived_key(page, old.key, -1), Filtering.BY_STORE
+        earlier = self._nodes.find(key)
+        if not flags & ADDED:
+            key, earlier = self._beside_addition(request, key, earlier)
+        self._extensions.notify(Extension.redirected, visit, key)
+        is_rerun = self._chain.must_rerun(key, old, steps=0)
+        is_renewed = earlier is not None and self._is_renewed(visit, request, earlier)
+        if not (is_rerun or is_renewed) and _is_seen(earlier, filtering):
+            if earlier and (earlier.state in OPEN or self._ranker.strategy.credits_fetched):
+                self._ranker.merge(earlier, old.values)
+                self._ranker.rescore([earlier])
+            return Drop.DUPLICATE
+        node = Node(key, page, request.url, "", State.LEASED, flags, old.priority, old.score)
+        node.depth, node.parent = old.depth, old.key
+        node.values, node.features = old.values, old.features
+        self._add(node, request, earlier, is_rerun=is_rerun)
+        return None
+
+    def release(self, node: Node) -> bool:
+        """Queue a dropped link whose request was kept. Return whether it is in the queue now."""
+        if (request := self._held.pop(node.key, None)) is not None:
+            self._add(replace(node, state=State.PENDING), request, node, is_rerun=False)
+        elif not node.flags & UNSTORED:
+            self._frontier.requeue([node])
+            self._env.admitted(stored=True)
+        else:  # it was in the memory of another process, so its page must yield it again
+            self._frontier.run_again(node.key)
+            return False
+        return True
+
+    def is_in_chain(self, page: int, node: Node) -> bool:
+        """Whether the redirects that led to the node have been at the page."""
+        while node.page != page and node.flags & REDIRECTED and node.parent is not None:
+            if (parent := self._nodes.find(node.parent)) is None:
+                break
+            node = parent
+        return node.page == page
+
+    def _beside_addition(
+        self, request: Request, key: int, node: Node | None
+    ) -> tuple[int, Node | None]:
+        if node is not None and node.state in IN_FLIGHT and additions.supersedes(request, node):
+            return (key := additions.key_beside(node)), self._nodes.find(key)
+        return key, node
+
+    def _is_still_new(self, link: DiscoveredLink, node: Node | None, visit: Visit) -> bool:
+        assert link.request is not None
+        if node is None or self._chain.must_rerun(link.key, visit.node):
+            return True
+        if node.state is not State.DROPPED and self._rule_of_extensions(visit, link):
+            is_new = False  # the node has come by a way that the rule allows
+        elif node.state in UNSEEN:
+            is_new = not any(self._extensions.ask(Extension.defers, visit, node))
+        else:
+            is_new = self._is_renewed(visit, link.request, node)
+        if not is_new:
+            self._report(link, Drop.DUPLICATE)
+        return is_new
+
+    def _may_renew(self, visit: Visit, node: Node) -> bool:
+        renewers = self._extensions.having(Extension.may_renew)
+        return bool(renewers) and any(e.may_renew(visit, node.state) for e in renewers)
+
+    def _is_renewed(self, visit: Visit, request: Request, node: Node) -> bool:
+        if node.state not in IN_FLIGHT and additions.supersedes(request, node):
+            return True
+        return self._may_renew(visit, node) and any(
+            self._extensions.ask(Extension.renews, visit, request, node)
+        )
+
+    def _rule_of_extensions(self, visit: Visit, link: DiscoveredLink) -> Drop | None:
+        for extension in self._extensions.having(Extension.holds):
+            if drop := extension.holds(visit, link):
+                return drop
+        return None
+
+    def _admit(self, visit: Visit, arrival: _Arrival) -> None:
+        link, node, earlier, _ = arrival
+        assert link.request is not None
+        is_rerun = self._chain.must_rerun(node.key, visit.node)
+        self._add(node, link.request, earlier, is_rerun=is_rerun, parent_url=visit.node.url)
+        visit.has_unstored_link |= bool(node.flags & UNSTORED)
+        link.request = None
+        if link.index >= MAX_LINKS:
+            visit.links.pop(link.key, None)
+
+    def _add(
+        self,
+        node: Node,
+        request: Request,
+        earlier: Node | None,
+        *,
+        is_rerun: bool,
+        parent_url: str = "",
+    ) -> None:
+        self._replace(earlier, node)
+        node.host, node.due = self._env.host_of(request), self._env.due_of(request)
+        if is_rerun:
+            self._chain.begin(node)
+            node.state = State.LEASED
+        elif node.due is not None and node.state is State.PENDING:
+            node.state = State.DELAYED
+        keep = not self._chain.is_secret(node, request.method)
+        stored = self._nodes.add(node, request, parent_url, keep=keep)
+        if not stored:
+            self._frontier.acks.hold_parent(node)
+        if node.state is State.LEASED:
+            self._frontier.dispatcher.retry(Visit(node, request), node.due)
+        self._env.admitted(stored=stored)
+
+    def _drop(self, visit: Visit, arrival: _Arrival, drop: Drop, *, is_held: bool) -> None:
+        link, node, earlier, offer = arrival
+        assert link.request is not None
+        if offer is None:
+            node.values = earlier.values if earlier else ()
+        self._replace(earlier, node)
+        node.host, node.state = self._env.host_of(link.request), State.DROPPED
+        node.reason = Reason(drop).pack()
+        keep = not self._chain.is_secret(node, link.request.method)
+        if not self._nodes.add(node, link.request if is_held else None, visit.node.url, keep=keep):
+            self._held[node.key] = link.request
+        self._report(link, drop)
+
+    def _replace(self, earlier: Node | None, node: Node) -> None:
+        if earlier is not None:
+            node.history = earlier.history
+            self._nodes.remove(earlier)
+            self._held.pop(earlier.key, None)
+
+    def _report(self, link: DiscoveredLink, drop: Drop) -> None:
+        assert link.request is not None
+        request, link.request = link.request, None
+        self._env.dropped_late(request, drop)
+
+
+class _Arrival(NamedTuple):
+    link: DiscoveredLink
+    node: Node
+    #: The node that it would replace.
+    earlier: Node | None
+    offer: Values | None
+
+
+def _is_seen(node: Node | None, filtering: Filtering) -> bool:
+    # An outside filter remembers a link that the frontier pruned or lost, but never fetched.
+    return filtering is Filtering.REFUSED if node is None else node.state not in UNSEEN
+
+
+def _child(parent: Node, link: DiscoveredLink, earlier: Node | None) -> Node:
+    assert link.request is not None
+    node = Node(link.key, link.page_key, link.url, flags=link.flags, priority=link.request.priority)
+    node.depth, node.parent = parent.depth + 1, parent.key
+    if earlier is not None:
+        node.values, node.features = earlier.values, earlier.features
+    return node

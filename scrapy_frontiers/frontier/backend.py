@@ -1,0 +1,164 @@
+"""The parts that a backend supplies."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from scrapy import Request
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.dispatcher import Dispatcher
+    from scrapy_frontiers.frontier.frontier import Frontier
+    from scrapy_frontiers.model.nodes import Node, PageRecord, State
+
+#: The size of the batches in which a scan is read.
+BATCH = 1000
+#: The counters over all runs: pages fetched, relevant, dropped and changed.
+TOTALS = "totals"
+
+
+class Nodes(ABC):
+    """A host's queue is ordered by highest priority, then highest score, then age."""
+
+    counts: Counter[State]
+
+    @abstractmethod
+    def get(self, keys: Collection[int]) -> dict[int, Node]:
+        """Those of the nodes that exist."""
+
+    @abstractmethod
+    def peek(self, key: int) -> Node | None:
+        """The node, or None also where finding it would take a round trip. Do not change it."""
+
+    @abstractmethod
+    def add(
+        self, node: Node, request: Request | None, parent_url: str = "", *, keep: bool = True
+    ) -> bool:
+        """Add a node whose key is new or was removed.
+
+        Return False if the request will be lost at a restart where others are not: it cannot
+        be stored, or ``keep`` is false. Such a request is forgotten at once if it is dropped.
+        """
+
+    @abstractmethod
+    def remove(self, node: Node) -> None: ...
+
+    @abstractmethod
+    def update(self, nodes: Sequence[Node], scores: Sequence[float]) -> None:
+        """Save the values and features of nodes just read, with new scores."""
+
+    @abstractmethod
+    def move(self, node: Node, state: State, score: float) -> None:
+        """Give a node that is not leased a state and a score, and save its flags and due time.
+
+        If it becomes pending, it is the newest in its queue, with the request that it had.
+        """
+
+    @abstractmethod
+    def scan(self, states: Collection[State | None]) -> Iterator[list[Node]]:
+        """The nodes in some states, in batches, which may be empty.
+
+        They may change between batches; each is read when it is asked for.
+        """
+
+    @abstractmethod
+    def queue_sizes(self) -> Mapping[str, int]:
+        """The hosts with pending requests, and how many each has."""
+
+    @abstractmethod
+    def best(self, host: str, count: int) -> list[Node]:
+        """The head of a host's queue."""
+
+    @abstractmethod
+    def next_revisits(self, count: int) -> list[Node]:
+        """The finished nodes with the earliest due times, in O(log n) each."""
+
+    @abstractmethod
+    def request(self, node: Node) -> Request:
+        """The request of a pending node. Raises UnrestorableError."""
+
+    def prefetch(self, keys: Collection[int]) -> None:  # noqa: B027
+        """These nodes will soon be wanted."""
+
+    def find(self, key: int) -> Node | None:
+        return self.get([key]).get(key)
+
+
+class LinkGraph(ABC):
+    @abstractmethod
+    def add(self, page: PageRecord) -> None:
+        """Add a finished page, in place of an earlier visit."""
+
+    @abstractmethod
+    def get(self, key: int) -> PageRecord | None:
+        """The last visit of a node."""
+
+    @abstractmethod
+    def scan(self, last: int | None = None) -> Iterator[list[PageRecord]]:
+        """The finished pages, or the last so many, in order and in batches."""
+
+
+class Metadata(ABC):
+    """Named values and counters, which are committed with the pages."""
+
+    @abstractmethod
+    def get_many(self, names: Sequence[str]) -> Iterator[bytes | None]: ...
+
+    @abstractmethod
+    def set(self, name: str, value: bytes) -> None: ...
+
+    @abstractmethod
+    def counters(self, group: str) -> Counter[str]:
+        """Only ``increment`` may change them."""
+
+    @abstractmethod
+    def increment(self, group: str, name: str, change: int = 1) -> None: ...
+
+    def get(self, name: str) -> bytes | None:
+        return next(self.get_many([name]))
+
+    def set_default(self, name: str, value: bytes) -> bytes:
+        """Set a value unless it exists, and return the one that stands."""
+        if (first := self.get(name)) is None:
+            self.set(name, value)
+        return value if first is None else first
+
+    def watch(self, prefix: str, watcher: Callable[[str, bytes], None]) -> None:  # noqa: B027
+        """Be told of the values that other processes set."""
+
+
+class Backend(ABC):
+    """Changes last only once committed, and all of one commit last or none does.
+
+    On opening, a durable backend puts leased and waiting requests back in the queue, and
+    forgets that it saw those that it could only keep in memory.
+    """
+
+    durable = False
+    #: Other processes change it too. Its queues show only what is committed.
+    shared = False
+    workers = 1
+
+    nodes: Nodes
+    graph: LinkGraph
+    metadata: Metadata
+
+    @abstractmethod
+    def create_dispatcher(self, frontier: Frontier) -> Dispatcher: ...
+
+    def transaction(self, node: Node) -> AbstractContextManager[None]:
+        """The changes that a page brings. They count only if its lease still holds."""
+        return nullcontext()
+
+    def commit(self) -> None:  # noqa: B027
+        """Make the changes so far last."""
+
+    def roll_back(self, keep: Mapping[str, bytes]) -> None:  # noqa: B027
+        """Discard what is not committed, and store this metadata. Only ``close`` may follow."""
+
+    def close(self) -> None:  # noqa: B027
+        """What was not committed is lost."""

@@ -1,0 +1,33 @@
+"""What the frontier asks of, and tells, whoever drives it."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from scrapy import Request
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.drops import Drop
+
+
+class Environment:
+    """As it stands it serves a frontier that no engine drives, as in a replay."""
+
+    def host_of(self, request: Request) -> str:
+        return _host(request.url)
+
+    def due_of(self, request: Request) -> float | None:
+        return None
+
+    def admitted(self, *, stored: bool) -> None:
+        """A request has joined the queue."""
+
+    def dropped_late(self, request: Request, drop: Drop, *, was_admitted: bool = False) -> None:
+        """A request that was accepted when it was found has been dropped after all."""
+
+
+@lru_cache(100_000)
+def _host(url: str) -> str:
+    return urlsplit(url).hostname or ""

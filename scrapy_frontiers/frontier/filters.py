@@ -1,0 +1,83 @@
+"""``FRONTIER_ALLOW`` and ``FRONTIER_DENY``."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import TYPE_CHECKING
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from tldextract import TLDExtract
+
+from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.model.drops import Drop
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.config import Config
+
+Matcher = Callable[[str, SplitResult], object]
+
+_NAME = re.compile(r"(\*?\.)?((?:[\w-]+\.)*[\w-]+)(?::(\d+))?")
+
+
+class UrlFilter:
+    def __init__(self, config: Config) -> None:
+        self._allow = _compile("FRONTIER_ALLOW", config.allow)
+        self._deny = _compile("FRONTIER_DENY", config.deny)
+
+    def rule_against(self, url: str, *, seed: bool = False) -> Drop | None:
+        """The rule that drops the URL, if one does.
+
+        A start request need not be allowed: it is the way in.
+        """
+        if not (self._allow or self._deny):
+            return None
+        parts = urlsplit(url)
+        if any(matches(url, parts) for matches in self._deny):
+            return Drop.DENY
+        if self._allow and not seed and not any(matches(url, parts) for matches in self._allow):
+            return Drop.ALLOW
+        return None
+
+
+def _compile(setting: str, entries: Iterable[str | re.Pattern[str]]) -> list[Matcher]:
+    matchers = []
+    for entry in entries:
+        try:
+            matchers.append(_matcher(entry))
+        except (re.error, UnicodeError) as error:
+            raise SettingError(
+                f"{setting}: {entry!r} is not a domain, a suffix or a regular expression ({error})."
+            ) from None
+    return matchers
+
+
+def _matcher(entry: str | re.Pattern[str]) -> Matcher:
+    if isinstance(entry, re.Pattern):
+        pattern = entry
+    elif (name := _NAME.fullmatch(entry)) and ("." in entry or name[3]):
+        return _name_matcher(name[2].lower(), name[3], is_suffix=bool(name[1]))
+    elif entry.startswith("*"):
+        pattern = re.compile(".*".join(map(re.escape, entry[1:].split("*"))) + "$", re.IGNORECASE)
+    else:
+        pattern = re.compile(entry, re.IGNORECASE)
+    return lambda url, _: pattern.search(url) or ("%" in url and pattern.search(unquote(url)))
+
+
+def _name_matcher(name: str, port: str | None, *, is_suffix: bool) -> Matcher:
+    domain = "." + name.encode("idna").decode()
+    # ".pdf" and "login.php" look like domains, but end in no public suffix.
+    file_name = None if _public_suffixes()(name).suffix else ("." if is_suffix else "/") + name
+
+    def matches(_: str, parts: SplitResult) -> bool:
+        if f".{parts.hostname}".rstrip(".").endswith(domain):
+            return port is None or parts.netloc.endswith(f":{port}")
+        return file_name is not None and parts.path.lower().endswith(file_name)
+
+    return matches
+
+
+@cache
+def _public_suffixes() -> TLDExtract:
+    return TLDExtract(suffix_list_urls=(), cache_dir=None)  # the bundled list; no download

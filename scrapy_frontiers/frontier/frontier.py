@@ -1,0 +1,195 @@
+"""Admit requests, lease the best one that may go now, and finish it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from scrapy import Request
+
+from scrapy_frontiers.frontier.acknowledgements import Acknowledgements
+from scrapy_frontiers.frontier.admission import Admission
+from scrapy_frontiers.frontier.backend import TOTALS, Backend
+from scrapy_frontiers.frontier.extension import Extension, Extensions
+from scrapy_frontiers.frontier.ranking import Ranker
+from scrapy_frontiers.frontier.start_chain import StartChain
+from scrapy_frontiers.frontier.start_requests import StartRequests
+from scrapy_frontiers.model.nodes import (
+    IN_FLIGHT,
+    QUEUE_FLAGS,
+    QUEUED,
+    RERUN,
+    UNSTORED,
+    Node,
+    PageRecord,
+    State,
+)
+from scrapy_frontiers.model.pages import Page
+from scrapy_frontiers.model.visits import DiscoveredLink, Filtering, Visit
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.config import Config
+    from scrapy_frontiers.frontier.environment import Environment
+    from scrapy_frontiers.model.drops import Drop
+    from scrapy_frontiers.strategies.algorithm import Algorithm
+
+
+class Frontier:
+    def __init__(
+        self,
+        config: Config,
+        strategy: Algorithm,
+        backend: Backend,
+        env: Environment,
+        slots: int = 0,
+    ) -> None:
+        """``slots`` is how many requests may be downloaded at once, or 0 for any number."""
+        self.config, self.backend, self.env, self.slots = config, backend, env, slots
+        self.nodes, self.graph, self.metadata = backend.nodes, backend.graph, backend.metadata
+        self.extensions = Extensions()
+        self.extensions.append(StartRequests(self.nodes))
+        self.ranker = Ranker(strategy, backend, config)
+        # Each worker of a fleet has cookies of its own, so each must log in.
+        is_resumed = backend.shared or any(self.nodes.counts.values())
+        self.chain = StartChain(config.start_chain, resumed=is_resumed)
+        #: Leased and not yet finished, retried or redirected.
+        self.in_flight = 0
+        self.dispatcher = backend.create_dispatcher(self)
+        self.acks = Acknowledgements(self.dispatcher)
+        self.admission = Admission(self)
+
+    def __len__(self) -> int:
+        return len(self.dispatcher)
+
+    def has_work(self, now: float) -> bool:
+        return self.in_flight > 0 or self.dispatcher.has_work(now)
+
+    def lease(self, now: float) -> Visit | None:
+        visit = self.dispatcher.lease(now)
+        self.in_flight += visit is not None
+        return visit
+
+    def retry(self, visit: Visit, request: Request) -> None:
+        """Run another request for the same node. It costs no budget and keeps its values."""
+        self.in_flight -= 1
+        self.dispatcher.retry(Visit(visit.node, request), self.env.due_of(request))
+
+    def redirect(
+        self, visit: Visit, request: Request, page: int, filtering: Filtering
+    ) -> Drop | None:
+        """Finish the visit in favour of a request for another page, or in its own chain."""
+        node = visit.node
+        visit.outcome, visit.reason = State.DONE, None
+        with self.backend.transaction(node):
+            self._read_late_offers(node)
+            drop = self.admission.redirect(visit, request, page, filtering)
+            links = _pack([page])
+            self.graph.add(PageRecord(node.key, node.page, node.parent, links, redirected=True))
+            node.values = self.ranker.repeatable_part(node.values)  # the sums have moved on
+            self.nodes.update([node], [node.score])
+            is_acknowledged = self._acknowledge(visit, None)
+        if is_acknowledged:
+            self.acks.release_parent(node)
+        self.extensions.notify(Extension.page_done, visit, None)
+        return drop
+
+    def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        node, record = visit.node, None
+        with self.backend.transaction(node):
+            self._read_late_offers(node)
+            self.extensions.notify(Extension.page_finishing, visit, page, links)
+            if visit.is_repeat:
+                self._rank_stored_links(visit)
+            else:
+                if visit.reason and not page.items:
+                    page.relevance = 0.0
+                self._rank(visit, page, links)
+                record = self._record(visit, page, links)
+            is_acknowledged = self._acknowledge(visit, record)
+        if is_acknowledged:
+            self.acks.release_parent(node)
+        self.ranker.advance(record)
+        self.extensions.notify(Extension.page_done, visit, record)
+
+    def prefetch(self, visit: Visit, links: Sequence[DiscoveredLink]) -> None:
+        """Let the backend read in one go what several pages that are about to finish will need."""
+        credits = self.ranker.strategy.credits_fetched
+        keys = [link.key for link in links if link.is_open or credits]
+        self.nodes.prefetch([*keys, visit.node.key] if credits else keys)
+
+    def requeue(self, nodes: Sequence[Node], flags: int = 0) -> None:
+        """Queue stored requests again. ``flags`` replace those that they last had in the queue."""
+        for node in nodes:
+            node.flags = node.flags & ~QUEUE_FLAGS | flags
+            node.values, node.due = node.values or self.ranker.seed, None
+        for node, score in zip(nodes, self.ranker.scores(nodes), strict=True):
+            self.nodes.move(node, State.PENDING, score)
+
+    def run_again(self, key: int) -> None:
+        """Have the spider see a page again or, if its request is not stored, yield it again."""
+        node = self.nodes.find(key)
+        while node is not None and node.state not in QUEUED | IN_FLIGHT:
+            if not node.flags & UNSTORED:
+                self.requeue([node], RERUN)
+                return
+            self.nodes.move(node, State.DROPPED, node.score)
+            parent = None if node.parent is None else self.nodes.find(node.parent)
+            node = parent if parent and parent.depth <= node.depth else None  # never in a circle
+
+    def _read_late_offers(self, node: Node) -> None:
+        if self.ranker.strategy.credits_fetched:
+            node.values = (self.nodes.find(node.key) or node).values
+
+    def _rank(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        node = visit.node
+        page.values = node.values
+        self.admission.rank(visit, page, links, final=True)
+        if self.ranker.merge_own_offer(node, page):
+            self.nodes.update([node], [node.score])
+
+    def _rank_stored_links(self, visit: Visit) -> None:
+        """What an unchanged page was paid since its last visit goes on to the same links."""
+        node = visit.node
+        if self.ranker.strategy.credits_fetched and (last := self.graph.get(node.key)):
+            links = [DiscoveredLink("", key=key) for key in self.nodes.get(last.link_keys)]
+            self._rank(visit, Page(node.url, links, depth=node.depth), links)
+
+    def _record(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> PageRecord:
+        node = visit.node
+        record = PageRecord(
+            node.key,
+            node.page,
+            node.parent,
+            _pack(link.page_key for link in links),
+            relevance=page.relevance,
+            items=page.items,
+            reward=page.reward,
+            values=page.values,
+            features=node.features,
+        )
+        earlier = self.graph.get(node.key) if node.history or node.flags & RERUN else None
+        self.graph.add(record)
+        if visit.outcome is not State.DROPPED:
+            threshold = self.config.relevance_threshold
+            was_relevant = earlier is not None and earlier.is_relevant(threshold)
+            self.metadata.increment(TOTALS, "fetched", int(earlier is None))
+            self.metadata.increment(
+                TOTALS, "relevant", record.is_relevant(threshold) - was_relevant
+            )
+        return record
+
+    def _acknowledge(self, visit: Visit, record: PageRecord | None) -> bool:
+        node = visit.node
+        self.in_flight -= 1
+        node.due = None
+        self.extensions.notify(Extension.acknowledging, visit, record)
+        self.chain.end(node)
+        return self.acks.acknowledge(
+            node, visit.outcome, visit.reason.pack() if visit.reason else None
+        )
+
+
+def _pack(keys: Iterable[int]) -> bytes:
+    distinct = dict.fromkeys(keys)
+    return struct.pack(f"<{len(distinct)}q", *distinct)

@@ -1,0 +1,52 @@
+"""Pace work on the whole graph, so that it neither stalls a crawl nor grows quadratic."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.errors import UnavailableError
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
+
+# Work is measured in nodes ranked, not in seconds, so that runs repeat.
+_FIRST_SLICE = 5000  # a small graph is done at once
+_SLICE = 1000  # after each later page
+_ALLOWANCE_AT_START = 200_000
+_ALLOWANCE_PER_PAGE = 100
+
+
+class TaskRunner:
+    """Runs a task each time the crawl has grown by a share.
+
+    A pass starts only when the pages since the last have paid for it, so its cost
+    per page is bounded however large the queue is.
+    """
+
+    def __init__(self, task: PeriodicTask, graph: Graph, growth: float) -> None:
+        self._task = task
+        self._graph = graph
+        self._growth = growth
+        self._due = 0.0
+        self._allowance = _ALLOWANCE_AT_START
+        self.work: Iterator[int] | None = None
+
+    def advance(self, pages: int, *, leads: bool) -> None:
+        if not (leads or self._task.is_local):
+            self.work = None
+            return
+        self._allowance += _ALLOWANCE_PER_PAGE
+        stop_at = self._allowance - _SLICE
+        if self.work is None:
+            if self._allowance < 0 or pages <= self._due:
+                return
+            self._due = pages + min(pages * self._growth, self._task.at_least_every)
+            self.work, stop_at = self._task.run(self._graph), self._allowance - _FIRST_SLICE
+        with suppress(UnavailableError):  # the next pass starts afresh
+            for cost in self.work:
+                self._allowance -= cost
+                if self._allowance <= stop_at:
+                    return
+        self.work = None

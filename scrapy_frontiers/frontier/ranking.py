@@ -1,0 +1,176 @@
+"""Apply a strategy: merge its offers, score nodes, and pace its whole-graph work."""
+
+from __future__ import annotations
+
+import logging
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.frontier.periodic import TaskRunner
+from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.model.nodes import FIRST, LAST, OPEN, PARKED, ROOT, State
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.config import Config
+    from scrapy_frontiers.frontier.backend import Backend
+    from scrapy_frontiers.model.nodes import Node, PageRecord
+    from scrapy_frontiers.model.pages import Link, Page, Values
+    from scrapy_frontiers.strategies.algorithm import Algorithm
+    from scrapy_frontiers.strategies.base import Offer
+
+logger = logging.getLogger(__name__)
+
+_MAX_VALUES = 28  # Redis keeps them in 255 bytes
+_MERGES: dict[str, Callable[[float, float], float]] = {"add": operator.add, "min": min, "max": max}
+
+
+class Ranker:
+    """The only caller of a strategy. It is also the graph that the strategy reads."""
+
+    def __init__(self, strategy: Algorithm, backend: Backend, config: Config) -> None:
+        self.strategy = strategy
+        self._nodes, self._graph = backend.nodes, backend.graph
+        self._min_score = config.min_score
+        self._name = strategy.source.__name__
+        if (
+            not 0 < len(strategy.merges) <= _MAX_VALUES
+            or not set(strategy.merges) <= _MERGES.keys()
+        ):
+            raise SettingError(
+                f"{self._name}.merges must be a tuple of 'add', 'min' and 'max', "
+                f"at most {_MAX_VALUES} long."
+            )
+        if config.min_score is not None and strategy.is_structural and not config.has_scorer:
+            raise SettingError(
+                f"FRONTIER_MIN_SCORE needs FRONTIER_TOPIC or FRONTIER_GOAL under {self._name}, "
+                "which has no scores of its own to compare it with."
+            )
+        self._merges = [_MERGES[name] for name in strategy.merges]
+        self.seed = self._checked(strategy.seed())
+        #: In a fleet, whether this is the worker that does the work on the whole graph.
+        self.leads = True
+        self.errors = 0
+        self._pages = backend.nodes.counts[State.DONE]
+        self._tasks = [
+            TaskRunner(task, self, config.refresh_growth) for task in strategy.periodic_tasks()
+        ]
+
+    @property
+    def needs_pages(self) -> bool:
+        """Whether ``advance`` should also be given the pages that other workers finish."""
+        return self.strategy.memory > 0 or (self.leads and bool(self._tasks))
+
+    def offers(self, page: Page) -> Sequence[Values | None]:
+        try:
+            offers = [None if o is None else self._checked(o) for o in self.strategy.offers(page)]
+            if len(offers) != len(page.links):
+                raise ValueError(f"{len(offers)} offers for {len(page.links)} links")
+        except Exception:
+            self._report(f"rank the links of {page.url}")
+            return [self.seed] * len(page.links)
+        return offers
+
+    def merge(self, node: Node, offer: Values) -> bool:
+        """Return whether the offer changed anything."""
+        old = node.values
+        if old:
+            offer = tuple([merge(a, b) for merge, a, b in zip(self._merges, old, offer)])  # noqa: B905
+        node.values = offer
+        return offer != old
+
+    def accept(self, node: Node, offer: Values, page: Page, link: Link) -> bool:
+        """Merge a page's offer for a link, with whatever else the strategy keeps of it."""
+        known = node.features
+        try:
+            node.features = self.strategy.add_features(page, link, known)
+        except Exception:
+            self._report(f"read the links of {page.url}")
+        return self.merge(node, offer) or node.features != known
+
+    def merge_own_offer(self, node: Node, page: Page) -> bool:
+        offer = self.strategy.own_offer(page)
+        return offer is not None and self.merge(node, self._checked(offer))
+
+    def repeatable_part(self, values: Values) -> Values:
+        """The values without the sums, which must be merged exactly once."""
+        pairs = zip(self._merges, values, strict=True)
+        return tuple(0.0 if merge is operator.add else value for merge, value in pairs)
+
+    def scores(self, nodes: Sequence[Node]) -> list[float]:
+        if not nodes:
+            return []
+        try:
+            scores = [float(score) for score in self.strategy.scores(nodes)]
+        except Exception:
+            self._report("score some links")
+            scores = [0.0] * len(nodes)
+        first, last = FIRST | (ROOT if self.strategy.seeds_first else 0), LAST | PARKED
+        for place, node in enumerate(nodes):
+            if node.flags & (first | last):
+                scores[place] = -math.inf if node.flags & last else math.inf
+            elif math.isnan(scores[place]):
+                scores[place] = -math.inf
+        return scores
+
+    def rule_against(self, node: Node, link: Link, offer: Values | None) -> Drop | None:
+        """The rule by which a scored link is not followed, if there is one."""
+        if offer is None:
+            return self.strategy.drop
+        if self._min_score is not None and self.strategy.merit(node, link) < self._min_score:
+            return Drop.MIN_SCORE
+        return None
+
+    def recall(self) -> None:
+        """Show the strategy the last pages of earlier runs, and let it learn from them."""
+        for batch in self._graph.scan(last=self.strategy.memory):
+            for page in batch:
+                self.strategy.observe(page)
+        self.strategy.recalled()
+
+    def advance(self, page: PageRecord | None) -> None:
+        """Note a finished page, None if it is unchanged, and do a slice of any work that is due."""
+        if page is not None:
+            self.strategy.observe(page)
+        self._pages += 1
+        for task in self._tasks:
+            task.advance(self._pages, leads=self.leads)
+
+    def close(self) -> None:
+        self.strategy.close()
+
+    def pages(self) -> Iterator[list[PageRecord]]:
+        return self._graph.scan()
+
+    def open_nodes(self) -> Iterator[list[Node]]:
+        return ([node for node in batch if node.values] for batch in self._nodes.scan(OPEN))
+
+    def all_nodes(self) -> Iterator[list[Node]]:
+        return self._nodes.scan(frozenset(State))
+
+    def rescore(self, nodes: Sequence[Node]) -> None:
+        if nodes:
+            self._nodes.update(nodes, self.scores(nodes))
+
+    def _checked(self, offer: Offer) -> Values:
+        values = tuple(map(float, offer)) if isinstance(offer, (tuple, list)) else (float(offer),)
+        if len(values) != len(self._merges):
+            raise SettingError(
+                f"{self._name} offers {len(values)} numbers, but has {len(self._merges)} merges."
+            )
+        return values
+
+    def _report(self, task: str) -> None:
+        self.errors += 1
+        if self.errors == 1:
+            logger.exception(
+                "%s failed to %s. They are still followed. Further errors are only counted.",
+                self._name,
+                task,
+            )
+
+
+def reads_links(strategy: Algorithm, config: Config) -> bool:
+    return strategy.reads_links or (strategy.is_structural and config.min_score is not None)

@@ -1,0 +1,105 @@
+"""Work out what each scheduled request is, and pass it to the frontier as that."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from scrapy import Request, Spider
+from scrapy.utils.httpobj import urlparse_cached
+
+from scrapy_frontiers.integration.duplicates import Verdicts
+from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.model.nodes import UNFILTERED
+from scrapy_frontiers.model.visits import Filtering, Visit
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.extensions.context import Context
+    from scrapy_frontiers.integration.environment import ScrapyEnvironment
+
+
+class RequestAdapter:
+    """``seen`` is the answer of a duplicate filter outside the frontier, if one was asked."""
+
+    def __init__(self, context: Context, env: ScrapyEnvironment) -> None:
+        self._frontier = context.frontier
+        self._page_key = context.page_key
+        self._env = env
+        self._verdicts = Verdicts(context.crawler)
+        self._takes_seeds = not is_redis_spider(context.spider)
+
+    def add(
+        self, request: Request, parent: Visit | None, seen: bool | None, *, is_seed: bool
+    ) -> bool:
+        page, admission = self._page_key(request), self._frontier.admission
+        filtering = Filtering.NONE if request.dont_filter else self._filtering(page, seen)
+        if parent is not None:
+            drop = admission.discover(parent, request, page, filtering)
+        else:
+            drop = admission.add_root(
+                request, page, filtering, is_seed=is_seed and self._takes_seeds
+            )
+        return drop is None or self._reject(request, drop, seen)
+
+    def replace(self, visit: Visit, request: Request, seen: bool | None) -> bool:
+        """End the visit with the retry, rewrite or redirect that a middleware returned."""
+        old, page = visit.request, self._page_key(request)
+        is_redirect = _is_redirect(old, request)
+        is_retry = not is_redirect and self._is_same_page(visit, page)
+        is_rewrite = not (is_redirect or is_retry or seen) and _is_rewrite(visit, request)
+        if is_rewrite:
+            request.meta.setdefault("download_slot", visit.node.host)
+        if is_retry or is_rewrite:
+            self._frontier.retry(visit, request)
+            self._env.admitted(stored=True)
+            return True
+        # A retry sets dont_filter, and its redirect inherits that by accident.
+        is_accident = is_redirect and old.dont_filter and not visit.node.flags & UNFILTERED
+        is_unfiltered = request.dont_filter and not is_accident
+        filtering = Filtering.NONE if is_unfiltered else self._filtering(page, seen)
+        if request.meta.get("download_slot") == urlparse_cached(old).hostname:
+            request.meta.pop("download_slot", None)  # the downloader set it, for the old host
+        drop = self._frontier.redirect(visit, request, page, filtering)
+        return drop is None or self._reject(request, drop, seen)
+
+    def is_echo(self, visit: Visit, request: Request) -> bool:
+        """Whether a middleware returned the same page as it was given, to no purpose."""
+        if request.dont_filter or _is_redirect(visit.request, request):
+            return False
+        return self._is_same_page(visit, self._page_key(request))
+
+    def _is_same_page(self, visit: Visit, page: int) -> bool:
+        return page == visit.node.page or page == self._page_key(visit.request)
+
+    def _filtering(self, page: int, seen: bool | None) -> Filtering:
+        return Filtering.BY_STORE if seen is None else self._verdicts.filtering(page, seen=seen)
+
+    def _reject(self, request: Request, drop: Drop, seen: bool | None) -> bool:
+        if not (seen and drop is Drop.DUPLICATE):  # an outside filter logs and counts its own
+            self._env.note_drop(request, drop)
+        return False
+
+
+def is_redis_spider(spider: Spider) -> bool:
+    """Such a spider takes its start requests from a list in Redis, and each is to be fetched."""
+    return any(base.__module__.startswith("scrapy_redis.") for base in type(spider).__mro__)
+
+
+def _is_redirect(old: Request, new: Request) -> bool:
+    return bool(new.meta.get("redirect_times", 0) > old.meta.get("redirect_times", 0))
+
+
+def _is_rewrite(visit: Visit, new: Request) -> bool:
+    """Whether it asks a service for the same page, as scrapy-splash does.
+
+    A middleware that only tidies the URL gives another request, which may be a duplicate.
+    """
+    old = visit.request
+    if visit.started is not None:
+        return False
+    before, after = urlparse_cached(old), urlparse_cached(new)
+    if unquote(old.url) in unquote(new.url.partition("://")[2]):
+        return True
+    is_elsewhere = (before.path.strip("/"), old.method) != (after.path.strip("/"), new.method)
+    is_in_body = old.url.encode() in new.body
+    return is_in_body or (before.netloc != after.netloc and is_elsewhere)

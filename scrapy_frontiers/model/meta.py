@@ -1,0 +1,59 @@
+"""The ``frontier_*`` meta keys."""
+
+from __future__ import annotations
+
+import logging
+import math
+from datetime import datetime
+from functools import cache
+
+from scrapy import Request
+
+logger = logging.getLogger(__name__)
+
+NOT_BEFORE = "frontier_not_before"
+REWARD = "frontier_reward"
+ALLOW_DUPLICATE = "frontier_allow_duplicate"
+ALLOW_TRAP = "frontier_allow_trap"
+FORCE = "frontier_force"
+CHANGE_SELECTOR = "frontier_change_selector"
+# Set by the frontier.
+REVISIT = "_frontier_revisit"
+LASTMOD = "_frontier_lastmod"
+TOO_DEEP = "_frontier_too_deep"
+
+
+def not_before(request: Request) -> float | None:
+    value = request.meta.get(NOT_BEFORE)
+    if isinstance(value, datetime):
+        return value.timestamp()
+    return _number(value, NOT_BEFORE, "a datetime or a Unix time")
+
+
+def reward(request: Request) -> float | None:
+    value = _number(request.meta.get(REWARD), REWARD, "a number from 0 to 1")
+    return None if value is None else min(max(value, 0.0), 1.0)
+
+
+def _number(value: object, key: str, expected: str) -> float | None:
+    if value is None:
+        return None
+    try:
+        if math.isfinite(number := float(value)):  # type: ignore[arg-type]
+            return number
+    except (TypeError, ValueError):
+        pass
+    _warn_once(key, type(value).__name__, expected)
+    return None
+
+
+@cache
+def _warn_once(key: str, kind: str, expected: str) -> None:
+    logger.warning("The meta key %s is ignored: expected %s, not this %s.", key, expected, kind)
+
+
+def holds_resource(request: Request) -> bool:
+    """Whether its meta has something that only a callback would close, such as a browser's tab."""
+    return any(
+        hasattr(value, "close") or hasattr(value, "aclose") for value in request.meta.values()
+    )

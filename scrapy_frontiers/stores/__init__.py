@@ -1,1 +1,0 @@
-"""Where the frontier keeps its requests and its link graph."""

@@ -1,1 +1,0 @@
-"""A store that many workers share. docs/formats.rst describes its keys."""
