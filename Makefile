@@ -17,6 +17,7 @@ lint: .venv/development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 tox: .venv/development
 	$(BIN)/tox $(if $(ENV),-e $(ENV)) -- $(ARGS)
@@ -27,5 +28,5 @@ tox: .venv/development
 	touch $@
 
 .venv/development: .venv/base
-	$(BIN)/pip install --quiet --editable ".[semantic,test]" mypy ruff tox
+	$(BIN)/pip install --quiet --editable ".[semantic,test]" import-linter mypy ruff tox types-python-dateutil
 	touch $@

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
-from datetime import timezone
+import re
+from datetime import datetime, timedelta, timezone
 from email.utils import parsedate_to_datetime
+
+from dateutil import parser
+
+_END_OF_A_YEAR = datetime(2000, 12, 31, 23, 59, 59)
+_LATEST_ZONE = timezone(timedelta(hours=-12))
 
 
 def http_date(value: str) -> float | None:
@@ -11,4 +17,15 @@ def http_date(value: str) -> float | None:
         date = parsedate_to_datetime(value)
         return date.replace(tzinfo=date.tzinfo or timezone.utc).timestamp()
     except (ValueError, OverflowError):
+        return None
+
+
+def latest_time(text: str) -> float | None:
+    """The last moment that a date can mean: a day stands for its end, in the last time zone."""
+    if not re.match(r"\s*[0-9]{4}", text):  # 01/02/2024 could be either of two days
+        return http_date(text)
+    try:
+        date = parser.parse(text, default=_END_OF_A_YEAR, tzinfos=lambda _, offset: offset)
+        return date.replace(microsecond=0, tzinfo=date.tzinfo or _LATEST_ZONE).timestamp() + 1
+    except (ValueError, ArithmeticError):
         return None

@@ -55,3 +55,19 @@ def start_redis(tmp_path):
 @pytest.fixture
 def redis(start_redis):
     return start_redis()
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def job(request):
+    """The settings for a job on each durable backend."""
+    if request.param == "sqlite":
+        return {"JOBDIR": "job"}
+    return request.getfixturevalue("redis").settings | {"FRONTIER_REDIS_KEY": "job"}
+
+
+@pytest.fixture(params=["memory", "sqlite", "redis"])
+def anywhere(request):
+    """The settings for each backend."""
+    if request.param == "redis":
+        return request.getfixturevalue("redis").settings
+    return {"JOBDIR": "job"} if request.param == "sqlite" else {}

@@ -28,7 +28,7 @@ def test_each_action_of_the_command_is_documented():
 
 
 def test_every_public_and_documented_name_exists():
-    documented = re.findall(r"scrapy_frontiers\.(\w+)", "".join(DOCS.values()))
+    documented = re.findall(r"(?<!from )scrapy_frontiers\.(\w+)", "".join(DOCS.values()))
     for name in {*documented, *scrapy_frontiers.__all__}:
         assert getattr(scrapy_frontiers, name)
 

@@ -45,3 +45,12 @@ def test_histories_in_job_format_1(scrapy, site, shop):
 def test_model_format_1(scrapy, site, shop):
     result = scrapy("AdaptiveAStar", FRONTIER_MODEL="model-1", FRONTIER_MAX_PAGES=6, **OPTIONS)
     assert len(result.items) == 5
+
+
+def test_a_job_without_an_owner_goes_to_the_first_spider_that_can_run_it(scrapy, site, shop):
+    refused = scrapy("AdaptiveAStar", "callbacks", JOBDIR="job-1", check=False)
+    assert (refused.status, site.hits) == (1, [])
+    assert "seems to belong to another spider" in refused.errors[0]
+    scrapy("AdaptiveAStar", "bulky", JOBDIR="job-1", **OPTIONS)
+    assert len(site.hits) == 24
+    assert "belongs to the spider 'bulky'" in scrapy("AStar", JOBDIR="job-1", check=False).errors[0]

@@ -71,7 +71,7 @@ def test_url_filters(entry, matching, other):
     deny = UrlFilter(Config.from_settings({"FRONTIER_DENY": entry}))
     allow = UrlFilter(Config.from_settings({"FRONTIER_ALLOW": entry}))
     assert (deny.rule_against(matching), deny.rule_against(other)) == (Drop.DENY, None)
-    assert (allow.rule_against(matching), allow.rule_against(other)) == (None, "allow")
+    assert (allow.rule_against(matching), allow.rule_against(other)) == (None, Drop.ALLOW)
 
 
 TEXT = "Păsări\r\nPăsările își fac cuibul în copaci, și cântă dimineața.\r\n"

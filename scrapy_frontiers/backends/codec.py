@@ -57,10 +57,10 @@ class UnstorableError(Exception):
 
 
 class RequestCodec:
-    """Leaves out the URL, which stores keep beside the record, and all defaults."""
+    """Leaves out the URL, which backends keep beside the record, and all defaults."""
 
     def __init__(self, spider: Spider, *, is_trusted: bool = True) -> None:
-        """Only a trusted store may hold pickles, or name a module to import."""
+        """Only a trusted backend may hold pickles, or name a module to import."""
         self._is_trusted = is_trusted
         self._spider = spider
         self._method_names: dict[object, str] = {}

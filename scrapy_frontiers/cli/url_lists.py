@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import csv
-import html
 import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from parsel import Selector
 from scrapy import Request
+from scrapy.utils.sitemap import Sitemap
 
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.files import decode_text
 
 _URL = re.compile(r"https?://\S.*", re.IGNORECASE)
 _BARE = re.compile(r"(?:[\w-]+\.)+[^\W\d]{2,}(?::\d+)?(?:[/?]\S*)?")
-_IN_MARKUP = re.compile(r"""(?:<loc>\s*|href\s*=\s*["']?)(https?://[^\s"'<>]+)""", re.IGNORECASE)
-_IN_JSON = re.compile(r'"https?:(?:[^"\\\s]|\\/|\\u[0-9a-fA-F]{4})+"')
 _WRAPPING = " \t\u00a0\u200b\"'“”‘’<>"
 
 
@@ -66,10 +66,8 @@ def _from_file(name: str, data: bytes) -> list[str]:
         raise FrontierError(
             f"{name} is not a text file. Save it as CSV, or with a URL on each line."
         )
-    if text.lstrip().startswith("<") and (found := _IN_MARKUP.findall(text)):
-        return [typed_url(html.unescape(url)) for url in found]
-    if text.lstrip().startswith(("[", "{")) and (found := _IN_JSON.findall(text)):
-        return [typed_url(json.loads(string)) for string in found]
+    if listed := [url for url in _strings(name, text.strip()) if _URL.match(url.strip())]:
+        return list(map(typed_url, listed))
     urls: list[str] = []
     for number, cells in _rows(name, text):
         whole = [cell for cell in cells if _URL.match(cell.strip(_WRAPPING))]
@@ -81,6 +79,30 @@ def _from_file(name: str, data: bytes) -> list[str]:
     if not urls:
         raise FrontierError(f"Found no URL in {name}.")
     return urls
+
+
+def _strings(name: str, text: str) -> list[str]:
+    """The addresses in a sitemap or a file of bookmarks, or all the text values in JSON."""
+    if text.startswith("<"):
+        is_sitemap = re.search(r"<(\w+:)?(urlset|sitemapindex)\b", text)
+        listed = [entry["loc"] for entry in Sitemap(text.encode())] if is_sitemap else []
+        return listed or Selector(text=text).xpath("//loc/text()|//@href").getall()
+    if not text.startswith(("[", "{")):
+        return []
+    for documents in ([text], text.splitlines()):  # one value, or JSON Lines
+        with suppress(ValueError, RecursionError):
+            return list(_values([json.loads(part) for part in documents if part.strip()]))
+    if '"http' in text:
+        raise FrontierError(f"{name} looks like JSON, but is not valid.")
+    return []
+
+
+def _values(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (list, dict)):
+        for part in value.items() if isinstance(value, dict) else value:
+            yield from _values(list(part) if isinstance(part, tuple) else part)
 
 
 def _rows(name: str, text: str) -> Iterator[tuple[int, list[str]]]:

@@ -26,7 +26,7 @@ def custom_filter(crawler: Crawler) -> BaseDupeFilter | None:
         # It would refuse the links of a page that runs again after a kill.
         logger.info("DUPEFILTER_CLASS %s is not used: the frontier has its own.", cls.__name__)
         return None
-    # Its file would not change together with the store, so a kill would lose requests.
+    # Its file would not change together with the backend, so a kill would lose requests.
     jobless = copy.copy(crawler)
     jobless.settings = crawler.settings.copy()
     jobless.settings.frozen = False
@@ -46,7 +46,7 @@ def warn_if_persistent(dupefilter: BaseDupeFilter) -> None:
 
 
 class Verdicts:
-    """Reconciles an outside filter's answers with the store's memory of earlier runs."""
+    """Reconciles an outside filter's answers with the backend's memory of earlier runs."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._never_filters = load_object(crawler.settings["DUPEFILTER_CLASS"]) is BaseDupeFilter

@@ -170,7 +170,7 @@ def _check_mode(config: Config, strategy: Strategy, *, is_scheduler: bool) -> No
         )
     if isinstance(strategy, ChangeFilter) and not (config.is_durable or config.continuous):
         raise SettingError(
-            "ChangeFilterScheduler compares each run with the last, so it needs a store that "
+            "ChangeFilterScheduler compares each run with the last, so it needs a backend that "
             "lasts. Set JOBDIR, as in -s JOBDIR=job, or FRONTIER_STORE=redis."
         )
 

@@ -93,7 +93,8 @@ class Robots:
         if not is_robots or (origin := self._origins.get(netloc := _netloc(first_url))) is None:
             return
         rest = self._rest_after(response, origin, netloc)
-        origin.is_closed, origin.failures = rest is not None, origin.failures + 1 if rest else 0
+        origin.is_closed = rest is not None
+        origin.failures = 0 if response.status == 200 else origin.failures + origin.is_closed
         origin.expires = clock.now() + (_MAX_AGE if rest is None else rest)
         if rest is not None:
             request.meta["dont_retry"] = True  # Scrapy would ask again at once

@@ -1,4 +1,4 @@
-"""The trap guard's memory: bounded in the process, and copied to the store if that lasts."""
+"""The trap guard's memory: bounded in the process, and copied to the backend if that lasts."""
 
 from __future__ import annotations
 

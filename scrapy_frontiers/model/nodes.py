@@ -34,9 +34,9 @@ OPEN = QUEUED | UNSEEN
 ROOT = 1  #: a start request, one injected with engine.crawl, or their redirect
 UNFILTERED = 2  #: the spider set dont_filter
 REDIRECTED = 4  #: the parent redirected here
-UNSTORED = 8  #: the store does not have its request
+UNSTORED = 8  #: the backend does not have its request
 INJECTED = 16  #: a root with a random key, which the spider must inject again to have it again
-REVISIT = 32  #: queued again from the store, rather than yielded again
+REVISIT = 32  #: queued again from the backend, rather than yielded again
 CONFIRMED = 64  #: a revisit whose parent is known to be unchanged
 FIRST, LAST = 128, 256  #: a revisit's place in its queue, whatever its score
 ADDED = 512  #: from ``scrapy frontier add``, which does not know the spider's own request for it
@@ -60,7 +60,7 @@ class Node:
     flags: int = 0
     priority: int = 0
     score: float = 0.0
-    #: Set by the store, in order of admission. It breaks ties.
+    #: Set by the backend, in order of admission. It breaks ties.
     order: int = 0
     depth: int = 0
     parent: int | None = None

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,16 @@ _CUT_AND_NOT_PADDED = {
     "padding": None,
 }
 _CACHED_TEXTS = 20_000
+_POOLING_FILE = "1_Pooling/config.json"
+# By the names that sentence-transformers gives them.
+_POOLINGS: dict[str, Callable[[Vectors], Any]] = {
+    "cls": lambda tokens: tokens[0],
+    "max": lambda tokens: tokens.max(axis=0),
+    "mean": lambda tokens: tokens.mean(axis=0),
+    "mean_sqrt_len": lambda tokens: tokens.sum(axis=0) / len(tokens) ** 0.5,
+    "weightedmean": lambda tokens: np.average(tokens, 0, np.arange(1, len(tokens) + 1)),
+    "lasttoken": lambda tokens: tokens[-1],
+}
 
 
 class Embedder:
@@ -45,6 +56,7 @@ class Embedder:
             self._session = onnxruntime.InferenceSession(
                 _locate(model, "onnx/model.onnx", "model.onnx"), options, ["CPUExecutionProvider"]
             )
+            self._pooling = _pooling(model)
             self._run([self._tokenizer.encode("test")])
         except ImportError as error:
             raise _needs_extra(error) from None
@@ -80,12 +92,29 @@ class Embedder:
         offered = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
         wanted = {entry.name: offered[entry.name] for entry in self._session.get_inputs()}
         output = self._session.run(None, wanted)[0]
-        pooled = (output * mask[:, :, None]).sum(axis=1) if output.ndim == 3 else output
-        return [unit(vector) for vector in pooled]
+        if output.ndim == 3:  # a vector for each token
+            texts = zip(output, encodings, strict=True)
+            output = [self._pool(tokens[: len(encoding)]) for tokens, encoding in texts]
+        return [unit(vector) for vector in output]
+
+    def _pool(self, tokens: Vectors) -> Vectors:
+        return np.concatenate([pool(tokens) for pool in self._pooling])
 
 
 def unit(vector: Vectors) -> Vectors:
     return (vector / max(float(np.linalg.norm(vector)), 1e-9)).astype(np.float32)
+
+
+def _pooling(model: str) -> list[Callable[[Vectors], Any]]:
+    """How the model's vectors for tokens become one for a text. The mean, unless it says."""
+    try:
+        path = _locate(model, _POOLING_FILE)
+    except Exception:  # it has no such file, which each kind of source says in its own way
+        return [_POOLINGS["mean"]]
+    config = json.loads(Path(path).read_bytes())
+    named = config.get("pooling_mode") or [key for key, value in config.items() if value is True]
+    names = [named] if isinstance(named, str) else [n for n in named if n != "include_prompt"]
+    return [_POOLINGS[re.sub("^pooling_mode_|_tokens?$", "", name)] for name in names or ["mean"]]
 
 
 def _locate(model: str, *names: str) -> str:
@@ -98,7 +127,9 @@ def _locate(model: str, *names: str) -> str:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(model, names[0])
-    return cached if isinstance(cached, str) else str(hf_hub_download(model, names[0]))
+    if cached is not None and not isinstance(cached, str):  # the hub has said so before
+        raise FileNotFoundError(names[0])
+    return cached or str(hf_hub_download(model, names[0]))
 
 
 def _needs_extra(error: ImportError) -> SettingError:

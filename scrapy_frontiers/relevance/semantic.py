@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scrapy_frontiers.relevance.calibration import cosine_range
 from scrapy_frontiers.relevance.embedder import Embedder, Vectors, unit
 from scrapy_frontiers.relevance.lexical import LexicalScorer
 from scrapy_frontiers.relevance.words import url_text, words
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 _SUMMARY = 600  # characters
 _BY_WORDS = 0.2  # the share of shared words in an anchor's score
-_UNRELATED, _ALIKE = 0.05, 0.6  # the cosines that score 0 and 1
 
 
 class SemanticScorer(LexicalScorer):
@@ -27,6 +27,7 @@ class SemanticScorer(LexicalScorer):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._embed = Embedder(config.semantic_model)
+        self._unrelated, self._alike = cosine_range(self._embed)
 
     def prepare(self, topic: Topic) -> None:
         super().prepare(topic)
@@ -52,7 +53,7 @@ class SemanticScorer(LexicalScorer):
 
     def _likeness(self, vectors: Vectors) -> list[float]:
         cosines = (vectors @ self._aims.T).max(axis=1)
-        shares: list[float] = np.clip((cosines - _UNRELATED) / (_ALIKE - _UNRELATED), 0, 1).tolist()
+        shares: list[float] = np.interp(cosines, (self._unrelated, self._alike), (0, 1)).tolist()
         return shares
 
 

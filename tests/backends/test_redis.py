@@ -1,6 +1,8 @@
 """Redis itself: its failures, its kinds of deployment, and what scrapy-redis left in it."""
 
 import pickle
+import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -8,10 +10,11 @@ from redis import RedisError
 from scrapy import Request
 
 from benchmarks.server import free_port
-from scrapy_frontiers.model.nodes import Node
+from scrapy_frontiers.extensions.freshness.history import History
+from scrapy_frontiers.model.nodes import FINISHED, Node
 from tests.crawling import LATE_FAILURE, wait_until
 from tests.driving import Driver, open_redis
-from tests.server import Reply, html, tree
+from tests.server import Reply, html, redirect, tree
 
 THEIRS = {"DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter", "SCHEDULER_PERSIST": True}
 
@@ -120,15 +123,112 @@ def test_valkey(scrapy, site, start_redis):
 
 
 @pytest.mark.once
-def test_a_cluster(scrapy, site, start_redis):
-    site.pages = tree(60)
+def test_a_cluster_that_is_resharded_during_the_crawl(scrapy, site, start_redis):
+    site.pages = {path: Reply(body, seconds=0.01) for path, body in tree(400).items()}
     buses = [free_port() for _ in range(3)]
     nodes = [start_redis("--cluster-enabled", "yes", "--cluster-port", bus) for bus in buses]
-    for node, slots in zip(nodes, [(0, 0), (1, 8000), (8001, 16383)], strict=True):
+    for node, slots in zip(nodes, [(0, 0), (1, 1), (2, 16383)], strict=True):
         node.client.execute_command("CLUSTER ADDSLOTSRANGE", *slots)
         node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port, buses[0])
     wait_until(lambda: all(node.client.cluster("INFO")["cluster_state"] == "ok" for node in nodes))
-    assert scrapy("AdaptiveAStar", seeds="/0", **nodes[0].settings).paths == sorted(site.pages)
+    worker = scrapy.start("AdaptiveAStar", seeds="/0", **nodes[0].settings)
+    for hits, source, target in [(50, nodes[2], nodes[1]), (200, nodes[1], nodes[0])]:
+        scrapy.until(worker, lambda hits=hits: len(site.hits) > hits)
+        move_slot("links:frontier", source, target, nodes)
+    result = scrapy.wait(worker)
+    assert (result.errors, result.paths) == ([], sorted(site.pages))
+    status = scrapy.frontier("status", "--json", **nodes[2].settings)
+    assert (status["done"], status["pending"]) == (400, 0)
+
+
+def move_slot(tag, source, target, nodes):
+    """One key at a time, and slowly, as for a large job."""
+    cluster = source.client.execute_command
+    slot = cluster("CLUSTER", "KEYSLOT", tag)
+    old, new = (node.client.execute_command("CLUSTER", "MYID") for node in (source, target))
+    target.client.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", old)
+    cluster("CLUSTER", "SETSLOT", slot, "MIGRATING", new)
+    while keys := cluster("CLUSTER", "GETKEYSINSLOT", slot, 1):
+        source.client.migrate("127.0.0.1", target.port, keys, 0, 5000)
+        time.sleep(0.1)
+    for node in (target, *nodes):
+        node.client.execute_command("CLUSTER", "SETSLOT", slot, "NODE", new)
+
+
+@pytest.mark.once
+def test_a_user_who_may_touch_only_the_jobs_keys(scrapy, site, redis):
+    site.pages = tree(30)
+    rights = "on", ">secret", "~{links:frontier}:*", "+@read", "+@write", "+@scripting", "+time"
+    redis.client.execute_command("ACL", "SETUSER", "crawler", *rights)
+    url = redis.url.replace("//", "//crawler:secret@") + "?decode_responses=true"
+    options = {
+        "FRONTIER_STORE": "redis",
+        "REDIS_URL": url,
+        "REDIS_PARAMS": {"decode_responses": True},
+    }
+    assert scrapy("AStar", seeds="/0", **options).paths == sorted(site.pages)
+    assert "needs the job's keys" in refusal(scrapy, FRONTIER_REDIS_KEY="other", **options)
+
+
+@pytest.mark.once
+def test_sentinels_with_tls_and_a_user(scrapy, site, start_redis, tmp_path):
+    key, cert = tmp_path / "key.pem", tmp_path / "cert.pem"
+    names = "-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"
+    command = (
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-keyout",
+        key,
+        "-out",
+        cert,
+    )
+    subprocess.run([*command, *names], check=True, capture_output=True)
+    tls = "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert
+    tls += "--tls-auth-clients", "no", "--tls-replication", "yes"
+    master, sentinel = free_port(), free_port()
+    start_redis(*tls, "--tls-port", master)
+    config = f"sentinel monitor mymaster 127.0.0.1 {master} 1\n"
+    config += "user default off\nuser watcher on >secret +@all &*"
+    start_redis("--sentinel", *tls, "--tls-port", sentinel, config=config)
+    scrapy(
+        "AStar",
+        FRONTIER_STORE="redis",
+        REDIS_URL=f"rediss://127.0.0.1?ssl_ca_certs={cert}",
+        FRONTIER_REDIS_SENTINELS=f"127.0.0.1:{sentinel}",
+        FRONTIER_REDIS_SENTINEL_USERNAME="watcher",
+        FRONTIER_REDIS_SENTINEL_PASSWORD="secret",
+    )
+    assert site.paths == ["/"]
+
+
+def test_redirects_that_are_due_at_one_time(scrapy, site, anywhere):
+    site.pages, site.fallback = (
+        {"/": html("/a", "/b"), "/a": redirect("/c"), "/b": redirect("/d")},
+        "text",
+    )
+    assert scrapy("AStar", "punctual", **anywhere).paths == ["/", "/c", "/d"]
+
+
+def test_no_limit_on_concurrent_requests(scrapy, site, redis):
+    site.pages = tree(60)
+    if scrapy(None, seeds="/0", CONCURRENT_REQUESTS=0, CLOSESPIDER_TIMEOUT=2).paths == []:
+        pytest.skip("this Scrapy sends nothing at 0")
+    assert len(scrapy("AStar", seeds="/0", CONCURRENT_REQUESTS=0, **redis.settings).paths) == 60
+
+
+@pytest.mark.once
+def test_a_page_with_thousands_of_unfiltered_links(scrapy, site, redis):
+    site.fallback = "text"
+    scrapy("ChangeFilter", "fanning", FRONTIER_MAX_PAGES=2, **redis.settings)
+    backend = open_redis(redis, "fanning:frontier")
+    (home,) = [n for nodes in backend.nodes.scan(FINISHED) for n in nodes if n.parent is None]
+    assert (
+        len(History.unpack(home.history).all_unfiltered_links(home.key, backend.metadata)) == 7400
+    )
 
 
 @pytest.mark.once

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from scrapy_frontiers.extensions.freshness.sitemaps import latest_time
+from scrapy_frontiers.dates import latest_time
 from tests.server import Reply, html, in_turn, redirect, tagged, tree
 
 JSON = {"Content-Type": "application/json"}

@@ -1,5 +1,6 @@
 """Adaptive A*, its model file, the harvest stop and the semantic scorer."""
 
+import json
 import random
 import sys
 import zlib
@@ -13,6 +14,7 @@ from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.learning import experience
 from scrapy_frontiers.learning.regression import Examples, fit
+from scrapy_frontiers.relevance.calibration import cosine_range
 from scrapy_frontiers.relevance.embedder import Embedder
 from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
 from tests.server import html
@@ -198,6 +200,13 @@ def test_a_semantic_model_in_a_folder_and_one_that_is_missing(tmp_path):
         (tmp_path / name.rpartition("/")[2]).symlink_to(source)
     cat, kitten, tax = Embedder(str(tmp_path))(["cat", "a small kitten", "tax " * 999])
     assert cat @ kitten > cat @ tax + 0.2
+    assert cosine_range(Embedder(str(tmp_path))) == pytest.approx((0.05, 0.6), abs=0.02)
+    (tmp_path / "1_Pooling").mkdir()
+    pooling = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
+    (tmp_path / "1_Pooling/config.json").write_text(json.dumps(pooling))
+    by_first_token = Embedder(str(tmp_path))
+    assert by_first_token(["cat"])[0] @ cat < 0.9
+    assert cosine_range(by_first_token)[0] > 0.4  # first tokens are much alike
 
 
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch):

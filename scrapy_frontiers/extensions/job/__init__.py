@@ -1,1 +1,1 @@
-"""What a job folder needs beyond the store: checkpoints, feeds and changes between runs."""
+"""What a job folder needs beyond the backend: checkpoints, feeds and changes between runs."""

@@ -1,0 +1,121 @@
+"""A page is done only when its items are safe, and a crawl that lost some says so."""
+
+import json
+
+import pytest
+
+from tests.crawling import LATE_FAILURE
+from tests.server import Reply, html, redirect, tagged, tree
+
+FAULTS = "tests.project.faults"
+
+
+def exported(scrapy, pattern="out.jsonl"):
+    lines = (line for file in scrapy.folder.glob(pattern) for line in file.read_text().splitlines())
+    return {json.loads(line)["path"] for line in lines}
+
+
+def failure(result):
+    assert (result.status, result.stats["finish_reason"]) == (LATE_FAILURE, "frontier_error")
+    return "\n".join(result.errors)
+
+
+@pytest.fixture
+def broken(scrapy, site):
+    site.pages = tree(70)
+    (flag := scrapy.folder / "broken").touch()
+    return flag
+
+
+@pytest.mark.parametrize(
+    ("feed", "spoiled", "more"),
+    [
+        ("out.jsonl", "out.jsonl", {}),
+        ("out/%(name)s.jsonl", "out", {}),
+        ("%(batch_id)d.jsonl", "5.jsonl", {"FEED_EXPORT_BATCH_ITEM_COUNT": 10}),
+    ],
+    ids=["full", "no folder", "later batch"],
+)
+def test_a_feed_that_cannot_be_written(scrapy, site, job, feed, spoiled, more):
+    site.pages = tree(70)
+    (scrapy.folder / spoiled).symlink_to("/dev/full")
+    options = {"seeds": "/0", "args": ["-o", feed], **job, **more}
+    assert f"the feed {spoiled}" in failure(scrapy("AStar", "bulky", check=False, **options))
+    (scrapy.folder / spoiled).unlink()
+    scrapy("AStar", "bulky", **options)
+    assert exported(scrapy, "**/*.jsonl") == set(site.pages)
+
+
+@pytest.mark.parametrize("order", ["AStar", "OPICPriorityQueue"])
+def test_a_feed_that_fails_at_the_end_of_a_crawl_in_memory(scrapy, order):
+    scrapy.site.pages = {"/": "text"}
+    (scrapy.folder / "out.jsonl").symlink_to("/dev/full")
+    assert "out.jsonl" in failure(scrapy(order, args=["-o", "out.jsonl"], check=False))
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"ITEM_PIPELINES": {f"{FAULTS}.Hoarding": 1}},
+        {"FEED_STORAGES": {"up": f"{FAULTS}.Upload"}, "FEEDS": {"up://o": {"format": "jsonl"}}},
+    ],
+    ids=["pipeline", "upload"],
+)
+@pytest.mark.parametrize("order", ["AStar", "ChangeFilter"])
+def test_items_that_are_lost_at_the_close_come_again(scrapy, site, job, broken, order, fault):
+    site.pages = {path: tagged(body) for path, body in site.pages.items()}
+    assert "has gone" in failure(scrapy(order, seeds="/0", check=False, **job, **fault))
+    broken.unlink()
+    scrapy(order, seeds="/0", **job, **fault)
+    assert exported(scrapy) == set(site.pages)
+    assert scrapy(order, seeds="/0", **job, **fault).paths == []
+
+
+def test_the_page_of_an_item_that_a_pipeline_raises_on_has_failed(scrapy, job, broken):
+    options = {"seeds": "/0", "ITEM_PIPELINES": {f"{FAULTS}.Choking": 1}, **job}
+    first = scrapy("AStar", check=False, **options)
+    assert (first.status, len(first.paths)) == (LATE_FAILURE, 69)
+    assert "scrapy frontier retry" in "".join(first.errors)
+    broken.unlink()
+    assert scrapy.frontier("retry", "--json", **job) == {"queued_again": 1}
+    assert scrapy("AStar", **options).paths == ["/3"]
+
+
+def test_an_item_that_a_feed_cannot_take_stops_nothing(scrapy, site):
+    site.pages = tree(30) | {"/9": html(text="odd")}
+    options = {"seeds": "/0", "args": ["-o", "out.jsonl"], "JOBDIR": "job"}
+    assert scrapy("AStar", "unexportable", check=False, **options).status == LATE_FAILURE
+    assert exported(scrapy) == set(site.pages) - {"/9"}
+    assert [row["url"] for row in scrapy.frontier("failed", "--json", JOBDIR="job")] == [
+        site.url("/9")
+    ]
+
+
+def test_a_kill_before_the_first_checkpoint_is_resumed_like_any_other(scrapy, site):
+    site.pages = {"/": html("/poison"), "/poison": Reply("text", seconds=0.1)}
+    scrapy("AStar", "deadly", args=["-o", "out.csv"], JOBDIR="job", check=False)
+    (scrapy.folder / "out.csv").write_text('path\r\n/\r\n"/to')
+    site.pages["/"] = "text"
+    refused = scrapy("AStar", "deadly", args=["-O", "out.csv"], JOBDIR="job", check=False)
+    assert "Resume with -o" in refused.errors[0]
+    assert "Resuming" in scrapy("AStar", "deadly", args=["-o", "out.csv"], JOBDIR="job").log
+    assert (scrapy.folder / "out.csv").read_text().split() == ["path", "/", "/"]
+
+
+@pytest.mark.parametrize("spider", ["callbacks", "wrong_parse"])
+@pytest.mark.parametrize("added", ["/40", "/moved"])
+def test_an_addition_never_shadows_the_spiders_own_request(scrapy, site, job, spider, added):
+    site.pages = tree(60) | {"/moved": redirect("/40")}
+    first = scrapy("BreadthFirst", spider, FRONTIER_MAX_PAGES=1, **job)
+    scrapy.frontier("add", site.url(added), **job)
+    assert first.paths + scrapy("BreadthFirst", spider, check=False, **job).paths == sorted(
+        tree(60)
+    )
+
+
+def test_an_addition_that_did_the_work_is_not_fetched_again(scrapy, site, job):
+    site.pages = tree(60)
+    scrapy("BreadthFirst", seeds="/0", FRONTIER_MAX_PAGES=1, **job)
+    scrapy.frontier("add", site.url("/40"), **job)
+    scrapy("BreadthFirst", seeds="/0", CONCURRENT_REQUESTS=1, **job)
+    assert sorted(site.paths) == sorted(site.pages)

@@ -1,0 +1,155 @@
+"""Every parser of the package's own, on whatever a server, a file or a user may give it."""
+
+import gzip
+import math
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scrapy import Request, Spider
+from scrapy.crawler import Crawler
+from scrapy.http import Headers, HtmlResponse, Response
+from scrapy.responsetypes import responsetypes
+from scrapy.statscollectors import MemoryStatsCollector
+from scrapy.utils.request import RequestFingerprinter
+
+from scrapy_frontiers.cli.url_lists import read_urls
+from scrapy_frontiers.config import PARSERS, Config
+from scrapy_frontiers.dates import http_date, latest_time
+from scrapy_frontiers.errors import FrontierError, SettingError
+from scrapy_frontiers.extensions.freshness import checksums, sitemaps
+from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.learning.features import describe
+from scrapy_frontiers.middlewares.checksum import ChecksumDedupMiddleware
+from scrapy_frontiers.middlewares.traps import SpiderTrapMiddleware
+from scrapy_frontiers.model.drops import Drop, GuardDrop, Reason
+from scrapy_frontiers.model.pages import Link, Page
+from scrapy_frontiers.relevance import signatures
+from scrapy_frontiers.relevance.assessor import Assessor
+from scrapy_frontiers.relevance.responses import document_of
+from tests.server import Reply, html
+
+pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::DeprecationWarning:scrapy")]
+
+PIECES = (
+    *("<a href=", "<base href=", "<script>", "<!--", "<title>", "<li class=", "<html lang=", ">"),
+    *('"', "'", "//[", "http://", "/", "..", "?", "&", ";", "=", "#", "%", "%ff", ":", "\0", "\n"),
+    *(
+        "{",
+        "}",
+        "[",
+        "]",
+        ",",
+        "null",
+        "1e999",
+        '"\\ud800"',
+        "²",
+        "٣",
+        "İ",
+        "€ 1",
+        "&#0;",
+        "9" * 30,
+    ),
+    *("2024-03-05", "T10:20", "+99:99", "Z", "Tue, 05 Mar ", "GMT", "*", "(", ".", "a", " "),
+)
+TEXT = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=25).map("".join)
+BODY = TEXT.map(str.encode) | st.binary(max_size=60)
+TYPES = st.sampled_from(
+    ["text/html", "text/html; charset=utf-16", "application/json", "text/xml", "text/csv", "x/y"]
+)
+
+
+@st.composite
+def responses(draw):
+    url, body = "http://a.example/" + draw(TEXT), draw(BODY)
+    headers = Headers({"Content-Type": draw(TYPES)})
+    request = Request(url)
+    cls = responsetypes.from_args(headers=headers)
+    return cls(request.url, headers=headers, body=body, request=request)
+
+
+@settings(max_examples=400)
+@given(responses())
+def test_readers_of_responses(response):
+    document = document_of(response)
+    links = [Link(url, 0, document) for url in [response.url, *document.targets] if url]
+    page = Page(response.url, links, document)
+    assessor = Assessor(Config(topic={"owl": 1.0}), score_links=True)
+    assessor.assess(page)
+    assert assessor.errors == 0
+    assert all(describe(page, link, b"") for link in links)
+    assert all(checksums.of_content(response, query) for query in (None, "a", "//a"))
+    if isinstance(response, HtmlResponse):
+        text = signatures.main_text(document.root)
+        assert signatures.identity(document.root, text)
+        assert signatures.simhash(text) >= 0
+
+
+@settings(max_examples=300)
+@given(responses(), st.sampled_from(["body", "text", "near"]))
+def test_guards(response, mode):
+    crawler = Crawler(Spider, {"FRONTIER_CHECKSUM": mode})
+    crawler.request_fingerprinter = RequestFingerprinter()
+    crawler.stats = MemoryStatsCollector(crawler)
+    for guard in (ChecksumDedupMiddleware(crawler), traps := SpiderTrapMiddleware(crawler)):
+        assert guard.process_response(response.request, response) is response
+    with suppress(GuardDrop):
+        traps.process_request(response.request)
+    assert not crawler.stats.get_value("frontier/unreadable")
+
+
+@given(TEXT)
+def test_dates(text):
+    assert all(time is None or math.isfinite(time) for time in (latest_time(text), http_date(text)))
+
+
+@given(TEXT)
+def test_entries_of_a_sitemap(text):
+    body = f"<urlset><url><loc>{text}</loc><lastmod>2020</lastmod></url><url><loc>http://a/</loc><lastmod>2020</lastmod></url></urlset>"
+    found = sitemaps.lastmods(Response("http://a/", body=body.encode()))
+    assert all(isinstance(when, float) for when in found.values())
+
+
+@settings(max_examples=600)
+@given(st.sampled_from(sorted(PARSERS)), TEXT)
+def test_settings(name, value):
+    try:
+        UrlFilter(Config.from_settings({name: value})).rule_against("http://a.example/x")
+    except SettingError as error:
+        assert name in str(error)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(["list.txt", "list.csv"]), BODY)
+def test_lists_of_urls(tmp_path_factory, name, data):
+    (path := tmp_path_factory.getbasetemp() / name).write_bytes(data)
+    try:
+        assert all(url.startswith("http") for url in read_urls([str(path)]))
+    except FrontierError as error:
+        assert name in str(error) or "is not a URL" in str(error)
+
+
+@given(TEXT)
+def test_reasons(message):
+    for drop in (None, *Drop):
+        reason = Reason.unpack(Reason(drop, f"Error: {message}").pack())
+        assert (reason.drop, reason.message[:6]) == (drop, "Error:")
+
+
+def test_no_response_stops_a_crawl(scrapy, site, job):
+    sitemap = b"<urlset><url><loc>http://a/</loc><lastmod>2020</lastmod></url></urlset>"
+    bodies = {
+        "/damaged.gz": gzip.compress(sitemap * 50)[:20] + b"\xff" * 40,
+        "/notice.xml": b"Notice: Undefined index in /var/www\n" + sitemap,
+        "/quoted.json": b'{"example": "<urlset></urlset>"}',
+    }
+    headers = {"Content-Type": "application/octet-stream"}
+    site.pages = {path: Reply(body, headers=headers) for path, body in bodies.items()}
+    site.pages["/"] = html(*bodies)
+    options = {"ADDONS": {"scrapy_frontiers.Addon": 0}, "FRONTIER_RECORD": True, **job}
+    first = scrapy("ChangeFilter", **options)
+    assert first.paths == sorted(site.pages)
+    assert first.stats["frontier/unreadable"] > 0
+    assert first.log.count("WARNING: Cannot read") == 1
+    assert scrapy("ChangeFilter", **options).changes == {"unchanged": 4}
