@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections import deque
 from typing import TYPE_CHECKING
 
@@ -45,10 +46,13 @@ class PipelineErrors(CrawlExtension):
             remedy = context.remedy
             if self.frontier.backend.durable:
                 remedy = "Mend the cause, run scrapy frontier retry, and then this crawl again."
-            context.error = FrontierError(
+            error = FrontierError(
                 f"Items lost to errors in a pipeline or a feed: {context.lost_items}. {remedy}"
             )
-            logger.error("%s", context.error)
+            logger.error("%s", error)
+            # Scrapy raises nothing for an item, and a script that runs crawls may rely on that.
+            if "scrapy.commands.crawl" in sys.modules:
+                context.error = error
 
     def _item_error(self, response: object, failure: Failure) -> None:
         self.context.lose_item(response, failure.value)

@@ -135,8 +135,8 @@ class Crawl:
     @guarded
     def start_should_wait(self) -> bool:
         self._is_start_lazy = True
-        room = (self.frontier.slots or _ENOUGH_REQUESTS) - self.frontier.in_flight
-        return self._count_waiting(room) >= max(room, 1)
+        room = max((self.frontier.slots or _ENOUGH_REQUESTS) - self.frontier.in_flight, 1)
+        return self._count_waiting(room) >= room
 
     @guarded
     def start_ended(self) -> None:

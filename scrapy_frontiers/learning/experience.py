@@ -19,7 +19,7 @@ MAX_PAGES = 5000
 _MAX_LINKS = 500_000
 _FOR_AN_ITEM = 0.6  # under a topic, which can raise it to 1
 _FOR_TOPIC_ALONE = 0.3  # the share of its relevance that a page earns, once others have items
-_SHRINKAGE = 6.0  # imagined barren links, so that a few good ones prove little
+_SHRINKAGE = 6.0  # imagined links without items, so that a few good ones prove little
 
 
 class Experience:

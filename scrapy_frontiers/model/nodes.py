@@ -67,7 +67,7 @@ class Node:
     #: The strategy's merged offers; empty before the first.
     values: Values = ()
     features: bytes = b""
-    #: When a delayed request may go, or a settled one should go again.
+    #: When a delayed request may go, or a finished one should go again.
     due: float | None = None
     #: Why it failed or was dropped: see ``drops.Reason``.
     reason: str | None = None

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.nodes import Node, PageRecord
     from scrapy_frontiers.model.pages import Link, Page, Values
 
-_LEAST_IMPORTANCE = 0.25  # a barren page may yet link to a new one that matters
+_LEAST_IMPORTANCE = 0.25  # a page without items may yet link to a new one that matters
 
 
 class Graph(Protocol):

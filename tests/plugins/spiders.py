@@ -1,5 +1,4 @@
 import scrapy
-from scrapy_splash import SplashRequest
 from web_poet import WebPage, field
 
 from tests.project.spiders import Links, path_of
@@ -15,16 +14,6 @@ class Browsing(Links):
     async def product(self, response):
         await response.meta["playwright_page"].close()
         yield {"path": path_of(response)}
-
-
-class Splashing(Links):
-    name = "splashing"
-
-    async def start(self):
-        yield SplashRequest(self.url("/"))
-
-    def follow(self, response, href):
-        return SplashRequest(response.urljoin(href))
 
 
 class ProductPage(WebPage[dict]):

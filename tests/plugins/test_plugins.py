@@ -1,4 +1,4 @@
-"""The add-on beside other plugins. ``tox -e plugins`` installs them."""
+"""The add-on beside other plugins. ``tox -e plugins,plugins-splash`` installs them."""
 
 import json
 import shutil
@@ -9,14 +9,13 @@ import pytest
 
 from tests.server import html, tree
 
-pytest.importorskip("scrapy_splash")
-
 SPIDERS = {"SPIDER_MODULES": "tests.plugins.spiders"}
 ADDON = {"ADDONS": {"scrapy_frontiers.Addon": 0}}
 
 
 @pytest.mark.parametrize("order", ["AdaptiveAStar", "ChangeFilter"])
 def test_playwright_never_runs_out_of_tabs(scrapy, site, order):
+    pytest.importorskip("scrapy_playwright")
     products = [f"/{n}{query}" for n in range(4) for query in ("", "?from=list")]
     site.pages = {"/": html(*products)}
     site.fallback = lambda hit: html(text=f"All about product {hit.path[1]} of ours")
@@ -36,10 +35,12 @@ def test_playwright_never_runs_out_of_tabs(scrapy, site, order):
 
 
 def test_splash_keeps_the_sites_slot_and_filters_and_resumes(scrapy, site):
+    pytest.importorskip("scrapy_splash")
     pages = tree(8)
     pages["/"] = pages.pop("/0")
     site.pages["/render.html"] = lambda hit: pages[urlsplit(json.loads(hit.body)["url"]).path]
     options = {
+        "SPIDER_MODULES": "tests.plugins.splash_spiders",
         "SPLASH_URL": site.url("", "localhost"),
         "DOWNLOADER_MIDDLEWARES": {"scrapy_splash.SplashMiddleware": 725},
         "REQUEST_FINGERPRINTER_CLASS": "scrapy_splash.SplashRequestFingerprinter",
@@ -47,14 +48,15 @@ def test_splash_keeps_the_sites_slot_and_filters_and_resumes(scrapy, site):
         "FRONTIER_ALLOW": "127.0.0.1",
         "JOBDIR": "job",
     }
-    first = scrapy(None, "splashing", FRONTIER_MAX_PAGES_PER_HOST=4, **SPIDERS, **ADDON, **options)
+    first = scrapy(None, "splashing", FRONTIER_MAX_PAGES_PER_HOST=4, **ADDON, **options)
     assert len(site.hits) == 4
     assert min(later.time - earlier.time for earlier, later in pairwise(site.hits)) > 0.15
-    second = scrapy(None, "splashing", **SPIDERS, **ADDON, **options)
+    second = scrapy(None, "splashing", **ADDON, **options)
     assert sorted(first.paths + second.paths) == sorted(pages)
 
 
 def test_poet_injects_page_objects_across_a_resume(scrapy, site):
+    pytest.importorskip("scrapy_poet")
     site.pages = {
         path: body.replace("<p>", f"<p>Product {path}") for path, body in tree(30).items()
     }

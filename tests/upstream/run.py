@@ -22,8 +22,12 @@ FILES = (
     "test_pipeline_crawl.py",
     "test_request_*.py",
 )
-#: These assert the order of Scrapy's own scheduler.
-OWN_ORDER = ()
+#: These assert the order of Scrapy's own scheduler or, the last, delete an attribute of it.
+OWN_ORDER = (
+    "test_engine_loop.py::TestRequestSendOrder::test_lifo_start",
+    "test_engine_loop.py::TestRequestSendOrder::test_shared_queues",
+    "test_engine_close_spider.py::test_exception_scheduler",
+)
 DEFAULT = '\nSCHEDULER = "scrapy_frontiers.BreadthFirstScheduler"\n'
 
 

@@ -11,7 +11,7 @@ function ops.record(key, page)
   set_field("visits", key, id, earlier)
 end
 
-function ops.note(name, value, is_watched)
+function ops.set_value(name, value, is_watched)
   set_field("notes", name, value)
   if is_watched == "1" then
     local stream, id = prefix .. "news", "0-" .. add("notes", 1)

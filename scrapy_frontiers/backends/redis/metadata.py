@@ -31,7 +31,7 @@ class RedisMetadata(Metadata):
 
     def set(self, name: str, value: bytes) -> None:
         self._unsent[name] = value
-        self._session.stage("note", name, value, int(name.startswith(tuple(self._watchers))))
+        self._session.stage("set_value", name, value, int(name.startswith(tuple(self._watchers))))
 
     def set_default(self, name: str, value: bytes) -> bytes:
         """At once, and not with the next commit: other workers are asking too."""

@@ -54,7 +54,7 @@ function ops.beat(seconds, only_if_known)
   local deadline = tonumber(call("ZSCORE", prefix .. "workers", worker))
   if only_if_known and not deadline then return end
   set_score("workers", worker, now + seconds, deadline or false)
-  -- It has missed beats. If Redis was away, so have the others.
+  -- It has missed beats. If Redis was unavailable, so have the others.
   if deadline and deadline - now < seconds / 2 then
     for _, other in ipairs(call("ZRANGEBYSCORE", prefix .. "workers", "-inf", now + seconds)) do
       set_score("workers", other, now + seconds)
