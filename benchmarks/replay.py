@@ -31,7 +31,7 @@ def _with_items(backend: Backend, task: Task) -> None:
     targets = {node.page for node in nodes if unquote(urlsplit(node.url).path) in task.targets}
     batches = list(backend.graph.scan())
     for page in (page for batch in batches for page in batch):
-        page.items = int(page.page in targets)
+        page.new_items = int(page.page in targets)
     backend.graph.scan = lambda: iter(batches)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -40,6 +41,10 @@ class SiteSpider(Spider):
     paths: list[str]
     targets: frozenset[str] = frozenset()
     yields_items = True
+    #: A regular expression for further targets. Its first group is the record's identity.
+    records = ""
+    #: Whether every page yields an item.
+    archives = False
     #: A Unix time, so that workers can start together.
     not_before = 0.0
     needed = limit = sys.maxsize
@@ -51,18 +56,24 @@ class SiteSpider(Spider):
         self.began, self.began_cpu = time.perf_counter(), time.process_time()
         yield Request(self.root + self.first, dont_filter=True)
 
-    def parse(self, response: Response) -> Iterator[Request | dict[str, str]]:
+    def parse(self, response: Response) -> Iterator[Request | dict[str, Any]]:
         if (path := self.path_of(response)) in self.targets:
             self._found.add(path)
             if self.yields_items:
                 yield {"path": path}
+        if self.archives:
+            yield {"url": response.url, "size": len(response.body), "fetched": time.time()}
+        elif self.records and (record := re.search(self.records, path)):
+            yield {"record": record[1]}
         if len(self._found) >= self.needed or len(self.paths) >= self.limit:
             raise CloseSpider("enough")
         if isinstance(response, HtmlResponse):
             for href in response.css("a::attr(href)").getall():
                 if not href.startswith(("mailto:", "javascript:")):
-                    yield response.follow(href)
-        elif isinstance(response, JsonResponse) and response.json().get("next"):
+                    link = response.follow(href)
+                    if link.url.startswith(self.root):
+                        yield link
+        elif isinstance(response, JsonResponse) and b'"next": "/' in response.body:
             yield response.follow(response.json()["next"])
 
     def path_of(self, response: Response) -> str:

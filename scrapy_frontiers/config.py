@@ -43,6 +43,9 @@ class Config:
     semantic_model: str = _setting("Xenova/all-MiniLM-L6-v2", parsing.text)
     relevance_threshold: float = _setting(0.3, share)
 
+    item_key: tuple[str, ...] = _setting((), parsing.names)
+    item_ignore: tuple[str, ...] = _setting((), parsing.names)
+
     min_score: float | None = _setting(None, number())
     allow: tuple[str | re.Pattern[str], ...] = _setting((), parsing.patterns)
     deny: tuple[str | re.Pattern[str], ...] = _setting((), parsing.patterns)

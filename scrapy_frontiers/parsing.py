@@ -124,6 +124,13 @@ def patterns(value: Any) -> tuple[str | re.Pattern[str], ...]:
     return result
 
 
+def names(value: Any) -> tuple[str, ...]:
+    result = tuple(map(text, _entries(value, re.compile("[,;]").split)))
+    if "" in result:
+        raise ValueError("an entry is empty")
+    return result
+
+
 def sentinels(value: Any) -> tuple[tuple[str, int], ...]:
     addresses = []
     for entry in _entries(value, lambda whole: whole.split(",")):

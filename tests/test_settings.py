@@ -147,9 +147,7 @@ def test_every_drop_is_counted_under_its_rule(scrapy, site, order):
     rules = {"FRONTIER_ALLOW": "/in/", "FRONTIER_DENY": ".pdf", "FRONTIER_MIN_SCORE": 0.1}
     stats = scrapy(order, FRONTIER_TOPIC="birds", FRONTIER_PARENT_WEIGHT=0, **rules).stats
     assert site.paths == ["/", "/in/birds"]
-    assert [stats[f"frontier/dropped/{rule}"] for rule in ("allow", "deny", "min_score")] == [
-        1
-    ] * 3
+    assert [stats[f"frontier/dropped/{rule}"] for rule in ("allow", "deny", "min_score")] == [1] * 3
     assert stats["test/request_dropped"] == 3
 
 

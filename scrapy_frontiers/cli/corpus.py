@@ -119,16 +119,16 @@ class Corpus:
         for key, known in progress(self.pages.items(), "Scoring"):
             fetched = known.fetched
             if is_new_topic:
-                fetched.items, fetched.reward = 0, None
+                fetched.new_items, fetched.reward = 0, None
             page = Page(self.nodes[key].url, list(known.links.values()), known.document)
-            page.items, page.reward = fetched.items, fetched.reward
+            page.items, page.reward = fetched.new_items, fetched.reward
             assessor.assess(page)
             has_failed = fetched.redirected or self.nodes[key].state is State.FAILED
             fetched.relevance = 0.0 if has_failed and not page.items else page.relevance
 
     def _choose_targets(self, config: Config) -> tuple[set[int], str]:
         pages = [known.fetched for known in self.pages.values() if not known.fetched.redirected]
-        with_items = {page.page for page in pages if page.items > 0}
+        with_items = {page.page for page in pages if page.new_items > 0}
         has_rewards = any(page.reward is not None for page in pages)
         # Many spiders yield an item for every page, which tells no pages apart.
         if (

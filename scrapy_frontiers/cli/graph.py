@@ -61,7 +61,7 @@ def graph_of(job: StoredJob) -> nx.DiGraph:
         if page.page in nodes:
             url = nodes[page.page].url
             graph.nodes[url].update(
-                relevance=page.relevance, items=page.items, redirects=page.redirected
+                relevance=page.relevance, items=page.new_items, redirects=page.redirected
             )
             graph.add_edges_from((url, nodes[key].url) for key in page.link_keys if key in nodes)
             fetched.append(page.page)

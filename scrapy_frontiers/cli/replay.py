@@ -71,7 +71,7 @@ def _finish(frontier: Frontier, visit: Visit, known: RecordedPage) -> None:
         recorded = known.requests[0]
         frontier.redirect(visit, recorded.request, recorded.page, recorded.filtering)
         return
-    visit.document, visit.items, visit.reward = known.document, fetched.items, fetched.reward
+    visit.document, visit.items, visit.reward = known.document, fetched.new_items, fetched.reward
     discover = frontier.admission.discover
     for recorded in () if fetched.redirected else known.requests:
         discover(visit, recorded.request, recorded.page, recorded.filtering)

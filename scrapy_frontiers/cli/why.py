@@ -51,7 +51,7 @@ def why(job: StoredJob, url: str) -> dict[str, Any]:
             (n.url for n in job.backend.nodes.get(page.link_keys).values()), None
         )
     elif page is not None:
-        facts |= {"items": page.items, "relevance": page.relevance}
+        facts |= {"items": page.new_items, "relevance": page.relevance}
     facts |= {"priority": node.priority, "score": node.score}
     return facts | {"score_parts": _parts(job, node), "path": _path(job, node)}
 

@@ -60,7 +60,7 @@ class Hooks:
         self.seed: Request | None = None
         self._hook_engine_start()
         self._hook_lazy_start()
-        self._hook_downloads()
+        watch_downloads(crawler, listener.downloaded, listener.finished)
         if self._engine._start is not None:
             self._engine._start = self._watch_start(self._engine._start)
         watch_outputs(crawler, self._note_output, self._forget_children)
@@ -112,20 +112,6 @@ class Hooks:
         engine.needs_backout, engine._slot.nextcall._func = needs_backout, run_engine_loop
         engine.signals = _EngineSignals(engine.signals, listener)
 
-    def _hook_downloads(self) -> None:
-        engine, listener = self._engine, self._listener
-        handle, remove = engine._handle_downloader_output, engine._slot.remove_request
-
-        def handle_output(result: object, request: Request, *more: object) -> object:
-            return None if listener.downloaded(request, result) else handle(result, request, *more)
-
-        def remove_request(request: Request) -> None:
-            listener.finished(request)  # first, because removing the last one starts the close
-            remove(request)
-
-        engine._handle_downloader_output = handle_output
-        engine._slot.remove_request = remove_request
-
     def _note_output(self, output: object, parent: Request) -> object:
         if output is None or not self._listener.yielded(output, parent):
             return None
@@ -155,6 +141,26 @@ class _EngineSignals:
         if signal is signals.scheduler_empty and self._listener.hides_scheduler_empty():
             return []
         return self._manager.send_catch_log(signal, **arguments)
+
+
+def watch_downloads(
+    crawler: Crawler,
+    downloaded: Callable[[Request, object], bool | None],
+    finished: Callable[[Request], None],
+) -> None:
+    """See ``Listener`` for the two functions."""
+    engine = cast("Any", crawler.engine)
+    handle, remove = engine._handle_downloader_output, engine._slot.remove_request
+
+    def handle_output(result: object, request: Request, *more: object) -> object:
+        return None if downloaded(request, result) else handle(result, request, *more)
+
+    def remove_request(request: Request) -> None:
+        finished(request)  # first, because removing the last one starts the close
+        remove(request)
+
+    engine._handle_downloader_output = handle_output
+    engine._slot.remove_request = remove_request
 
 
 def watch_outputs(

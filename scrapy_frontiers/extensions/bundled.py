@@ -19,11 +19,13 @@ from scrapy_frontiers.extensions.recording import Recording
 from scrapy_frontiers.extensions.stats import Stats
 from scrapy_frontiers.extensions.stopping import Stopping
 from scrapy_frontiers.extensions.worker import Worker
+from scrapy_frontiers.extensions.yields import Yields
 
 if TYPE_CHECKING:
     from scrapy_frontiers.extensions.context import CrawlExtension
 
 EXTENSIONS: Sequence[type[CrawlExtension]] = (
+    Yields,
     Reranking,
     Description,
     Commands,

@@ -261,6 +261,7 @@ class Admission:
         if node.state is State.LEASED:
             self._frontier.dispatcher.retry(Visit(node, request), node.due)
         self._env.admitted(stored=stored)
+        self._extensions.notify(Extension.admitted, node, request)
 
     def _drop(self, visit: Visit, arrival: _Arrival, drop: Drop, *, is_held: bool) -> None:
         link, node, earlier, offer = arrival

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 BATCH = 1000
 #: The counters over all runs: pages fetched, relevant, dropped and changed.
 TOTALS = "totals"
+JOURNAL_SIZE = 10_000
 
 
 class Nodes(ABC):
@@ -127,8 +128,18 @@ class Metadata(ABC):
             self.set(name, value)
         return value if first is None else first
 
-    def watch(self, prefix: str, watcher: Callable[[str, bytes], None]) -> None:  # noqa: B027
-        """Be told of the values that other processes set."""
+    def append(self, entry: bytes) -> None:
+        """Add to the journal, which keeps about its last JOURNAL_SIZE entries."""
+        self.set(f"journal/{self.counters('journal')['length'] % JOURNAL_SIZE}", entry)
+        self.increment("journal", "length")
+
+    def journal(self) -> Iterator[bytes]:
+        end = self.counters("journal")["length"]
+        places = range(max(end - JOURNAL_SIZE, 0), end)
+        return filter(None, self.get_many([f"journal/{n % JOURNAL_SIZE}" for n in places]))
+
+    def watch(self, watcher: Callable[[bytes], None]) -> None:  # noqa: B027
+        """Be told of what other processes add to the journal. A slow reader misses some."""
 
 
 class Backend(ABC):

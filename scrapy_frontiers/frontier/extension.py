@@ -33,6 +33,9 @@ class Extension:
     def start_ended(self) -> None:
         """The spider's ``start()`` has no more requests."""
 
+    def admitted(self, node: Node, request: Request) -> None:
+        """A start request, a link or a redirect has joined the queue."""
+
     def before_request(self, visit: Visit) -> bool:
         """A request is leased. Return False to finish its page without sending it."""
         return True
@@ -51,8 +54,11 @@ class Extension:
         """Whether ``renews`` should be asked about the visit's links to nodes in this state."""
         return False
 
+    def page_ended(self, visit: Visit) -> None:
+        """The callback and the pipelines are through. The page is about to be scored."""
+
     def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
-        """The callback and the pipelines are through. The page's transaction has begun."""
+        """The page has been scored, and its transaction has begun."""
 
     def renews(self, visit: Visit, request: Request, node: Node) -> bool:
         """Whether a node that is seen should run now, with this request in place of its own."""

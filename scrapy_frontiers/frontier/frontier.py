@@ -163,7 +163,7 @@ class Frontier:
             node.parent,
             _pack(link.page_key for link in links),
             relevance=page.relevance,
-            items=page.items,
+            new_items=page.new_items,
             reward=page.reward,
             values=page.values,
             features=node.features,

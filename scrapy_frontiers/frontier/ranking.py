@@ -6,6 +6,7 @@ import logging
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.errors import SettingError
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Backend
     from scrapy_frontiers.model.nodes import Node, PageRecord
     from scrapy_frontiers.model.pages import Link, Page, Values
-    from scrapy_frontiers.strategies.algorithm import Algorithm
+    from scrapy_frontiers.strategies.algorithm import Algorithm, PeriodicTask
     from scrapy_frontiers.strategies.base import Offer
 
 logger = logging.getLogger(__name__)
@@ -54,9 +55,13 @@ class Ranker:
         self.leads = True
         self.errors = 0
         self._pages = backend.nodes.counts[State.DONE]
-        self._tasks = [
-            TaskRunner(task, self, config.refresh_growth) for task in strategy.periodic_tasks()
-        ]
+        self._growth = config.refresh_growth
+        self._tasks = [TaskRunner(task, self, self._growth) for task in strategy.periodic_tasks()]
+        #: Whether a node's score is lowered by the strategy's ``demotion``.
+        self.is_demoted: Callable[[Node], bool] | None = None
+
+    def add_task(self, task: PeriodicTask) -> None:
+        self._tasks.append(TaskRunner(task, self, self._growth))
 
     @property
     def needs_pages(self) -> bool:
@@ -113,15 +118,19 @@ class Ranker:
                 scores[place] = -math.inf if node.flags & last else math.inf
             elif math.isnan(scores[place]):
                 scores[place] = -math.inf
+            elif self.is_demoted is not None and self.is_demoted(node):
+                scores[place] -= self.strategy.demotion
         return scores
 
     def rule_against(self, node: Node, link: Link, offer: Values | None) -> Drop | None:
         """The rule by which a scored link is not followed, if there is one."""
         if offer is None:
             return self.strategy.drop
-        if self._min_score is not None and self.strategy.merit(node, link) < self._min_score:
-            return Drop.MIN_SCORE
-        return None
+        if self._min_score is None:
+            return None
+        if self.is_demoted is not None and self.is_demoted(node):
+            node = replace(node, score=node.score + self.strategy.demotion)
+        return Drop.MIN_SCORE if self.strategy.merit(node, link) < self._min_score else None
 
     def recall(self) -> None:
         """Show the strategy the last pages of earlier runs, and let it learn from them."""

@@ -182,6 +182,7 @@ class Crawl:
         self._replacement = None
         if (visit := self._visits.pop(request, None)) is not None:
             self._outcomes.end(visit)
+            self._extensions.notify(Extension.page_ended, visit)
             self._slow_pages.forget(visit)
             self._submit(visit, final=True)
 

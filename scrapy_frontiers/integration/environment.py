@@ -13,6 +13,7 @@ from scrapy.utils.request import referer_str
 from scrapy_frontiers.frontier.environment import Environment
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.yields.tracker import tracker_of
 
 if TYPE_CHECKING:
     from scrapy_frontiers.engine.engine import Engine
@@ -60,6 +61,8 @@ class ScrapyEnvironment(Environment):
     def note_drop(self, request: Request, drop: Drop) -> None:
         is_duplicate = drop is Drop.DUPLICATE
         self.stats["dupefilter/filtered" if is_duplicate else f"frontier/dropped/{drop.value}"] += 1
+        if not is_duplicate:
+            tracker_of(self._crawler).note_drop(request, drop)
         if self._logs_all_drops or drop not in self._logged:
             self._logged.add(drop)
             logger.log(

@@ -97,7 +97,7 @@ def _open(crawler: Crawler, cls: type[Strategy] | None, *, is_scheduler: bool) -
                 frontier.extensions.append(extension(context))
         crawl = Crawl(context, env)
         on_error.pop_all()
-    crawler.signals.send_catch_log(events.backend_opened, backend=frontier.backend)
+    crawler.signals.send_catch_log(events.frontier_opened, context=context)
     return crawl
 
 

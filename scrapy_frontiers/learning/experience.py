@@ -32,7 +32,7 @@ class Experience:
         self.added = 0
 
     def add(self, page: PageRecord) -> None:
-        self._has_items |= page.items > 0
+        self._has_items |= page.new_items > 0
         self.pages.append(page)
         self.added += 1
         self._links += len(page.links) // 8
@@ -48,8 +48,8 @@ class Experience:
         if page.reward is not None:
             return page.reward
         if not self._has_topic:
-            return float(page.items > 0)
-        if page.items > 0:
+            return float(page.new_items > 0)
+        if page.new_items > 0:
             return _FOR_AN_ITEM + (1 - _FOR_AN_ITEM) * min(1, 2 * page.relevance)
         return page.relevance * (_FOR_TOPIC_ALONE if self._has_items else 1)
 

@@ -58,15 +58,15 @@ class ChecksumDedupMiddleware(Guard):
             return  # its own earlier visit, under another spelling
         if isinstance(response, HtmlResponse) and signatures.is_shell(_root(response)):
             return
-        if meta.holds_resource(request):
+        if meta.holds_resource(request) or self._is_exempt(request):
             return
-        message = f"{response.url} is a copy of {original}"
+        message = f"{response.url} is a duplicate of {original}"
         first = ". Further duplicates are logged at DEBUG level." * (
             self._log_level == logging.INFO
         )
         logger.log(self._log_level, "Dropped: %s%s", message, first)
         self._log_level = logging.DEBUG
-        raise self._drop(Drop.CHECKSUM, message)
+        raise self._drop(request, Drop.CHECKSUM, message)
 
     def _original(self, response: Response, reader: str) -> str:
         """The URL of the first page with this content, which is this one if there was none."""

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from scrapy.http.request import NO_CALLBACK
 
-from scrapy_frontiers.backends.memory.backend import MemoryBackend
+from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.frontier.backend import TOTALS, Backend
+from scrapy_frontiers.frontier.backend import TOTALS, Metadata
 from scrapy_frontiers.model import events
 from scrapy_frontiers.model.drops import Drop, GuardDrop
+from scrapy_frontiers.model.nodes import EXEMPT
+from scrapy_frontiers.yields.tracker import tracker_of
 
 if TYPE_CHECKING:
     from scrapy import Request
     from scrapy.crawler import Crawler
     from typing_extensions import Self
+
+    from scrapy_frontiers.extensions.context import Context
+    from scrapy_frontiers.model.visits import Visit
 
 
 logger = logging.getLogger(__name__)
@@ -27,8 +33,10 @@ class Guard:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._config = Config.from_settings(crawler.settings)
-        self._use_backend(MemoryBackend())  # until a frontier offers its own
-        crawler.signals.connect(self._use_backend, events.backend_opened)
+        self._tracker = tracker_of(crawler)
+        self._metadata: Metadata = MemoryMetadata()  # until a frontier offers its own
+        self._visits: Mapping[Request, Visit] = {}
+        crawler.signals.connect(self._use_frontier, events.frontier_opened)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -38,13 +46,18 @@ class Guard:
             logger.error("%s", error)
             raise
 
-    def _use_backend(self, backend: Backend) -> None:
-        self._metadata = backend.metadata
+    def _use_frontier(self, context: Context) -> None:
+        self._metadata, self._visits = context.frontier.metadata, context.visits
 
-    def _drop(self, drop: Drop, message: str) -> GuardDrop:
+    def _is_exempt(self, request: Request) -> bool:
+        visit = self._visits.get(request)
+        return visit is not None and bool(visit.node.flags & EXEMPT)
+
+    def _drop(self, request: Request, drop: Drop, message: str) -> GuardDrop:
         assert self._crawler.stats is not None
         self._crawler.stats.inc_value(f"frontier/dropped/{drop.value}")
         self._metadata.increment(TOTALS, f"dropped/{drop.value}")
+        self._tracker.note_drop(request, drop)
         return GuardDrop(drop, message)
 
 

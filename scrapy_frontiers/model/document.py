@@ -32,6 +32,11 @@ class Document:
         return ""
 
     @cached_property
+    def canonical(self) -> str:
+        """The URL that the page names as its own, if it does."""
+        return ""
+
+    @cached_property
     def targets(self) -> dict[str, list[Element]]:
         """The page's link elements, by the absolute URL that they point to."""
         return {}

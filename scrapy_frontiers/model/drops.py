@@ -28,6 +28,7 @@ class Drop(Enum):
     TRAP_MAX_PATH_DEPTH = "trap/max_path_depth"
     TRAP_MAX_PARAMETERS = "trap/max_parameters"
     TRAP_SESSION = "trap/session"
+    TRAP_ALIAS = "trap/alias"
     TRAP_BARREN = "trap/barren"
 
     @property
@@ -47,6 +48,7 @@ _SETTINGS = {
     Drop.ROBOTS: "ROBOTSTXT_OBEY",
     Drop.CHECKSUM: "the meta key frontier_allow_duplicate",
     Drop.TRAP_SESSION: "FRONTIER_TRAP_PATIENCE",
+    Drop.TRAP_ALIAS: "FRONTIER_TRAP_PATIENCE",
     Drop.TRAP_BARREN: "FRONTIER_TRAP_PATIENCE",
 }
 _BY_VALUE = {drop.value: drop for drop in Drop}

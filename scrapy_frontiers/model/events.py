@@ -1,4 +1,4 @@
 """Signals between the parts of this package. The public ones are in ``signals``."""
 
-#: Sent, with ``backend``, so that the guards keep their state with the frontier's.
-backend_opened = object()
+#: Sent, with the extensions' ``context``, so that the guards can work with the frontier.
+frontier_opened = object()

@@ -42,6 +42,7 @@ FIRST, LAST = 128, 256  #: a revisit's place in its queue, whatever its score
 ADDED = 512  #: from ``scrapy frontier add``, which does not know the spider's own request for it
 PARKED = 1024  #: a start request that waits for its turn among the links
 RERUN = 2048  #: its items were lost, so the spider must see it even if it has not changed
+EXEMPT = 4096  #: the user has brought it back, so no guard may drop it again
 #: These describe one stay in the queue.
 QUEUE_FLAGS = REVISIT | CONFIRMED | FIRST | LAST | PARKED | RERUN
 
@@ -86,7 +87,7 @@ class PageRecord:
     links: bytes
     redirected: bool = False
     relevance: float = 0.0
-    items: int = 0
+    new_items: int = 0
     reward: float | None = None
     #: What was known about the page before it was fetched, to learn from.
     values: Values = ()

@@ -63,6 +63,12 @@ class Page:
     relevance: float = 0.0
     #: What the spider itself said that the page is worth, if it did.
     reward: float | None = None
+    #: How many of its items the job has had before.
+    repeated_items: int = 0
+
+    @property
+    def new_items(self) -> int:
+        return max(self.items - self.repeated_items, 0)
 
     @property
     def title(self) -> str:

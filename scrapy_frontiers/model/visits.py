@@ -51,6 +51,7 @@ class Visit:
 
     document: Document = EMPTY
     items: int = 0
+    repeated_items: int = 0
     reward: float | None = None
     #: How it ended and, unless it is done, why.
     outcome: State = State.DONE
@@ -78,5 +79,5 @@ class Visit:
         self.unranked = []
         node = self.node
         page = Page(node.url, links, self.document, node.depth, node.values, self.items)
-        page.reward = self.reward
+        page.reward, page.repeated_items = self.reward, self.repeated_items
         return page, links

@@ -67,6 +67,11 @@ class HtmlDocument(Document):
     def language(self) -> str:
         return str(self.root.get("lang", ""))[:2].lower()
 
+    @cached_property
+    def canonical(self) -> str:
+        link = self.root.find("head/link[@rel='canonical']")
+        return "" if link is None else _resolve(self._base(), link.get("href", ""), self._encoding)
+
     def anchor(self, url: str) -> str:
         if url not in self._anchors:
             anchors = filter(None, map(_anchor_of, self._elements_for(url)))

@@ -51,6 +51,11 @@ class AdaptiveAStar(AStar):
         scores: list[float] = (-cost - self.config.astar_weight * gap).tolist()
         return scores
 
+    @property
+    def demotion(self) -> float:
+        """As if it were worth a third. The model knows more of each link than the guard does."""
+        return self.config.astar_weight
+
     def _gap(self, values: Values, score: float) -> float:
         """As the model had it when the link was last ranked."""
         return (-score - math.log1p(values[COST])) / (self.config.astar_weight or math.inf)

@@ -65,6 +65,11 @@ class Algorithm(Strategy):
     #: The rule under which declined links are counted.
     drop: ClassVar[Drop] = Drop.STRATEGY
 
+    @property
+    def demotion(self) -> float:
+        """What a link loses from its score if the trap guard wants it to go last."""
+        return 1e6
+
     def scores(self, nodes: Sequence[Node]) -> Iterable[float]:
         return [self.score(node.values) for node in nodes]
 

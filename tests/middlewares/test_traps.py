@@ -1,10 +1,10 @@
 import pytest
 from scrapy import Spider
+from scrapy_frontiers.middlewares.memory import Memory
 
 from benchmarks.trap_site import TrapSite, tally
 from scrapy_frontiers.backends.codec import RequestCodec
 from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
-from scrapy_frontiers.middlewares.memory import Memory
 from tests.server import Reply, html
 
 ADDON = {"ADDONS": {"scrapy_frontiers.Addon": 0}}

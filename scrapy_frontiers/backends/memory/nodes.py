@@ -92,7 +92,7 @@ class MemoryNodes(LocalNodes):
     def acknowledge(self, node: Node, state: State, reason: str | None = None) -> None:
         self._move(node, state)
         self._index(node)
-        if not self._keeps_requests and state is not State.WAITING:
+        if not self._keeps_requests and state not in (State.WAITING, State.DROPPED):
             self._requests.pop(node.key, None)
             node.flags |= UNSTORED
         node.reason = reason

@@ -11,13 +11,13 @@ function ops.record(key, page)
   set_field("visits", key, id, earlier)
 end
 
-function ops.set_value(name, value, is_watched)
+function ops.set_value(name, value)
   set_field("notes", name, value)
-  if is_watched == "1" then
-    local stream, id = prefix .. "news", "0-" .. add("notes", 1)
-    write({ "XDEL", stream, id },
-      "XADD", stream, "MAXLEN", "~", 10 * MAX_NEWS, id, "by", worker, name, value)
-  end
+end
+
+function ops.append(field, entry, size)
+  local stream, id = prefix .. "news", "0-" .. add("notes", 1)
+  write({ "XDEL", stream, id }, "XADD", stream, "MAXLEN", "~", size, id, "by", worker, field, entry)
 end
 
 function ops.count(name, field, change)

@@ -1,4 +1,4 @@
-"""Values and counters in hashes, and a stream of the values that workers watch."""
+"""Values and counters in hashes, and the journal in a stream."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.frontier.backend import BATCH, Metadata
+from scrapy_frontiers.frontier.backend import BATCH, JOURNAL_SIZE, Metadata
 
 if TYPE_CHECKING:
     from scrapy_frontiers.backends.redis.connection import Client
     from scrapy_frontiers.backends.redis.session import Reply, Session
+
+_ENTRY = b"entry"  # the stream of an older job also has other fields
 
 
 class RedisMetadata(Metadata):
@@ -20,7 +22,7 @@ class RedisMetadata(Metadata):
         self._hash = f"{session.prefix}notes"
         self._unsent: dict[str, bytes] = {}
         self._counters: dict[str, Counter[str]] = {}
-        self._watchers: dict[str, Callable[[str, bytes], None]] = {}
+        self._watcher: Callable[[bytes], None] | None = None
         self._last_seen = 0
 
     def get_many(self, names: Sequence[str]) -> Iterator[bytes | None]:
@@ -31,7 +33,7 @@ class RedisMetadata(Metadata):
 
     def set(self, name: str, value: bytes) -> None:
         self._unsent[name] = value
-        self._session.stage("set_value", name, value, int(name.startswith(tuple(self._watchers))))
+        self._session.stage("set_value", name, value)
 
     def set_default(self, name: str, value: bytes) -> bytes:
         """At once, and not with the next commit: other workers are asking too."""
@@ -43,8 +45,17 @@ class RedisMetadata(Metadata):
 
         return self._session.look_up(claim, value)
 
-    def watch(self, prefix: str, watcher: Callable[[str, bytes], None]) -> None:
-        self._watchers[prefix] = watcher
+    def append(self, entry: bytes) -> None:
+        self._session.stage("append", _ENTRY, entry, JOURNAL_SIZE)
+
+    def journal(self) -> Iterator[bytes]:
+        stream, start = f"{self._session.prefix}news", "-"
+        while batch := self._session.read(methodcaller("xrange", stream, start, "+", BATCH)):
+            yield from (fields[_ENTRY] for _, fields in batch if _ENTRY in fields)
+            start = f"0-{int(batch[-1][0][2:]) + 1}"
+
+    def watch(self, watcher: Callable[[bytes], None]) -> None:
+        self._watcher = watcher
 
     def counters(self, group: str) -> Counter[str]:
         session = self._session
@@ -62,14 +73,13 @@ class RedisMetadata(Metadata):
 
     @property
     def news_after(self) -> int | str:
-        """The place in the stream of watched values, or "" if none are watched."""
-        return self._last_seen if self._watchers else ""
+        """The place in the journal, or "" if nobody watches it."""
+        return self._last_seen if self._watcher else ""
 
     def take_in(self, reply: Reply) -> None:
         self._last_seen = reply.last_value
         if not self._session.staged:
             self._unsent.clear()
         for name, value in reply.values:
-            for prefix, watcher in self._watchers.items():
-                if name.decode().startswith(prefix):
-                    watcher(name.decode(), value)
+            if name == _ENTRY and self._watcher is not None:
+                self._watcher(value)

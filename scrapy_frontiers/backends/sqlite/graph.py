@@ -28,7 +28,7 @@ class SqliteGraph(LinkGraph):
             page.links,
             page.redirected,
             page.relevance,
-            page.items,
+            page.new_items,
             page.reward,
             pack_values(page.values),
             page.features,

@@ -116,7 +116,7 @@ class _Replay:
                 ranker.merge(target, node.values)
             node.values = ranker.repeatable_part(node.values)
         else:
-            page = Page(node.url, depth=node.depth, values=node.values, items=record.items)
+            page = Page(node.url, depth=node.depth, values=node.values, items=record.new_items)
             page.reward = record.reward
             self._offer(page, targets, record.relevance if self._is_same_topic else None)
             ranker.merge_own_offer(node, page)

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.yields.patterns import split
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -25,15 +27,16 @@ class Limits:
             for host, overrides in config.trap_hosts.items()
         }
 
-    def of(self, request: Request) -> Config:
-        """The settings for the request's host, or else for the nearest domain above it."""
-        host = (urlparse_cached(request).hostname or "") if self._by_host else ""
+    def of(self, netloc: str) -> Config:
+        """The settings for the host, or else for the nearest domain above it."""
+        host = (urlsplit(f"//{netloc}").hostname or "") if self._by_host else ""
         while host and host not in self._by_host:
             host = host.partition(".")[2]
         return self._by_host.get(host, self._config)
 
     def exceeded(self, request: Request) -> str | None:
-        url, config = urlparse_cached(request), self.of(request)
+        url = urlparse_cached(request)
+        config = self.of(url.netloc)
         segments = [segment for segment in url.path.split("/") if segment]
         # A repeated run repeats each of its segments. Numbers repeat in dates and map tiles.
         names = Counter(segment for segment in segments if not segment.isdigit())
@@ -42,7 +45,7 @@ class Limits:
             "max_url_length": len(request.url),
             "max_repeats": max(names.values(), default=0),
             "max_path_depth": len(segments),
-            "max_parameters": sum(map(bool, url.query.split("&"))),
+            "max_parameters": len(split(request.url).parameters),
         }
         for name, measure in measures.items():
             if 0 < getattr(config, f"trap_{name}") < measure:

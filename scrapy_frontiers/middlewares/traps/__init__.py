@@ -1,0 +1,5 @@
+"""The spider trap guard."""
+
+from scrapy_frontiers.middlewares.traps.middleware import SpiderTrapMiddleware
+
+__all__ = ["SpiderTrapMiddleware"]

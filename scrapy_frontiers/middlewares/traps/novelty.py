@@ -1,0 +1,178 @@
+"""Judge whether a response says anything that its host has not said before."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import compress, islice
+from urllib.parse import unquote_plus
+
+import numpy as np
+from scrapy.http import HtmlResponse, Response, TextResponse
+from xxhash import xxh3_64_intdigest
+
+from scrapy_frontiers.model.document import EMPTY, MAX_TEXT
+from scrapy_frontiers.model.keys import digest
+from scrapy_frontiers.relevance.responses import document_of
+from scrapy_frontiers.relevance.words import words
+from scrapy_frontiers.yields.hashes import Facts, Hashes, hash_of
+from scrapy_frontiers.yields.tallies import Novelty
+
+_MONTHS_AND_DAYS = (
+    "january february march april may june july august september october november december "
+    "monday tuesday wednesday thursday friday saturday sunday"
+)
+_NAMES = {name[:length] for name in _MONTHS_AND_DAYS.split() for length in (3, 9)} | {"sept"}
+_DATE_WORD = "(?:{})".format("|".join(sorted(_NAMES, key=len, reverse=True)))
+_DAY = r"\d\d?(?:st|nd|rd|th)?\b"
+_DATE_OR_TIME = re.compile(
+    r"\b\d{4}[-/]\d\d?\b(?:[-/]\d\d?T?)?|\b\d\d?[-/.]\d\d?[-/.]\d{2,4}\b"
+    r"|\d\d?:\d\d(?:[:.]\d+)*|\b\d+\.\d+ ?(?:m?s|sec|seconds)\b"
+    rf"|\b(?:{_DAY} )?{_DATE_WORD}\b(?: {_DAY})?(?:,? \d{{4}}\b)?",
+    re.IGNORECASE,
+)
+_CLOCK = re.compile(r"\d\d?:\d\d(?:[:.]\d+)+|\b\d+\.\d+ ?(?:m?s|sec|seconds)\b")
+_YEAR = re.compile(r"(?<!\d)(?:1[89]|2\d)\d\d(?=[-/_]\d|&)")
+_TAG_OR_BREAK = re.compile(r"<[^<>]*>|\n")
+_MAX_HTML = 2_000_000  # bytes
+_MAX_LINES, _MAX_NEW_LINES, _MAX_WORDS = 3000, 200, 1500
+_LINES_OF_NUMBERS = 3  # fewer may be a page number, a count of results and a request's id
+_NEW_PHRASE = 5  # words
+_LONG_NUMBER = 6
+
+
+class Content:
+    """A response as lines. Navigation is the lines that the host has shown before."""
+
+    def __init__(self, response: Response, host: str) -> None:
+        self._host = host
+        self._target = unquote_plus("/" + response.url.partition("://")[2].partition("/")[2])
+        #: Parts that are data, and count however little they differ.
+        self._records: list[str] = []
+        self.document, body = EMPTY, response.body
+        if isinstance(response, HtmlResponse) and len(body) <= _MAX_HTML:
+            self.document = document_of(response)
+            lines, is_cut = self.document.text.split("\n"), len(self.document.text) >= MAX_TEXT
+        elif isinstance(response, TextResponse) and len(body) <= MAX_TEXT:
+            lines, is_cut = self._read_text(response.text), False
+        else:
+            lines, is_cut = [], True
+        self._lines = [line for line in dict.fromkeys(map(str.strip, lines)) if line]
+        if is_cut or len(self._lines) > _MAX_LINES:
+            self._records.append(digest(body))
+        del self._lines[_MAX_LINES:], self._records[:-_MAX_LINES]
+
+    def judge(self, texts: Facts, *, is_strict: bool, scope: str = "") -> Novelty:
+        """Also remembers it.
+
+        If ``is_strict``, known words in a new order are nothing new. With a ``scope``, known
+        lines are distinct if that scope has not had them.
+        """
+        has_data = texts.note_many(_hashes(self._records, self._host)).any()
+        is_unknown = texts.note_many(_hashes(self._lines, self._host))
+        known = list(compress(self._lines, ~is_unknown))
+        unknown = list(islice(compress(self._lines, is_unknown), _MAX_NEW_LINES))
+        novelty = self._judge_lines(unknown, texts, is_strict=is_strict)
+        if has_data:
+            novelty = max(novelty, Novelty.DISTINCT if is_strict else Novelty.NEW)
+        if scope:
+            texts.add_many(_hashes(unknown, scope))
+            moved = compress(known, texts.add_many(_hashes(known, scope)))
+            if not (novelty or all(map(_DATE_OR_TIME.search, moved))):
+                novelty = Novelty.DISTINCT
+        return novelty
+
+    @cached_property
+    def signature(self) -> str:
+        """The same for two responses that differ only in clocks and in showing their own URL."""
+        text = "\n".join(self._lines + self._records).replace(self._target, "")
+        for token in re.findall(r"[^\W_]{6,}", self._target):
+            text = text if token.isalpha() else text.replace(token, "")
+        return digest(_CLOCK.sub("", text))
+
+    def _judge_lines(self, lines: list[str], texts: Facts, *, is_strict: bool) -> Novelty:
+        phrases, count = [], 0
+        for line in lines:
+            if count < _MAX_WORDS and (found := self._words(line[: 10 * _MAX_WORDS])):
+                phrases.append(found)
+                count += len(found)
+        said = [word for phrase in phrases for word in phrase]
+        hashes = _hashes(said, f"{self._host} word")
+        unseen = set(compress(said, texts.note_many(hashes))) - set(words(self._target))
+        longest_new_run = _longest_new_run(hashes, phrases, texts)
+        is_new = texts.note_many(_hashes(map(" ".join, phrases), f"{self._host} phrase"))
+        numeric = [
+            phrase
+            for phrase in compress(phrases, is_new)
+            if any(_has_digit(word) and (word in unseen or not is_strict) for word in phrase)
+        ]
+        if (
+            not all(map(_has_digit, unseen))
+            or (longest_new_run >= _NEW_PHRASE and not is_strict)
+            or sum(not self._is_pager(phrase) for phrase in numeric) >= _LINES_OF_NUMBERS
+        ):
+            return Novelty.NEW
+        return Novelty.DISTINCT if numeric or (is_new.any() and not is_strict) else Novelty.REPEATED
+
+    def _words(self, line: str) -> list[str]:
+        """Without dates, times, and echoes of the URL such as "/a/17 was not found"."""
+        path = self._target.partition("?")[0]
+        if len(path) > 1:
+            line = line.replace(self._target, " ").replace(path, " ")
+        return [word for word in words(_DATE_OR_TIME.sub(" ", line)) if word not in self._echoes]
+
+    @cached_property
+    def _echoes(self) -> set[str]:
+        query = words(self._target.partition("?")[2])
+        years = (int(year) + near for year in _YEAR.findall(self._target) for near in (-1, 0, 1))
+        return {w for w in query if not w.isdigit() or len(w) >= _LONG_NUMBER} | {*map(str, years)}
+
+    def _is_pager(self, phrase: list[str]) -> bool:
+        """Whether it is only numbers close to the URL's, as a pager's links are."""
+        own = [int(digits) for digits in re.findall("[0-9]{1,18}", self._target)]
+        return all(
+            word.isdecimal() and len(word) < 19 and any(abs(int(word) - n) <= 10 for n in own)
+            for word in phrase
+        )
+
+    def _read_text(self, text: str) -> list[str]:
+        try:
+            return list(self._read_json(json.loads(text)))
+        except (ValueError, RecursionError):
+            return _TAG_OR_BREAK.split(text)
+
+    def _read_json(self, value: object, name: str = "") -> Iterator[str]:
+        if isinstance(value, dict):
+            for key, part in value.items():
+                yield from self._read_json(part, key)
+        elif isinstance(value, list):
+            self._records += [f"{name} {part}" for part in value]
+        else:
+            yield f"{name} {value}"
+
+
+def _hashes(texts: Iterable[str], scope: str) -> Hashes:
+    seed = hash_of(scope)
+    hashes = [xxh3_64_intdigest(text.encode(errors="replace"), seed) for text in texts]
+    return np.array(hashes, np.uint64)
+
+
+def _longest_new_run(hashes: Hashes, phrases: list[list[str]], texts: Facts) -> int:
+    """The most words in a row that belong to no three words that have stood together before."""
+    if len(hashes) < 3:
+        return 0
+    line = np.repeat(np.arange(len(phrases)), [len(phrase) for phrase in phrases])
+    is_whole = line[:-2] == line[2:]
+    triples = hashes[:-2] * np.uint64(3) + hashes[1:-1] * np.uint64(0x9E3779B97F4A7C15) + hashes[2:]
+    is_new = np.zeros(len(triples), bool)
+    is_new[is_whole] = texts.add_many(triples[is_whole])
+    is_covered = np.convolve(is_whole & ~is_new, [1, 1, 1]) > 0
+    is_fresh = (np.convolve(is_new, [1, 1, 1]) > 0) & ~is_covered
+    runs = np.cumsum(~is_fresh) + line * len(line)
+    return int(np.unique(runs[is_fresh], return_counts=True)[1].max(initial=0))
+
+
+def _has_digit(word: str) -> bool:
+    return not word.isalpha() and any(map(str.isdigit, word))

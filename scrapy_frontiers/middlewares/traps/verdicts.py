@@ -1,0 +1,158 @@
+"""Decide from the yields of a host's patterns which of them to go on fetching."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.yields.patterns import ANY, NUMBER, Pattern, Scope
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.yields.hosts import HostYields
+    from scrapy_frontiers.yields.tallies import Tally
+
+#: Pages that show what a pattern is like. The first page of any pattern looks new.
+TRIAL = 3
+_LONGEST_WAY = 3  # patterns before one that yields
+#: The views of a host share so many times the patience, and each has at least so small a part.
+_SHARES = 6
+
+
+class Verdicts:
+    """Valid until the host's next page. All patterns here are folded."""
+
+    def __init__(self, host: HostYields, patience: int) -> None:
+        self._host, self._patience = host, patience
+        self.version = host.version
+
+    @cached_property
+    def is_selective(self) -> bool:
+        return self._host.is_selective
+
+    def is_live(self, pattern: Pattern) -> bool:
+        """Whether it still yields, or is the way to a pattern that does."""
+        return self._has_items(self._host[pattern]) or pattern in self._live
+
+    def is_cut(self, pattern: Pattern, *, is_vouched: bool) -> bool:
+        """A link is vouched for if a page that brought something led to it."""
+        host, own = self._host, self._host[pattern]
+        window = self._window(pattern)
+        if self._has_items(own):
+            return False
+        # A pattern with few URLs never gathers evidence of its own. It is one combination of many.
+        is_small = own.requests + own.pending + sum(own.dropped.values()) < window
+        groups = [pattern]
+        if not (pattern.parameters and self._has_items(host[pattern.shape]) and is_small):
+            groups += [
+                group
+                for group in pattern.groups()
+                if not is_vouched
+                or (group.scope is Scope.VALUE and self._varies(group))
+                or (group.scope is Scope.PARAMETER and is_small)
+            ]
+        is_worn = any(
+            self._dry_spell(group, pattern, is_vouched=is_vouched)
+            >= (window if group is pattern or self._varies(group) else self._patience)
+            for group in groups
+        )
+        return is_worn and not self.is_live(pattern)
+
+    def is_demoted(self, pattern: Pattern) -> bool:
+        """Whether it has been sampled in vain, so that it should wait for all others."""
+        own = self._host[pattern]
+        dry = min(own.since_lead, own.since_item if self.is_selective else own.since_new)
+        if dry < self._window(pattern) / 3:
+            return False
+        return not (self._has_items(own) or pattern in self._ways_to_goals)
+
+    def is_view(self, pattern: Pattern) -> bool:
+        """Whether most of its pages were about something that had been fetched before them."""
+        tallies = [self._host[pattern]]
+        tallies += (self._host[g] for g in pattern.groups() if self._varies(g))
+        return any(t.requests >= TRIAL and 2 * t.views > t.requests for t in tallies)
+
+    def has_choice(self, pattern: Pattern) -> bool:
+        return any(self._host.tree.varies(pattern, name) for name, _ in pattern.selectors)
+
+    def _varies(self, group: Pattern) -> bool:
+        return group.scope is Scope.VALUE and self._host.tree.varies(group, group.parameters[0][0])
+
+    def _dry_spell(self, group: Pattern, pattern: Pattern, *, is_vouched: bool) -> int:
+        tally = self._host[group]
+        dry = min(tally.since_lead, tally.since_item) if self.is_selective else tally.since_lead
+        if self.is_selective and self._is_variant(pattern):
+            is_same_page = bool(pattern.parameters) and 2 * tally.views > tally.requests
+            return dry if is_same_page else min(dry, tally.since_new)
+        return min(dry, tally.since_new, tally.since_distinct if is_vouched else dry)
+
+    def _is_variant(self, pattern: Pattern) -> bool:
+        return self.has_choice(pattern) or self.is_view(pattern)
+
+    def _window(self, pattern: Pattern) -> float:
+        """How long a dry spell cuts it."""
+        return (
+            self._short_window
+            if self.is_selective and self._is_variant(pattern)
+            else self._patience
+        )
+
+    @cached_property
+    def _short_window(self) -> float:
+        views = sum(
+            tally.requests >= TRIAL and not tally.fruitful and self._is_variant(pattern)
+            for pattern, tally in self._host.tallies()
+        )
+        return self._patience * min(1, max(_SHARES / max(views, 1), 1 / _SHARES))
+
+    def _has_items(self, tally: Tally) -> bool:
+        if not (self.is_selective and tally.fruitful):
+            return False
+        return tally.since_item < self._patience + 2 * tally.longest_gap
+
+    def _has_content(self, pattern: Pattern, tally: Tally) -> bool:
+        if tally.distinct < TRIAL or tally.since_distinct >= min(
+            tally.distinct, self._patience / 3
+        ):
+            return False
+        if self.is_selective and self._is_variant(pattern):
+            return False
+        is_leaf = 2 * tally.own_links < tally.requests and len(pattern.parameters) <= 2
+        return tally.since_new < TRIAL or (is_leaf and not self.is_view(pattern))
+
+    @cached_property
+    def _live(self) -> set[Pattern]:
+        tallies = self._host.tallies()
+        return self._ways_to_items | self._ways_to(
+            {p for p, t in tallies if self._has_content(p, t)}
+        )
+
+    @cached_property
+    def _ways_to_items(self) -> set[Pattern]:
+        return self._ways_to({p for p, tally in self._host.tallies() if self._has_items(tally)})
+
+    @property
+    def _ways_to_goals(self) -> set[Pattern]:
+        return self._ways_to_items if self.is_selective else self._live
+
+    def _ways_to(self, goals: set[Pattern]) -> set[Pattern]:
+        """The goals, and the patterns that have lately had new links to them."""
+        found = set(goals)
+        others = [entry for entry in self._host.tallies() if entry[1].leads]
+        for step in range(_LONGEST_WAY):
+            goals = {
+                pattern
+                for pattern, tally in others
+                if pattern not in found
+                and (met := goals & tally.leads.keys())
+                and tally.requests - max(map(tally.leads.__getitem__, met))
+                < (self._patience / _SHARES if step else self._patience)
+            }
+            found |= goals
+        return found
+
+
+def features(pattern: Pattern) -> list[str]:
+    """The parts of a pattern that each deserve a trial. A page's own name is not one."""
+    is_view = ANY in pattern.path[:-1] or NUMBER in pattern.path[:-1]
+    names = pattern.path if is_view or pattern.parameters else pattern.path[:-1]
+    return [f"{pattern.host} {part}" for part in (*names, *pattern.parameters, pattern.callback)]

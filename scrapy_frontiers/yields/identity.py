@@ -1,0 +1,162 @@
+"""Tell a new item from one that the job has had before."""
+
+from __future__ import annotations
+
+import logging
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+from uuid import UUID
+
+import dateutil.parser
+import msgspec
+from itemadapter import ItemAdapter
+from scrapy.http import Response
+from xxhash import xxh3_64_intdigest
+
+from scrapy_frontiers.relevance.responses import document_of
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.config import Config
+
+logger = logging.getLogger(__name__)
+
+_CLOCK = re.compile(r"(?=.*\d{4}).{4,24}\d\d:\d\d.{0,18}")
+_UNIX_TIME = re.compile(r"\d{10}(?:\d{3})?(?:\.\d+)?")
+_RANDOM = re.compile(r"[0-9a-f]{8}(-?)[0-9a-f]{4}\1?4[0-9a-f]{3}\1?[89ab][0-9a-f-]{15,16}")
+_RECENT = 120  # seconds
+_LONGEST_STAMP = 48
+#: Fields that take fewer values than this, such as a status, do not say which item it is.
+_TELLING = 5
+
+
+class ItemIdentity:
+    def __init__(self, config: Config) -> None:
+        self._key, self._ignored = config.item_key, frozenset(config.item_ignore)
+        self._logged: set[str] = set()
+        self._variety: dict[tuple[str, ...], set[int]] = {}
+
+    def fields(self, item: object) -> dict[str, Any]:
+        """Those that count, as plain dicts and lists."""
+        adapter = ItemAdapter(item)
+        return {
+            name: value for name, value in adapter.asdict().items() if name not in self._ignored
+        }
+
+    def key(self, item: object) -> dict[str, Any] | None:
+        """The fields of FRONTIER_ITEM_KEY, or None if it lacks one."""
+        adapter = ItemAdapter(item)
+        key = {name: adapter.get(name) for name in self._key}
+        if missing := [name for name, value in key.items() if value is None or value == ""]:
+            self._log_once(
+                "",
+                logging.WARNING,
+                f"An item of the type {type(item).__name__} has no field {missing[0]}, which "
+                "FRONTIER_ITEM_KEY names. Such items are known by all of their fields.",
+            )
+        return key if key and not missing else None
+
+    def of(self, item: object, response: object, *, is_alone: bool) -> int:
+        """``is_alone`` says that its page has no other item, so that it may be about the page."""
+        if self._key and (key := self.key(item)) is not None:
+            return hash_of_fields(type(item).__name__, key)
+        fields = self.fields(item)
+        if not isinstance(response, Response):
+            return hash_of_fields(type(item).__name__, fields)
+        urls = _own_urls(response)
+        own = [name for name, value in fields.items() if isinstance(value, str) and value in urls]
+        rest = self._lasting({k: v for k, v in fields.items() if k not in own}, response)
+        if rest and len(rest) == len(fields):
+            return hash_of_fields(type(item).__name__, rest)
+        hashed = hash_of_fields(type(item).__name__, rest)
+        if not rest or (own and is_alone and not self._is_telling(tuple(rest), hashed)):
+            return hash_of_fields(response.url, rest)
+        for name in own:
+            self._log_ignored(name, "the URL of its page")
+        # Two pages with the same price are told apart by their titles.
+        return hash_of_fields(document_of(response).title, rest) if own and is_alone else hashed
+
+    def _lasting(self, fields: Mapping[str, Any], response: Response) -> dict[str, Any]:
+        lasting = {}
+        for name, value in fields.items():
+            if isinstance(value, dict):
+                lasting[name] = self._lasting(value, response)
+            elif _is_now(value):
+                self._log_ignored(name, "the time of the crawl")
+            elif _looks_random(value) and not _is_shown(value, response):
+                self._log_ignored(name, "a random value or a duration")
+            else:
+                lasting[name] = value
+        return lasting
+
+    def _is_telling(self, names: tuple[str, ...], hashed: int) -> bool:
+        if len(self._variety) > 1000:  # the names are data
+            self._variety.clear()
+        values = self._variety.setdefault(names, set())
+        if len(values) < _TELLING:
+            values.add(hashed)
+        return len(values) >= _TELLING
+
+    def _log_ignored(self, field: str, content: str) -> None:
+        if field not in self._logged:
+            self._log_once(
+                field,
+                logging.INFO,
+                f"The item field {field!r} holds {content}, so it does not make an item new. To "
+                f"say so yourself, set FRONTIER_ITEM_IGNORE={field}, or FRONTIER_ITEM_KEY.",
+            )
+
+    def _log_once(self, subject: str, level: int, message: str) -> None:
+        if subject not in self._logged and len(self._logged) < 100:
+            self._logged.add(subject)
+            logger.log(level, "%s", message)
+
+
+def hash_of_fields(kind: str, fields: Mapping[str, Any]) -> int:
+    try:
+        packed = _encode([kind, fields])
+    except (TypeError, ValueError, OverflowError):  # keys of mixed types, say
+        packed = repr([kind, fields]).encode(errors="replace")
+    return xxh3_64_intdigest(packed)
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=str, order="deterministic").encode
+
+
+def _own_urls(response: Response) -> set[str]:
+    urls = {response.url}
+    if (request := response.request) is not None:
+        urls |= {request.url, *request.meta.get("redirect_urls", ())}
+    urls |= {"/" + url.partition("://")[2].partition("/")[2] for url in urls}
+    return urls | {unquote(url) for url in urls}
+
+
+def _is_now(value: object) -> bool:
+    if isinstance(value, str) and len(value) <= _LONGEST_STAMP:
+        with suppress(ValueError, OverflowError):
+            if _UNIX_TIME.fullmatch(value):
+                value = float(value)
+            elif _CLOCK.fullmatch(value) and value[-1:] != "/":
+                value = dateutil.parser.parse(value, ignoretz=True)
+    if isinstance(value, datetime):
+        # In any time zone, each of which is a whole number of quarter hours from UTC.
+        offset = abs(value.replace(tzinfo=timezone.utc).timestamp() - time.time())
+        return offset < 15 * 3600 and (offset + _RECENT / 4) % 900 < _RECENT / 2
+    if isinstance(value, (int, float)) and value > 1e9:
+        return any(abs(value - time.time() * unit) < _RECENT * unit for unit in (1, 1e3, 1e6, 1e9))
+    return False
+
+
+def _looks_random(value: object) -> bool:
+    if isinstance(value, float):
+        return 0 < value < 100 and len(repr(value)) > 15
+    return isinstance(value, UUID) or (isinstance(value, str) and bool(_RANDOM.fullmatch(value)))
+
+
+def _is_shown(value: object, response: Response) -> bool:
+    text = str(value)[:8]
+    return not response.body or text in response.url or text.encode() in response.body

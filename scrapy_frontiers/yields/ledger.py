@@ -1,0 +1,90 @@
+"""All that is known of a job's yields, in bounded memory."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+
+import msgspec
+
+from scrapy_frontiers.yields.hashes import Facts, HashSet
+from scrapy_frontiers.yields.hosts import HostYields
+from scrapy_frontiers.yields.patterns import Pattern, outline
+from scrapy_frontiers.yields.tallies import Outcome, Tally
+
+_MAX_TALLIES = 30_000
+
+
+class Entry(msgspec.Struct, omit_defaults=True):
+    """A change to the ledger. The fields are stored by name."""
+
+    writer: str = ""
+    number: int = 0
+    page: Outcome | None = None
+    #: Changes in the number of pending requests.
+    pending: list[tuple[Pattern, int]] = []
+    #: The pattern, the rule, a change in the number of drops, and an example.
+    drops: list[tuple[Pattern, str, int, str]] = []
+    #: A host, a rule of ``middlewares.aliases``, and whether a page agreed with it.
+    aliases: list[tuple[str, str, bool]] = []
+    #: Hashes, as little-endian 64-bit integers.
+    items: bytes = b""
+    texts: bytes = b""
+    urls: bytes = b""
+
+
+class Ledger:
+    """It changes only by entries, so that another worker or a later run can do the same."""
+
+    def __init__(self) -> None:
+        self.items = HashSet(megabytes=16)
+        self.texts = Facts(megabytes=16, most_news=150)
+        self.urls = Facts(megabytes=8, most_news=300)
+        self.total = Tally()
+        #: The host that was used last comes last.
+        self.hosts: OrderedDict[str, HostYields] = OrderedDict()
+        self.size = 0
+
+    def host(self, name: str) -> HostYields:
+        if name not in self.hosts:
+            self.hosts[name] = HostYields()
+            self.size += 1
+        return self.hosts[name]
+
+    def pattern_of(self, url: str, callback: str = "") -> Pattern:
+        pattern = outline(url, callback)
+        host = self.hosts.get(pattern.host)
+        return pattern if host is None else host.tree.fold(pattern)
+
+    def remember(self, entry: Entry) -> None:
+        """Take in the hashes of another process."""
+        self.items.load(entry.items)
+        self.texts.load(entry.texts)
+        self.urls.load(entry.urls)
+
+    def apply(self, entry: Entry) -> None:
+        if (page := entry.page) is not None:
+            host = self.host(page.pattern.host)
+            self.hosts.move_to_end(page.pattern.host)
+            self.size -= len(host)
+            host.add(page)
+            self.size += len(host)
+            self.total.add(page, 1)
+        for pattern, change in entry.pending:
+            self._open(pattern).pending += change
+        for pattern, rule, change, url in entry.drops:
+            tally = self._open(pattern)
+            tally.dropped[rule] = max(tally.dropped.get(rule, 0) + change, 0)
+            tally.dropped_example = tally.dropped_example or url
+        for name, rule, agrees in entry.aliases:
+            rules = self.host(name).aliases
+            agreed, disagreed = rules.get(rule, (0, 0))
+            rules[rule] = agreed + agrees, disagreed + (not agrees)
+        while self.size > _MAX_TALLIES:
+            self.size -= 1 + len(self.hosts.popitem(last=False)[1])
+
+    def _open(self, pattern: Pattern) -> Tally:
+        host = self.host(pattern.host)
+        before = len(host)
+        tally = host.open(pattern)
+        self.size += len(host) - before
+        return tally

@@ -1,0 +1,104 @@
+"""Keep the ledger with the job: an entry in the journal for each page, and a snapshot at times."""
+
+from __future__ import annotations
+
+import secrets
+import zlib
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import msgpack
+
+from scrapy_frontiers.errors import StoreError
+from scrapy_frontiers.frontier.backend import JOURNAL_SIZE
+from scrapy_frontiers.yields.hosts import HostRecord, HostYields
+from scrapy_frontiers.yields.ledger import Entry, Ledger
+from scrapy_frontiers.yields.tallies import Tally
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Metadata
+
+_FORMAT = 1
+_SNAPSHOT = "yields"
+_CHUNK = 8192 * 8  # bytes of item hashes
+_CHUNKS = 256
+_WRITERS = 1000
+_decode_entry = msgpack.Decoder(Entry).decode
+
+
+class _Snapshot(msgspec.Struct):
+    total: Tally = msgspec.field(default_factory=Tally)
+    hosts: dict[str, HostRecord] = {}
+    #: The last entry of each writer that it includes.
+    numbers: dict[str, int] = {}
+    #: How many chunks of item hashes have been written, and the hashes since.
+    chunks: int = 0
+    items: bytes = b""
+
+
+class LedgerStorage:
+    def __init__(self, ledger: Ledger, metadata: Metadata) -> None:
+        self._ledger, self._metadata = ledger, metadata
+        self._writer = secrets.token_hex(4)
+        stored = metadata.get(_SNAPSHOT)
+        if stored and stored[0] != _FORMAT:
+            raise StoreError("A newer scrapy-frontiers has written this job. Upgrade to open it.")
+        last = (
+            msgpack.decode(zlib.decompress(stored[1:]), type=_Snapshot) if stored else _Snapshot()
+        )
+        self._numbers, self._chunks, self._items = last.numbers, last.chunks, bytearray(last.items)
+        self._unsaved = 0
+        ledger.total = last.total
+        ledger.hosts.update((name, HostYields(record)) for name, record in last.hosts.items())
+        ledger.size = sum(1 + len(host) for host in ledger.hosts.values())
+        ledger.items.load(last.items)
+        for chunk in metadata.get_many([_chunk(n) for n in range(min(last.chunks, _CHUNKS))]):
+            ledger.items.load(chunk or b"")
+        for entry in metadata.journal():
+            self._take_in(entry)
+        metadata.watch(self._take_in)
+
+    def write(self, entry: Entry) -> None:
+        entry.writer, entry.number = self._writer, self._numbers.get(self._writer, 0) + 1
+        self._metadata.append(msgpack.encode(entry))
+        self._count(entry)
+
+    def save(self, *, final: bool, leads: bool) -> None:
+        """One worker writes the snapshots, and a larger ledger less often."""
+        due = 1 if final else min(max(500, self._ledger.size // 4), JOURNAL_SIZE // 2)
+        if self._unsaved < due:
+            return
+        while len(self._items) >= _CHUNK:
+            if leads:
+                self._metadata.set(_chunk(self._chunks % _CHUNKS), bytes(self._items[:_CHUNK]))
+            self._chunks += 1
+            del self._items[:_CHUNK]
+        if leads:
+            hosts = {name: host.record for name, host in self._ledger.hosts.items()}
+            numbers = dict(list(self._numbers.items())[-_WRITERS:])
+            state = _Snapshot(self._ledger.total, hosts, numbers, self._chunks, bytes(self._items))
+            packed = zlib.compress(msgpack.encode(state), 1)
+            self._metadata.set(_SNAPSHOT, bytes([_FORMAT]) + packed)
+        self._unsaved = 0
+
+    def _take_in(self, packed: bytes) -> None:
+        entry = _decode_entry(packed)
+        self._ledger.remember(entry)
+        if entry.number > self._numbers.get(entry.writer, 0):
+            self._ledger.apply(entry)
+            self._count(entry)
+
+    def _count(self, entry: Entry) -> None:
+        self._numbers.pop(entry.writer, None)
+        self._numbers[entry.writer] = entry.number
+        self._items += entry.items
+        self._unsaved += 1
+
+
+def _chunk(number: int) -> str:
+    return f"yields/items/{number}"
+
+
+def read_ledger(metadata: Metadata) -> Ledger:
+    LedgerStorage(ledger := Ledger(), metadata)
+    return ledger

@@ -1,0 +1,32 @@
+"""The closing log's account of what the rules have dropped."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.model.drops import Drop
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.yields.ledger import Ledger
+
+_PATTERNS_PER_RULE = 8
+
+
+def summarise_drops(ledger: Ledger) -> str:
+    by_rule: defaultdict[str, list[tuple[int, str, str]]] = defaultdict(list)
+    for host in ledger.hosts.values():
+        for pattern, tally in host.tallies():
+            for rule, count in tally.dropped.items():
+                if count:
+                    by_rule[rule].append((count, str(pattern), tally.dropped_example))
+    lines = []
+    for rule, rows in sorted(by_rule.items()):
+        total, setting = sum(row[0] for row in rows), Drop(rule).setting
+        lines.append(f"{total} by the rule {rule}. To allow them, change {setting}.")
+        rows.sort(reverse=True)
+        shown, rest = rows[:_PATTERNS_PER_RULE], rows[_PATTERNS_PER_RULE:]
+        lines += [f"  {count:7} {name!r}, such as {url}" for count, name, url in shown]
+        if rest:
+            lines.append(f"  {sum(row[0] for row in rest):7} in {len(rest)} more patterns")
+    return "\n".join(["URLs that were dropped:", *lines]) if lines else ""
