@@ -39,12 +39,7 @@ def crawl_application(
     """The run, with ``found``: the number of the request that first brought each record."""
     root = re.match("http://[^/]+", url)[0]
     first, arguments = url.removeprefix(root), {"records": pattern, "archives": archives}
-    run = crawl(settings, root=root, first=first, limit=limit, **arguments)
-    found: dict[str, int] = {}
-    for number, path in enumerate(run["paths"], 1):
-        if match := re.search(pattern, path):
-            found.setdefault(match[1], number)
-    return run | {"found": list(found.values())}
+    return crawl(settings, root=root, first=first, limit=limit, **arguments)
 
 
 def main() -> None:

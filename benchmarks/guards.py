@@ -15,6 +15,10 @@ from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
 from scrapy_frontiers.middlewares.simhash_index import SimhashIndex
 
 _GIVE_UP = 15_000
+_SPIDERS = {
+    "an item on every page": {"archives": True},
+    "items on a few pages": {"records": r"(.*(?:/sql-create|/thread/|/asyncio|/Bir).*)"},
+}
 
 
 def traps(options: argparse.Namespace) -> None:
@@ -38,10 +42,16 @@ def sites(options: argparse.Namespace) -> None:
         real["wikispeedia"] = folder, wikispeedia.path_of(wikispeedia.START)
     for title, (folder, first) in real.items():
         with serving(folder) as root:
+            whole = set(crawl({}, root=root, first=first)["paths"])
             for name in options.schedulers:
-                run = crawl(scheduler(name) | GUARDS, root=root, first=first)
-                drops = {k: n for k, n in run["stats"].items() if k.startswith("frontier/dropped")}
-                print(f"{title}, {name}: {len(run['paths'])} requests, drops: {drops}", flush=True)
+                for spider, arguments in _SPIDERS.items():
+                    run = crawl(scheduler(name) | GUARDS, root=root, first=first, **arguments)
+                    drops = {k: n for k, n in run["stats"].items() if k.startswith("frontier/dro")}
+                    print(
+                        f"{title}, {name}, {spider}: {len(run['paths'])} requests, "
+                        f"{len(whole - set(run['paths']))} pages lost, drops: {drops}",
+                        flush=True,
+                    )
 
 
 def index(options: argparse.Namespace) -> None:

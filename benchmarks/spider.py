@@ -52,6 +52,7 @@ class SiteSpider(Spider):
     async def start(self) -> AsyncIterator[Request]:
         self.targets = frozenset(self.targets)
         self._found: set[str] = set()
+        self.found: dict[str, int] = {}
         time.sleep(max(self.not_before - time.time(), 0))
         self.began, self.began_cpu = time.perf_counter(), time.process_time()
         yield Request(self.root + self.first, dont_filter=True)
@@ -61,9 +62,11 @@ class SiteSpider(Spider):
             self._found.add(path)
             if self.yields_items:
                 yield {"path": path}
+        if record := self.records and re.search(self.records, path):
+            self.found.setdefault(record[1], len(self.paths))
         if self.archives:
             yield {"url": response.url, "size": len(response.body), "fetched": time.time()}
-        elif self.records and (record := re.search(self.records, path)):
+        elif record:
             yield {"record": record[1]}
         if len(self._found) >= self.needed or len(self.paths) >= self.limit:
             raise CloseSpider("enough")
@@ -115,7 +118,8 @@ def _main() -> None:
     seconds, stats = time.perf_counter() - crawler.spider.began, crawler.stats.get_stats()
     cpu = time.process_time() - crawler.spider.began_cpu
     json.dump(
-        {"paths": paths, "times": times, "seconds": seconds, "cpu": cpu, "stats": stats},
+        {"paths": paths, "times": times, "seconds": seconds, "cpu": cpu, "stats": stats}
+        | {"found": list(crawler.spider.found.values())},
         sys.stdout,
         default=str,
     )

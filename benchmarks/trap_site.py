@@ -1,4 +1,4 @@
-"""A site with six endless traps, and four real parts that look like traps."""
+"""A site with seven endless traps, and four real parts that look like traps."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import secrets
 import time
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-TRAPS = ("calendar", "facets", "session", "nest", "results", "soft")
+TRAPS = ("calendar", "facets", "shuffle", "session", "nest", "results", "soft")
 _FACETS = {
     "colour": ("red", "green", "blue", "black"),
     "size": ("small", "medium", "large"),
@@ -32,6 +32,14 @@ def _page(text: str, *links: tuple[str, object]) -> str:
     footer = f"Made at {dt.datetime.now():%H:%M:%S} in {time.perf_counter() % 1:.4f} s"
     menu = '<nav><a href="/">Home</a> About us</nav>'
     return f"<!doctype html>{menu}<main>{text}<ul>{anchors}</ul></main><footer>{footer}</footer>"
+
+
+def _facet_links(path: str, query: dict[str, str]) -> list[tuple[str, str]]:
+    return [
+        (f"{path}?{urlencode(query | {name: value})}", value)
+        for name, values in _FACETS.items()
+        for value in values
+    ]
 
 
 class TrapSite:
@@ -60,7 +68,7 @@ class TrapSite:
 
     def _home(self, rest: str, query: dict[str, str]) -> str:
         starts = (
-            "/calendar/2020/01 /facets /session/page0 /nest/ /results?page=1 /soft/gone "
+            "/calendar/2020/01 /facets /shuffle /session/page0 /nest/ /results?page=1 /soft/gone "
             "/pages?page=1 /archive/2010/01/01 /api?page=1 /listing?page=1"
         )
         return _page("Welcome", *((start, "Go") for start in starts.split()))
@@ -80,12 +88,14 @@ class TrapSite:
     def _facets(self, rest: str, query: dict[str, str]) -> str:
         shown = random.Random(repr(query)).sample(range(20), 6 if query else 20)
         goods = "".join(f"<p>{_prose('good', n, length=3)}</p>" for n in shown)
-        links = [
-            (f"/facets?{urlencode(query | {name: value})}", value)
-            for name, values in _FACETS.items()
-            for value in values
-        ]
+        links = _facet_links("/facets", query)
         return _page(f"<h1>Showing {', '.join(query.values())}</h1>{goods}", *links)
+
+    def _shuffle(self, rest: str, query: dict[str, str]) -> str:
+        """Known products in a new order, all on one line."""
+        shown = random.Random(repr(query)).sample(range(40), 12 if query else 40)
+        goods = ", ".join(_prose("ware", n, length=1 + n % 3) for n in shown)
+        return _page(f"<p>{goods}</p>", *_facet_links("/shuffle", query))
 
     def _session(self, rest: str, query: dict[str, str]) -> str:
         number, token = int(rest.removeprefix("page")), secrets.token_hex(8)

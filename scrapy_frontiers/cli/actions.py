@@ -37,7 +37,7 @@ _LONGEST_PATH = 20
 def run(action: str, arguments: list[str], options: Namespace, settings: Settings) -> None:
     if strays := [word for word in arguments if word.startswith("-") and word != "-"]:
         raise FrontierError(f"No option {strays[0]}. See scrapy frontier --help.")
-    if arguments and action not in {"why", "retry", "add"}:
+    if arguments and action not in {"why", "retry", "add", "dropped"}:
         raise FrontierError(f"{action} takes no argument, but got {arguments[0]!r}. See --help.")
     if options.output and action not in {"export", "report"}:
         raise FrontierError(f"{action} writes no file. Use --json and > {options.output}.")
@@ -57,6 +57,10 @@ def _result(
             return inspection.top(job, _number(options) or _TOP), _show_rows
         case "failed", _:
             return inspection.failed(job, _number(options)), _show_rows
+        case "dropped", _:
+            return inspection.dropped(job, arguments, _number(options)), _show_rows
+        case "retry", _ if options.dropped:
+            return control.retry_dropped(job, arguments), print_fields
         case "why", [url]:
             return why(job, typed_url(url)), _show_why
         case "retry", _:

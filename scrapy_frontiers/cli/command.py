@@ -17,7 +17,8 @@ ACTIONS = {
     "top": ("[-n N]", "the requests that come next"),
     "why": ("URL", "a URL's state, path and score, or the rule that dropped it"),
     "failed": ("[-n N]", "the requests that failed"),
-    "retry": ("[URL ...]", "queue failed requests again: these, or all"),
+    "dropped": ("[PATTERN ...]", "what the rules dropped, by rule and pattern"),
+    "retry": ("[--dropped] [URL ...]", "queue failed or dropped requests again: these, or all"),
     "add": ("URL|FILE ...", "queue URLs; - reads them from standard input"),
     "reset": ("[--yes]", "delete the job"),
     "export": ("-o FILE", "the link graph, as .graphml, .gexf or .csv"),
@@ -43,6 +44,7 @@ class Command(ScrapyCommand):
         parser.add_argument("-n", "--number", metavar="N", help="rows to show; for compare, pages")
         parser.add_argument("-o", "--output", metavar="FILE", help="the file to write")
         parser.add_argument("--topic", metavar="WORDS", help="take the pages on this as targets")
+        parser.add_argument("--dropped", action="store_true", help="retry what rules dropped")
         parser.add_argument("-y", "--yes", action="store_true", help="do not ask before a reset")
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:

@@ -10,12 +10,12 @@ from typing import Any
 
 from scrapy import Request
 
-from scrapy_frontiers.cli.inspection import failed_nodes
+from scrapy_frontiers.cli.inspection import dropped_nodes, failed_nodes
 from scrapy_frontiers.cli.jobs import FolderJob, StoredJob
 from scrapy_frontiers.cli.terminal import progress
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.extensions.job.commands import JobCommand
+from scrapy_frontiers.extensions.job.commands import JobCommand, can_be_allowed
 from scrapy_frontiers.frontier.backend import BATCH, Backend
 from scrapy_frontiers.frontier.environment import Environment
 from scrapy_frontiers.frontier.filters import UrlFilter
@@ -51,6 +51,16 @@ def retry(job: StoredJob, urls: Sequence[str]) -> dict[str, Any]:
             raise FrontierError(f"{missing[0]} has not failed. Try: scrapy frontier why URL")
     keys = [node.key for node in nodes if not node.flags & UNSTORED]
     _send(job, [JobCommand(retry=part) for part in _batches(keys)])
+    unstored = {"not_stored": len(nodes) - len(keys)} if len(keys) < len(nodes) else {}
+    return {"queued_again": len(keys), **unstored}
+
+
+def retry_dropped(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
+    nodes = {node.key: can_be_allowed(node) for node, _, _ in dropped_nodes(job, patterns)}
+    if patterns and not nodes:
+        raise FrontierError(f"Nothing dropped matches {patterns[0]}. Try: scrapy frontier dropped")
+    keys = [key for key, is_kept in nodes.items() if is_kept]
+    _send(job, [JobCommand(allow=part) for part in _batches(keys)])
     unstored = {"not_stored": len(nodes) - len(keys)} if len(keys) < len(nodes) else {}
     return {"queued_again": len(keys), **unstored}
 

@@ -1,16 +1,22 @@
-"""``status``, ``top`` and ``failed``."""
+"""``status``, ``top``, ``failed`` and ``dropped``."""
 
 from __future__ import annotations
 
 import heapq
 import math
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from scrapy_frontiers.cli.terminal import Row, each, progress
+from scrapy_frontiers.config import Config
+from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.extensions.job.commands import can_be_allowed
 from scrapy_frontiers.frontier.backend import TOTALS
-from scrapy_frontiers.model.drops import Reason
+from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import Node, State
+from scrapy_frontiers.yields.storage import read_ledger
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
@@ -83,3 +89,37 @@ def failed_nodes(job: StoredJob, count: int | None = None) -> list[Node]:
 def failed(job: StoredJob, count: int | None) -> list[Row]:
     nodes = failed_nodes(job, count)
     return [{"url": node.url, "reason": str(Reason.unpack(node.reason))} for node in nodes]
+
+
+def dropped_nodes(job: StoredJob, patterns: Sequence[str]) -> Iterator[tuple[Node, Drop, str]]:
+    """With the rule and the URL pattern of each. ``patterns`` are as in FRONTIER_DENY, or these."""
+    ledger, nodes = read_ledger(job.backend.metadata), job.backend.nodes
+    matchers = [_matcher(pattern) for pattern in patterns]
+    states = {State.DROPPED, State.DONE}
+    for node in each(nodes.scan(states), "Reading", sum(nodes.counts[s] for s in states)):
+        if (drop := Reason.unpack(node.reason).drop) is not None:
+            pattern = str(ledger.pattern_of(node.url))
+            is_named = pattern in patterns or drop.value in patterns
+            if not patterns or is_named or any(f.rule_against(node.url) for f in matchers if f):
+                yield node, drop, pattern
+
+
+def _matcher(pattern: str) -> UrlFilter | None:
+    try:
+        return UrlFilter(Config(deny=(pattern,)))
+    except SettingError:  # a URL pattern need not be a regular expression
+        return None
+
+
+def dropped(job: StoredJob, patterns: Sequence[str], count: int | None) -> list[Row]:
+    """Each URL of the given patterns or, without any, a row for each rule and pattern."""
+    found = dropped_nodes(job, patterns)
+    if patterns:
+        return [{"rule": drop.value, "url": node.url} for node, drop, _ in islice(found, count)]
+    rows: dict[tuple[Drop, str], dict[str, Any]] = {}
+    for node, drop, pattern in found:
+        empty = {"rule": drop.value, "pattern": pattern, "dropped": 0, "kept": 0}
+        row = rows.setdefault((drop, pattern), empty | {"example": node.url})
+        row["dropped"] += 1
+        row["kept"] += can_be_allowed(node)
+    return [*sorted(rows.values(), key=lambda row: (row["rule"], -row["dropped"]))[:count]]

@@ -60,7 +60,7 @@ class ChecksumDedupMiddleware(Guard):
             return
         if meta.holds_resource(request) or self._is_exempt(request):
             return
-        message = f"{response.url} is a duplicate of {original}"
+        message = f"{response.url} is a copy of {original}"
         first = ". Further duplicates are logged at DEBUG level." * (
             self._log_level == logging.INFO
         )

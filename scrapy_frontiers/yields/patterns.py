@@ -56,6 +56,11 @@ class Pattern(NamedTuple):
         return [pair for pair in self.parameters if pair[1] not in (ANY, NUMBER)]
 
     @property
+    def has_wildcard(self) -> bool:
+        is_in_path = any(segment[0] in (ANY, NUMBER) for segment in self.path)
+        return is_in_path or len(self.selectors) < len(self.parameters)
+
+    @property
     def shape(self) -> Pattern:
         names = dict.fromkeys((name, ANY) for name, _ in self.parameters)
         return self._replace(parameters=tuple(names), scope=Scope.SHAPE)

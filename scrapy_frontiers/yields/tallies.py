@@ -39,12 +39,16 @@ class Outcome(msgspec.Struct, omit_defaults=True):
     links: list[tuple[Pattern, int]] = []
     #: Some of those links are to another pattern that still yields.
     leads_on: bool = False
+    #: It brought something, and a page that linked to it did.
+    vouches: bool = False
+    is_vouched: bool = False
 
     @property
     def weight(self) -> int:
-        """A page that branches out counts double, since its trap grows while it is judged."""
+        """A page that branches out counts for more, since its trap grows while it is judged."""
         folder = self.pattern.path[:1]
-        return 1 + (sum(count for link, count in self.links if link.path[:1] == folder) > 1)
+        links = sum(count for link, count in self.links if link.path[:1] == folder)
+        return 1 + (links > 1) + (links > 4)
 
 
 class Tally(msgspec.Struct, omit_defaults=True):
@@ -70,6 +74,10 @@ class Tally(msgspec.Struct, omit_defaults=True):
     since_lead: int = 0
     since_new: int = 0
     since_distinct: int = 0
+    #: The same since the last that brought anything, of the pages that nothing vouched for.
+    unvouched_in_vain: int = 0
+    #: Repeated pages in a row, of those that were vouched for.
+    vouched_repeats: int = 0
     #: The longest that ``since_item`` has been before an item.
     longest_gap: int = 0
     #: New links to its own pattern.
@@ -95,8 +103,11 @@ class Tally(msgspec.Struct, omit_defaults=True):
             self.distinct += bool(page.novelty)
             self.since_lead = 0 if page.leads_on else self.since_lead + weight
             self.since_new = 0 if page.novelty is Novelty.NEW else self.since_new + weight
+            if not page.is_vouched:
+                self.unvouched_in_vain = 0 if page.vouches else self.unvouched_in_vain + weight
             if page.novelty is not None:
                 self.since_distinct = 0 if page.novelty else self.since_distinct + weight
+                self.vouched_repeats = 0 if page.novelty else self.vouched_repeats + page.is_vouched
 
     def add_lead(self, pattern: Pattern) -> None:
         self.leads.pop(pattern, None)

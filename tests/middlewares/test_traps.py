@@ -1,10 +1,6 @@
 import pytest
-from scrapy import Spider
-from scrapy_frontiers.middlewares.memory import Memory
 
 from benchmarks.trap_site import TrapSite, tally
-from scrapy_frontiers.backends.codec import RequestCodec
-from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
 from tests.server import Reply, html
 
 ADDON = {"ADDONS": {"scrapy_frontiers.Addon": 0}}
@@ -28,9 +24,9 @@ def test_traps_end_and_their_real_lookalikes_are_crawled_whole(scrapy, site, ord
     result = scrapy(order, "passing", REFERER_ENABLED=False, CLOSESPIDER_PAGECOUNT=3000, **settings)
     spent, lost = tally(traps, site.paths)
     assert (result.stats["finish_reason"], lost) == ("finished", 0)
-    assert max(spent.values()) <= 120, spent
+    assert max(spent.values()) <= 60, spent
     assert result.stats["frontier/dropped/trap/session"] > 0
-    assert result.log.count("To allow URLs like " + site.url("/soft/*").partition("//")[2]) == 1
+    assert result.log.count("To allow URLs like " + site.url("/soft/").partition("//")[2]) == 1
 
 
 def test_limits_and_their_overrides(scrapy, site):
@@ -89,19 +85,6 @@ def test_traps_elsewhere_on_the_host_do_not_cut_a_listings_first_products(scrapy
     site.pages["/list/1"], site.fallback = html(*products), endless
     scrapy("DepthFirst", CONCURRENT_REQUESTS=1, **GUARD)
     assert set(site.paths) >= set(products)
-
-
-def test_the_memory_forgets_next_to_nothing_while_it_has_room(tmp_path):
-    lines = [f"line {n}" for n in range(50_000)]
-    backend = SqliteBackend(tmp_path, RequestCodec(Spider("any")))
-    memory = Memory(backend)
-    for number, line in enumerate(lines, 1):
-        assert memory.add(line)
-        if number % 100 == 0:
-            memory.save()
-    for remembering in (memory, Memory(backend)):
-        assert sum(line not in remembering for line in lines) < 20
-    backend.close()
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import os
 import re
 import signal
 import time
+import uuid
+from datetime import datetime
 from types import MethodType
 from urllib.parse import unquote, urlsplit
 
@@ -290,3 +292,25 @@ class Persistent(Links):
 
     def once_more(self, failure):
         yield failure.request.replace(dont_filter=True, errback=None)
+
+
+class Priorities(Links):
+    name = "priorities"
+
+    def parse(self, response):
+        seen = {*self.crawler.stats.get_value("test/priorities", []), response.request.priority}
+        self.crawler.stats.set_value("test/priorities", sorted(seen))
+        yield from super().parse(response)
+
+
+class Stamped(Links):
+    """An item for each bold text, with fields that differ every time."""
+
+    name = "stamped"
+    items = "^$"
+
+    def parse(self, response):
+        for name in response.css("b::text").getall():
+            seen, run = datetime.now().isoformat(), str(uuid.uuid4())
+            yield {"name": name, "source": response.url, "seen": seen, "run": run}
+        yield from super().parse(response)

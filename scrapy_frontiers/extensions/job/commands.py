@@ -14,7 +14,17 @@ from scrapy.exceptions import NotConfigured
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.files import write_atomically
-from scrapy_frontiers.model.nodes import ADDED, QUEUE_FLAGS, State
+from scrapy_frontiers.model.drops import Drop, Reason
+from scrapy_frontiers.model.nodes import (
+    ADDED,
+    EXEMPT,
+    IN_FLIGHT,
+    QUEUE_FLAGS,
+    QUEUED,
+    UNSTORED,
+    Node,
+    State,
+)
 from scrapy_frontiers.model.visits import Filtering
 
 if TYPE_CHECKING:
@@ -30,17 +40,27 @@ class JobCommand(msgspec.Struct):
     #: The keys of failed nodes.
     retry: list[int] = []
     format: int = _FORMAT
+    #: The keys of dropped nodes, which no guard may drop again.
+    allow: list[int] = []
 
     def carry_out(self, frontier: Frontier, page_key: Callable[[Request], int]) -> None:
         failed = frontier.nodes.get(self.retry).values()
         for node in (node for node in failed if node.state is State.FAILED):
             node.flags, node.due = node.flags & ~QUEUE_FLAGS, None
             frontier.nodes.move(node, State.PENDING, node.score)
+        dropped = frontier.nodes.get(self.allow).values()
+        frontier.requeue([node for node in dropped if can_be_allowed(node)], EXEMPT)
         for request in map(Request, self.add):
             page = page_key(request)
             frontier.admission.add_root(
                 request, page, Filtering.BY_STORE, is_seed=False, flags=ADDED
             )
+
+
+def can_be_allowed(node: Node) -> bool:
+    """A duplicate has been fetched, so it is done rather than dropped."""
+    is_dropped = node.state is State.DROPPED or Reason.unpack(node.reason).drop is Drop.CHECKSUM
+    return is_dropped and node.state not in QUEUED | IN_FLIGHT and not node.flags & UNSTORED
 
 
 class Commands(CrawlExtension):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.keys import digest
@@ -34,45 +35,58 @@ class Aliases:
         """The rule by which the page has been fetched already under another URL."""
         if not (rules := self._proven(pattern.host)) or self._urls.has(f"fetched {_plain(url)}"):
             return None
-        plain = _without(url, rules)
-        if not any(self._urls.has(f"fetched {name} {plain}") for name in ("", *rules)):
-            return None
+        urls, plain = self._urls, _without(url, rules)
         rule = next((rule for rule in rules if _without(url, [rule]) != _plain(url)), rules[0])
-        return None if self._urls.count_up(f"checked {rule} {pattern}", _CHECKS) else rule
+        is_known = any(urls.has(f"fetched {name} {plain}") for name in ("", *rules))
+        is_sent = urls.has(f"sent without {plain}") and not urls.has(f"sent {_plain(url)}")
+        if not (is_known or is_sent) or urls.count_up(f"checked {rule} {pattern}", _CHECKS):
+            return None
+        return rule
+
+    def note_sent(self, url: str, host: str) -> None:
+        """Where each link has a fresh token, several aliases would be in flight at once."""
+        if any(map(is_token, rules := self._proven(host))):
+            self._urls.note(f"sent {_plain(url)}")
+            self._urls.note(f"sent without {_without(url, rules)}")
 
     def may_learn_from(self, url: str, host: str) -> bool:
         return bool(self._candidates(url, host))
 
-    def record(self, url: str, host: str, content: Content | None) -> None:
-        """Note a page that was fetched, and compare its content with its possible aliases'."""
+    def record(self, url: str, host: str, content: Content | None) -> bool:
+        """Note a page that was fetched. Return whether it has turned out to be an alias."""
         urls, proven = self._urls, self._proven(host)
         if not urls.note(f"fetched {_plain(url)}"):
-            return
-        rules = self._candidates(url, host)
+            return False
+        rules, is_alias = self._candidates(url, host), False
         if content is not None:
-            links = list(content.document.targets)[:_MAX_LINKS]
-            raw = digest(content.signature, *sorted(links))
             for rule in rules:
-                others = [name for name in proven if name != rule]
-                plain = _without(url, [rule, *others])
-                tidy = digest(
-                    content.signature, *sorted({_without(u, [rule, *others]) for u in links})
-                )
-                is_known = any(urls.has(f"read {name} {plain}") for name in ("", rule))
-                is_same = False in [urls.note(f"read {plain} {mark}") for mark in {raw, tidy}]
-                urls.note(f"read {rule} {plain}")
-                # One page that repeats may be an error page. Several must.
-                if is_known and (
-                    not is_same or urls.note(f"agreed {host} {rule} {content.signature}")
-                ):
-                    self._tracker.note_alias(host, rule, agrees=is_same)
-                    if is_same and content.document.canonical == plain:
-                        self._tracker.note_alias(host, rule, agrees=True)
-            urls.note(f"read  {_plain(url)}")
-            urls.note(f"read {_plain(url)} {raw}")
+                is_alias |= self._test([rule, *proven], url, host, content)
+            own = _plain(url)
+            urls.note(f"read {own}")
+            urls.note(f"read {own} {content.signature}")
+            urls.note(f"read {own} {_with_links(content, ())}")
         urls.note(f"fetched  {_without(url, proven)}")
         for rule in rules:
             urls.note(f"fetched {rule} {_without(url, [rule, *proven])}")
+        return is_alias
+
+    def _test(self, rules: list[str], url: str, host: str, content: Content) -> bool:
+        """Compare the page with those that the first rule would make its aliases."""
+        urls, rule, plain = self._urls, rules[0], _without(url, rules)
+        marks = {_with_links(content, ()), _with_links(content, rules)}
+        is_same = False in [urls.note(f"read {plain} {mark}") for mark in marks]
+        is_again = not urls.note(f"read {rule} {plain}")
+        if is_same:
+            # One page that repeats may be an error page. Several must.
+            if urls.note(f"agreed {host} {rule} {content.signature}"):
+                for _ in range(1 + (content.document.canonical == plain)):
+                    self._tracker.note_alias(host, rule, agrees=True)
+        # The plain page's links may have the token that its URL lacks, so only its text counts.
+        elif is_again or (
+            urls.has(f"read {plain}") and not urls.has(f"read {plain} {content.signature}")
+        ):
+            self._tracker.note_alias(host, rule, agrees=False)
+        return is_same
 
     def record_redirect(self, url: str, target: str) -> None:
         host = split(url).host
@@ -94,6 +108,12 @@ class Aliases:
         counts = ((rule, *known.get(rule, untested)) for rule in dict.fromkeys(_rules_of(url)))
         rules = [rule for rule, yes, no in counts if no < _PAGES_TO_BE_SURE or yes > 5 * no]
         return rules[:_MAX_RULES_PER_URL]
+
+
+def _with_links(content: Content, rules: Iterable[str]) -> str:
+    links = islice(content.document.targets, _MAX_LINKS)
+    tidy = {_without(link, rules) for link in links} if rules else links
+    return digest(content.signature, *sorted(tidy))
 
 
 def is_token(rule: str) -> bool:

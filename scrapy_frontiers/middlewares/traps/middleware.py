@@ -69,6 +69,7 @@ class SpiderTrapMiddleware(Guard):
         if self._limits.of(pattern.host).trap_patience:
             self._refuse_alias(request, pattern)
             self._refuse_without_yield(request, pattern)
+            self._evidence.note_sent(request, pattern)
 
     def process_response(
         self, request: Request, response: Response, spider: Spider | None = None
@@ -88,11 +89,10 @@ class SpiderTrapMiddleware(Guard):
             self._refuse(request, pattern, drop, f"it differs from a fetched URL only in {rule}")
 
     def _refuse_without_yield(self, request: Request, pattern: Pattern) -> None:
-        is_trial = sum(self._urls.count_up(f"tried {part}", TRIAL) for part in features(pattern))
-        is_vouched = self._evidence.is_vouched(request)
-        if is_trial or not self._evidence.verdicts(pattern.host).is_cut(
-            pattern, is_vouched=is_vouched
-        ):
+        # A pattern without a wildcard is one URL, and soon another will have the same parts.
+        tries = TRIAL if pattern.has_wildcard else 1
+        is_trial = sum(self._urls.count_up(f"tried {part}", tries) for part in features(pattern))
+        if is_trial or not self._evidence.is_cut(request, pattern):
             return
         if not self._is_probe(pattern.folder):
             if self._standalone is not None:
@@ -104,7 +104,7 @@ class SpiderTrapMiddleware(Guard):
         if len(self._refusals) > 100_000:
             self._refusals.clear()
         count = self._refusals[subject] = self._refusals[subject] + 1
-        return count >= _FIRST_PROBE and count.bit_count() == 1
+        return count >= _FIRST_PROBE and count.bit_count() == 1 and count.bit_length() % 2 == 1
 
     def _refuse(self, request: Request, pattern: Pattern, drop: Drop, why: str) -> NoReturn:
         rule = drop.value.removeprefix("trap/")
@@ -126,11 +126,13 @@ class SpiderTrapMiddleware(Guard):
             self._evidence.complete(request, outcome)
 
     def _note_redirect(self, response: Response, request: Request) -> None:
-        location = response.headers.get("Location") if response.status in (301, 308) else None
+        location = response.headers.get("Location") if 300 <= response.status < 400 else None
         if location and self._learns_from(request):
-            with reading(self._crawler, response.url, "to find aliases"):
+            with reading(self._crawler, response.url, "to find spider traps"):
                 target = urljoin(request.url, safe_url_string(location))
-                self._evidence.aliases.record_redirect(request.url, target)
+                self._evidence.read_redirect(
+                    request, target, is_permanent=response.status in (301, 308)
+                )
 
     def _use_frontier(self, context: Context) -> None:
         super()._use_frontier(context)

@@ -40,6 +40,7 @@ _MAX_HTML = 2_000_000  # bytes
 _MAX_LINES, _MAX_NEW_LINES, _MAX_WORDS = 3000, 200, 1500
 _LINES_OF_NUMBERS = 3  # fewer may be a page number, a count of results and a request's id
 _NEW_PHRASE = 5  # words
+_PARAGRAPH = 80  # characters
 _LONG_NUMBER = 6
 
 
@@ -80,8 +81,9 @@ class Content:
         if scope:
             texts.add_many(_hashes(unknown, scope))
             moved = compress(known, texts.add_many(_hashes(known, scope)))
-            if not (novelty or all(map(_DATE_OR_TIME.search, moved))):
-                novelty = Novelty.DISTINCT
+            lines = [line for line in islice(moved, 20) if not _DATE_OR_TIME.search(line)]
+            if len(lines) >= _LINES_OF_NUMBERS or sum(map(len, lines)) >= _PARAGRAPH:
+                novelty = max(novelty, Novelty.DISTINCT)
         return novelty
 
     @cached_property

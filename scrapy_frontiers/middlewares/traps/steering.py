@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.errors import UnavailableError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.model.drops import Drop, Reason
-from scrapy_frontiers.model.nodes import Node, State
+from scrapy_frontiers.model.nodes import UNSTORED, Node, PageRecord, State
 from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
 from scrapy_frontiers.yields.patterns import Pattern
 from scrapy_frontiers.yields.tracker import tracker_of
 
 if TYPE_CHECKING:
     from scrapy_frontiers.middlewares.traps.evidence import Evidence
+    from scrapy_frontiers.model.visits import Visit
 
 _RULE = Drop.TRAP_BARREN
+MAX_KEPT = 10_000
 
 
 class Steering(CrawlExtension):
@@ -31,6 +34,15 @@ class Steering(CrawlExtension):
         self._versions: dict[str, int] = {}
         self.frontier.ranker.is_demoted = self._is_demoted
         self.frontier.ranker.add_task(PeriodicTask(self._demote))
+
+    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        """Of a pattern's dropped requests, only so many are kept whole."""
+        if visit.outcome is State.DROPPED and visit.node.state is State.DROPPED:
+            pattern = self._evidence.pattern_of(visit.request)
+            if sum(self._ledger.host(pattern.host)[pattern].dropped.values()) > MAX_KEPT:
+                node = replace(visit.node, reason=visit.reason and visit.reason.pack())
+                self.frontier.nodes.remove(visit.node)
+                self.frontier.nodes.add(replace(node, flags=node.flags | UNSTORED), None)
 
     def refill(self) -> bool:
         """Queue again what was dropped from patterns that have yielded since."""

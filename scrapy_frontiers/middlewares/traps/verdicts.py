@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -31,10 +32,17 @@ class Verdicts:
 
     def is_live(self, pattern: Pattern) -> bool:
         """Whether it still yields, or is the way to a pattern that does."""
-        return self._has_items(self._host[pattern]) or pattern in self._live
+        return self.is_sought(pattern) or pattern in self._live[1]
 
-    def is_cut(self, pattern: Pattern, *, is_vouched: bool) -> bool:
-        """A link is vouched for if a page that brought something led to it."""
+    def is_sought(self, pattern: Pattern) -> bool:
+        """Whether a new link to it makes a page worth its request."""
+        return self._has_items(self._host[pattern]) or pattern in self._live[0]
+
+    def is_cut(self, pattern: Pattern, *, is_vouched: bool, in_flight: int) -> bool:
+        """A link is vouched for if a page that brought something led to it.
+
+        Late in a dry spell, the pattern's requests in flight are taken to bring nothing either.
+        """
         host, own = self._host, self._host[pattern]
         window = self._window(pattern)
         if self._has_items(own):
@@ -49,9 +57,10 @@ class Verdicts:
                 if not is_vouched
                 or (group.scope is Scope.VALUE and self._varies(group))
                 or (group.scope is Scope.PARAMETER and is_small)
+                or (group.scope is Scope.FOLDER and own.distinct <= 1 and own.requests >= TRIAL)
             ]
         is_worn = any(
-            self._dry_spell(group, pattern, is_vouched=is_vouched)
+            self._dry_spell(group, pattern, is_vouched=is_vouched) + min(in_flight, window / 3)
             >= (window if group is pattern or self._varies(group) else self._patience)
             for group in groups
         )
@@ -81,9 +90,16 @@ class Verdicts:
         tally = self._host[group]
         dry = min(tally.since_lead, tally.since_item) if self.is_selective else tally.since_lead
         if self.is_selective and self._is_variant(pattern):
-            is_same_page = bool(pattern.parameters) and 2 * tally.views > tally.requests
+            # In a path, a further name may as well be a page of its own.
+            is_same_page = 2 * tally.views > tally.requests and (
+                pattern.parameters or pattern.path[-1].startswith((ANY, NUMBER))
+            )
             return dry if is_same_page else min(dry, tally.since_new)
-        return min(dry, tally.since_new, tally.since_distinct if is_vouched else dry)
+        if is_vouched:
+            # The end of one list says little of the start of another, until that repeats too.
+            repeats = tally.since_distinct - 2 * self._host[pattern].distinct
+            return min(dry, repeats, _SHARES * tally.vouched_repeats)
+        return max(min(dry, tally.since_new), tally.unvouched_in_vain)
 
     def _is_variant(self, pattern: Pattern) -> bool:
         return self.has_choice(pattern) or self.is_view(pattern)
@@ -116,39 +132,57 @@ class Verdicts:
             return False
         if self.is_selective and self._is_variant(pattern):
             return False
-        is_leaf = 2 * tally.own_links < tally.requests and len(pattern.parameters) <= 2
-        return tally.since_new < TRIAL or (is_leaf and not self.is_view(pattern))
+        return tally.since_new < TRIAL or (_is_leaf(pattern, tally) and not self.is_view(pattern))
 
     @cached_property
-    def _live(self) -> set[Pattern]:
-        tallies = self._host.tallies()
-        return self._ways_to_items | self._ways_to(
-            {p for p, t in tallies if self._has_content(p, t)}
-        )
+    def _live(self) -> tuple[set[Pattern], set[Pattern]]:
+        """The patterns that are worth finding links to, and others that are worth fetching."""
+        with_content = {p for p, tally in self._host.tallies() if self._has_content(p, tally)}
+        # Each sort order links to a query or an export of its own, which is no reason to go on.
+        goals = {
+            pattern
+            for pattern in with_content
+            if self._host[pattern].since_new < TRIAL
+            or all(value == NUMBER for _, value in pattern.parameters)
+        }
+        lists = {
+            pattern
+            for pattern in self._ways_to(with_content - goals, self._window, steps=1)
+            if _is_leaf(pattern, self._host[pattern])
+        }
+        return self._ways_to_items | self._ways_to(goals, self._window), with_content | lists
 
     @cached_property
     def _ways_to_items(self) -> set[Pattern]:
-        return self._ways_to({p for p, tally in self._host.tallies() if self._has_items(tally)})
+        with_items = {p for p, tally in self._host.tallies() if self._has_items(tally)}
+        return self._ways_to(with_items, lambda _: self._patience)
 
     @property
     def _ways_to_goals(self) -> set[Pattern]:
-        return self._ways_to_items if self.is_selective else self._live
+        return self._ways_to_items if self.is_selective else self._live[0]
 
-    def _ways_to(self, goals: set[Pattern]) -> set[Pattern]:
+    def _ways_to(
+        self, goals: set[Pattern], window: Callable[[Pattern], float], steps: int = _LONGEST_WAY
+    ) -> set[Pattern]:
         """The goals, and the patterns that have lately had new links to them."""
         found = set(goals)
         others = [entry for entry in self._host.tallies() if entry[1].leads]
-        for step in range(_LONGEST_WAY):
+        for step in range(steps):
             goals = {
                 pattern
                 for pattern, tally in others
                 if pattern not in found
                 and (met := goals & tally.leads.keys())
                 and tally.requests - max(map(tally.leads.__getitem__, met))
-                < (self._patience / _SHARES if step else self._patience)
+                < (self._patience / _SHARES if step else window(pattern))
             }
             found |= goals
         return found
+
+
+def _is_leaf(pattern: Pattern, tally: Tally) -> bool:
+    """Whether it neither feeds itself nor is a combination of many parameters."""
+    return 2 * tally.own_links < tally.requests and len(pattern.parameters) <= 2
 
 
 def features(pattern: Pattern) -> list[str]:

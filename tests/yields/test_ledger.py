@@ -1,0 +1,144 @@
+import time
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from email.utils import formatdate
+
+import attrs
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scrapy import Field, Item
+from scrapy.http import HtmlResponse
+
+from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
+from scrapy_frontiers.config import Config
+from scrapy_frontiers.yields.hashes import HashSet, hash_of
+from scrapy_frontiers.yields.identity import ItemIdentity
+from scrapy_frontiers.yields.ledger import Entry, Ledger
+from scrapy_frontiers.yields.patterns import outline
+from scrapy_frontiers.yields.storage import LedgerStorage, read_ledger
+from scrapy_frontiers.yields.tallies import Outcome
+
+
+def page(url="http://a.test/1", body="<p>x</p>"):
+    return HtmlResponse(url, body=body, encoding="utf-8")
+
+
+def entry(url, new_items=0):
+    return Entry(page=Outcome(outline(url), url, new_items, new_items))
+
+
+def patterns(ledger):
+    hosts = ledger.hosts.values()
+    return {str(p): (t.requests, t.new_items) for host in hosts for p, t in host.tallies()}
+
+
+@pytest.mark.parametrize(
+    ("url", "pattern"),
+    [
+        ("http://A.test/Shop/item_12/", "a.test/shop/*"),
+        ("http://a.test/2020/01/a-long-title-of-words.html", "a.test/N/N/*.html"),
+        ("http://a.test/?p=x.git;a=commit;h=0f3a", "a.test/?a=commit&h=*&p=*"),
+        ("http://u:secret@a.test/l?page=2&sort=price#top", "a.test/l?page=N&sort=price"),
+    ],
+)
+def test_outlines(url, pattern):
+    assert str(outline(url)) == pattern
+
+
+def test_a_place_with_many_names_holds_data():
+    ledger = Ledger()
+    for name in (a + b for a in "abcdefgh" for b in "abcdefgh"):
+        ledger.apply(entry(f"http://a.test/w?id={name}", 1))
+        ledger.apply(entry(f"http://a.test/w?id={name}&do=edit"))
+    assert patterns(ledger) == {"a.test/w?id=*": (64, 64), "a.test/w?do=edit&id=*": (64, 0)}
+
+
+urls = st.builds("http://a.test/{}/{}?{}".format, *[st.text("ab1/=&;%é", max_size=4)] * 3)
+
+
+@given(st.lists(st.tuples(urls, st.integers(0, 2), st.booleans()), max_size=150))
+def test_no_request_is_lost_to_folding_and_storage_gives_the_same_ledger(pages):
+    ledger, metadata = Ledger(), MemoryMetadata()
+    storage = LedgerStorage(ledger, metadata)
+    for url, items, is_saved in pages:
+        ledger.apply(change := entry(url, items))
+        storage.write(change)
+        storage.save(final=is_saved, leads=True)
+    assert sum(requests for requests, _ in patterns(ledger).values()) == len(pages)
+    assert patterns(read_ledger(metadata)) == patterns(ledger)
+
+
+def test_memory_is_bounded():
+    ledger = Ledger()
+    for n in range(40_000):
+        ledger.apply(entry(f"http://h{n}.test/"))
+    assert (len(ledger.hosts), ledger.total.requests) == (15_000, 40_000)
+
+
+def test_a_hash_set_forgets_next_to_nothing_while_it_has_room():
+    hashes, values = HashSet(16), [hash_of(str(n)) for n in range(50_000)]
+    assert all(map(hashes.add, values))
+    assert sum(value not in hashes for value in values) < 20
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        time.time,
+        time.time_ns,
+        lambda: int(time.time() * 1000),
+        datetime.now,
+        lambda: datetime.now(timezone(timedelta(hours=5.5))).isoformat(),
+        lambda: datetime.now().strftime("%d.%m.%Y %H:%M:%S") if datetime.now().day > 12 else None,
+        formatdate,
+    ],
+)
+def test_the_time_of_the_crawl_makes_no_item_new(stamp):
+    identity = ItemIdentity(Config())
+    stamped, plain = {"name": "a", "at": stamp() or time.time()}, {"name": "a"}
+    assert identity.of(stamped, page(), is_alone=True) == identity.of(plain, page(), is_alone=True)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n, url: {"url": url},
+        lambda n, url: {"url": url, "status": 200, "at": time.time()},
+        lambda n, url: {"url": url, "price": n % 7},
+        lambda n, url: {"published": f"2020-01-01T10:{n:02}:00"},
+        lambda n, url: {"nested": {"set": {n}, 1: object}},
+    ],
+)
+def test_in_doubt_an_item_is_new(make):
+    identity = ItemIdentity(Config())
+    pages = [page(f"http://a.test/{n}", f"<title>{n}</title>") for n in range(30)]
+    assert len({identity.of(make(n, p.url), p, is_alone=True) for n, p in enumerate(pages)}) == 30
+
+
+class ScrapyItem(Item):
+    sku, price = Field(), Field()
+
+
+@dataclass
+class DataItem:
+    sku: int
+    price: int
+
+
+@attrs.define
+class AttrsItem:
+    sku: int
+    price: int
+
+
+@pytest.mark.parametrize("config", [Config(item_key=("sku",)), Config(item_ignore=("price",))])
+def test_keys_and_ignored_fields_for_each_type_of_item(config):
+    identity = ItemIdentity(config)
+    items = [
+        cls(sku=sku, price=price)
+        for cls in (dict, ScrapyItem, DataItem, AttrsItem)
+        for sku in (1, 2)
+        for price in (3, 4)
+    ]
+    assert len({identity.of(item, page(), is_alone=True) for item in items}) == 8
