@@ -16,6 +16,7 @@ from scrapy import Request, Spider, signals
 from scrapy.crawler import CrawlerProcess
 from scrapy.exceptions import CloseSpider
 from scrapy.http import HtmlResponse, JsonResponse, Response
+from scrapy.utils.misc import load_object
 
 QUIET = {"LOG_LEVEL": "ERROR", "TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
 GUARDS = {
@@ -50,12 +51,15 @@ class SiteSpider(Spider):
     needed = limit = sys.maxsize
 
     async def start(self) -> AsyncIterator[Request]:
+        self.start_clocks()
+        yield Request(self.root + self.first, dont_filter=True)
+
+    def start_clocks(self) -> None:
         self.targets = frozenset(self.targets)
         self._found: set[str] = set()
         self.found: dict[str, int] = {}
         time.sleep(max(self.not_before - time.time(), 0))
         self.began, self.began_cpu = time.perf_counter(), time.process_time()
-        yield Request(self.root + self.first, dont_filter=True)
 
     def parse(self, response: Response) -> Iterator[Request | dict[str, Any]]:
         if (path := self.path_of(response)) in self.targets:
@@ -98,14 +102,15 @@ def in_fresh_process(module: str, order: dict[str, Any]) -> dict[str, Any]:
     return json.loads(done.stdout)
 
 
-def crawl(settings: dict[str, Any], **arguments: Any) -> dict[str, Any]:
-    return in_fresh_process(__spec__.name, {"settings": settings, "arguments": arguments})
+def crawl(settings: dict[str, Any], spider: str = "", **arguments: Any) -> dict[str, Any]:
+    order = {"settings": settings, "spider": spider, "arguments": arguments}
+    return in_fresh_process(__spec__.name, order)
 
 
 def _main() -> None:
     order = json.load(sys.stdin)
     process = CrawlerProcess(QUIET | order["settings"])
-    crawler = process.create_crawler(SiteSpider)
+    crawler = process.create_crawler(load_object(order["spider"] or SiteSpider))
     paths, times = [], []
 
     def note(response: Response) -> None:

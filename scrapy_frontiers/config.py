@@ -19,6 +19,11 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 PREFIX = "FRONTIER_"
+#: The settings that end a run early.
+BUDGETS = (
+    *("max_pages", "max_pages_per_host", "min_harvest"),
+    *("max_requests", "max_items_per_host", "coverage"),
+)
 _DAY = 86_400.0
 
 share = number(0, 1)
@@ -51,6 +56,9 @@ class Config:
     deny: tuple[str | re.Pattern[str], ...] = _setting((), parsing.patterns)
     max_pages: int = _setting(0, integer())
     max_pages_per_host: int = _setting(0, integer())
+    max_requests: int = _setting(0, integer())
+    max_items_per_host: int = _setting(0, integer())
+    coverage: float = _setting(0.0, share)
     min_harvest: float = _setting(0.0, share)
     harvest_window: int = _setting(200, integer(1))
 
@@ -149,6 +157,11 @@ class Config:
 
     def redis_name(self, spider: str) -> str:
         return self.redis_key.replace("%(spider)s", spider)
+
+    @property
+    def expects_items(self) -> bool:
+        """Whether the settings show that items are the goal, before any has come."""
+        return bool(self.max_items_per_host or self.item_key)
 
     @property
     def has_scorer(self) -> bool:

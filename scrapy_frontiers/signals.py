@@ -7,3 +7,6 @@ checkpoint = object()
 #: Sent once, with ``response`` and ``spider``, when a page that an earlier visit
 #: fetched answers 404 or 410. ``url`` is the page's.
 page_gone = object()
+
+#: Send this one yourself, with ``host``, to have no more pages of that host fetched in this job.
+retire_host = object()

@@ -79,7 +79,7 @@ class LocalDispatcher(Dispatcher):
         hosts = Hosts(
             self._rank, nodes.changed_hosts, slots=frontier.slots, polite=config.politeness
         )
-        super().__init__(nodes, hosts, Budget(config))
+        super().__init__(nodes, hosts, Budget(config, frontier.metadata, hosts.changed))
         self._nodes = nodes
         self._backend = frontier.backend
         self._chain = frontier.chain

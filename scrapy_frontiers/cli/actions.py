@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from scrapy_frontiers import parsing
 from scrapy_frontiers.cli import control, inspection
+from scrapy_frontiers.cli.command import ACTIONS
 from scrapy_frontiers.cli.compare import Comparison, short_headings
 from scrapy_frontiers.cli.jobs import StoredJob, find_job
 from scrapy_frontiers.cli.report import report
@@ -37,7 +38,7 @@ _LONGEST_PATH = 20
 def run(action: str, arguments: list[str], options: Namespace, settings: Settings) -> None:
     if strays := [word for word in arguments if word.startswith("-") and word != "-"]:
         raise FrontierError(f"No option {strays[0]}. See scrapy frontier --help.")
-    if arguments and action not in {"why", "retry", "add", "dropped"}:
+    if arguments and action not in {"why", "retry", "add", "dropped", "pause", "unpause"}:
         raise FrontierError(f"{action} takes no argument, but got {arguments[0]!r}. See --help.")
     if options.output and action not in {"export", "report"}:
         raise FrontierError(f"{action} writes no file. Use --json and > {options.output}.")
@@ -67,6 +68,8 @@ def _result(
             return control.retry(job, read_urls(arguments)), print_fields
         case "add", [_, *_]:
             return control.add(job, read_urls(arguments)), print_fields
+        case "pause" | "unpause", [_, *_]:
+            return control.pause(job, arguments, is_paused=action == "pause"), print_fields
         case "reset", _:
             return control.reset(job, is_confirmed=options.yes), print_fields
         case "export", _:
@@ -77,7 +80,7 @@ def _result(
             path = _output(options, "report.html")
             write_atomically(path, report(job, options.topic).encode())
             return {"report": str(path.resolve())}, print_fields
-    raise FrontierError("why takes one URL." if action == "why" else "add takes URLs or files.")
+    raise FrontierError(f"{action} takes {ACTIONS[action][0]}. See scrapy frontier --help.")
 
 
 def _number(options: Namespace) -> int | None:
@@ -114,6 +117,7 @@ def _show_rows(rows: list[dict[str, Any]]) -> None:
 
 def _show_status(status: dict[str, Any]) -> None:
     busiest, waiting = status.pop("busiest_hosts"), status.pop("waiting_hosts")
+    status["paused_hosts"] = ", ".join(status["paused_hosts"][:_TOP]) or "none"
     print_fields(status | {"workers": ", ".join(status["workers"]) or "none running"})
     print_table(busiest, "Busiest hosts")
     print_table(waiting, "Waiting hosts")
@@ -133,6 +137,7 @@ def _show_comparison(summary: dict[str, Any]) -> None:
     pages, targets, budget = (as_text(summary[name]) for name in ("pages", "targets", "budget"))
     say(f"Requests until a share of the {targets} {summary['targets_are']}, among {pages} pages.")
     say(f"Precision, acquisition rate and recall are those after {budget} requests.")
+    say(f"The last two columns are for FRONTIER_COVERAGE={summary['coverage']:g}.")
     say()
     print_table([short_headings(row) for row in summary["algorithms"]])
     say()

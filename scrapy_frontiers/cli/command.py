@@ -20,6 +20,8 @@ ACTIONS = {
     "dropped": ("[PATTERN ...]", "what the rules dropped, by rule and pattern"),
     "retry": ("[--dropped] [URL ...]", "queue failed or dropped requests again: these, or all"),
     "add": ("URL|FILE ...", "queue URLs; - reads them from standard input"),
+    "pause": ("HOST ...", "fetch no more from these hosts, and keep their queues"),
+    "unpause": ("HOST ...", "go on with paused or retired hosts"),
     "reset": ("[--yes]", "delete the job"),
     "export": ("-o FILE", "the link graph, as .graphml, .gexf or .csv"),
     "compare": ("[--topic WORDS] [-n N]", "replay a recorded crawl under each algorithm"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from bisect import bisect
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +12,11 @@ from scrapy_frontiers import parsing
 from scrapy_frontiers.cli.corpus import Corpus
 from scrapy_frontiers.cli.replay import LastInFirstOut, replay
 from scrapy_frontiers.cli.terminal import Row, progress
-from scrapy_frontiers.config import Config
+from scrapy_frontiers.config import BUDGETS, Config
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.strategies.bundled import BUNDLED, build_strategy
+from scrapy_frontiers.yields.coverage import estimate_from
+from scrapy_frontiers.yields.curve import Curve
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 
 STOCK = "Scrapy's default"
 _SHARES = 50, 80, 95
+_COVERAGE = 0.9
 _MAX_REQUESTS_PER_PAGE = 5  # dont_filter links may form a cycle
 
 
@@ -32,12 +36,15 @@ class Run:
     #: The requests made, and the pages known, when the budget was spent.
     spent: int = 0
     known: int = 0
+    #: The number of the request after which FRONTIER_COVERAGE would have ended it.
+    stopped_at: int = 0
 
 
 class Comparison:
     def __init__(self, job: StoredJob, topic: str | None, budget: int | None) -> None:
         self._about, self._topic = job.about, topic
         self._config = _config(job.config, topic)
+        self.coverage = job.config.coverage or _COVERAGE
         self.corpus = Corpus(job, self._config, is_new_topic=topic is not None)
         #: The number of requests after which precision and recall are taken.
         self.budget = budget or math.ceil(len(self.corpus.pages) / 5)
@@ -60,6 +67,8 @@ class Comparison:
                     "precision": round(found / max(run.spent, 1), 3),
                     "acquisition_rate": round(found / max(run.known, 1), 3),
                     "recall": round(found / targets, 3),
+                    "stops_at": run.stopped_at,
+                    "found_by_then": round(bisect(run.found_at, run.stopped_at) / targets, 3),
                 }
             )
         return rows
@@ -86,6 +95,7 @@ class Comparison:
             "targets": len(self.corpus.targets),
             "targets_are": self.corpus.description,
             "budget": self.budget,
+            "coverage": self.coverage,
             "algorithms": self.rows(),
             "settings": self.settings_lines(),
             "warnings": self.warnings(),
@@ -104,22 +114,27 @@ class Comparison:
             cls = BUNDLED["BreadthFirst"]
         strategy = build_strategy(cls, self._config)
         if type(strategy) not in self._runs:
-            run = self._runs[type(strategy)] = Run(strategy, [])
-            missing, most = (
-                set(self.corpus.targets),
-                _MAX_REQUESTS_PER_PAGE * len(self.corpus.pages),
-            )
-            for number, step in enumerate(
-                replay(self.corpus, strategy, self._config, self._about), 1
-            ):
-                if step.page in missing:
-                    missing.remove(step.page)
-                    run.found_at.append(number)
-                if number <= self.budget:
-                    run.spent, run.known = number, step.known
-                elif self._requests_to(run, _SHARES[-1]) or number > most:
-                    break
+            self._runs[type(strategy)] = self._replay(strategy)
         return self._runs[type(strategy)]
+
+    def _replay(self, strategy: Algorithm) -> Run:
+        run, missing, curve = Run(strategy, []), set(self.corpus.targets), Curve()
+        for number, step in enumerate(replay(self.corpus, strategy, self._config, self._about), 1):
+            curve.add(step.page in missing, step.known - curve.now.links)
+            if step.page in missing:
+                missing.remove(step.page)
+                run.found_at.append(number)
+            if not run.stopped_at and curve.points[-1] == curve.now:
+                found = estimate_from(curve, step.known - number, is_guided=strategy.learns)
+                run.stopped_at = number if found and found.share >= self.coverage else 0
+            if number <= self.budget:
+                run.spent, run.known = number, step.known
+            elif (
+                run.stopped_at and self._requests_to(run, _SHARES[-1])
+            ) or number > _MAX_REQUESTS_PER_PAGE * len(self.corpus.pages):
+                break
+        run.stopped_at = run.stopped_at or curve.now.requests
+        return run
 
 
 def short_headings(row: Row) -> Row:
@@ -128,7 +143,7 @@ def short_headings(row: Row) -> Row:
 
 def _config(own: Config, topic: str | None) -> Config:
     """The job's topic and constants, without whatever would end or prune a replay."""
-    limits = "min_score", "allow", "deny", "max_pages", "max_pages_per_host", "min_harvest"
+    limits = "min_score", "allow", "deny", *BUDGETS
     modes = "model", "continuous", "start_chain", "record", "politeness"
     config = replace(own, **{name: getattr(Config(), name) for name in (*limits, *modes)})
     if topic is None:

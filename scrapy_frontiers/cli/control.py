@@ -1,4 +1,4 @@
-"""``add``, ``retry`` and ``reset``."""
+"""``add``, ``retry``, ``pause`` and ``reset``."""
 
 from __future__ import annotations
 
@@ -15,8 +15,10 @@ from scrapy_frontiers.cli.jobs import FolderJob, StoredJob
 from scrapy_frontiers.cli.terminal import progress
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.extensions.host_budgets import host_name
 from scrapy_frontiers.extensions.job.commands import JobCommand, can_be_allowed
 from scrapy_frontiers.frontier.backend import BATCH, Backend
+from scrapy_frontiers.frontier.budget import RETIRED
 from scrapy_frontiers.frontier.environment import Environment
 from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.frontier.frontier import Frontier
@@ -63,6 +65,17 @@ def retry_dropped(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
     _send(job, [JobCommand(allow=part) for part in _batches(keys)])
     unstored = {"not_stored": len(nodes) - len(keys)} if len(keys) < len(nodes) else {}
     return {"queued_again": len(keys), **unstored}
+
+
+def pause(job: StoredJob, hosts: Sequence[str], *, is_paused: bool) -> dict[str, Any]:
+    names = [host_name(host).lower() for host in hosts]
+    paused = job.backend.metadata.counters(RETIRED)
+    if unknown := [name for name in names if not (is_paused or paused[name])]:
+        raise FrontierError(f"{unknown[0]} is not paused. See scrapy frontier status.")
+    queues = job.backend.nodes.queue_sizes()
+    _send(job, [JobCommand(retire=dict.fromkeys(names, is_paused))])
+    pending = sum(queues.get(name, 0) for name in names)
+    return {"paused" if is_paused else "unpaused": len(names), "their_pending_requests": pending}
 
 
 def reset(job: StoredJob, *, is_confirmed: bool) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.extensions.job.commands import can_be_allowed
 from scrapy_frontiers.frontier.backend import TOTALS
+from scrapy_frontiers.frontier.budget import RETIRED
 from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import Node, State
@@ -46,6 +47,7 @@ def status(job: StoredJob) -> dict[str, Any]:
         "relevant": totals["relevant"],
         "precision": round(totals["relevant"] / max(totals["fetched"], 1), 4),
         "workers": workers,
+        "paused_hosts": sorted(+backend.metadata.counters(RETIRED)),
         "busiest_hosts": [
             {"host": host, "pending": queues[host]}
             for host in heapq.nlargest(_HOSTS, queues, key=queues.__getitem__)

@@ -22,7 +22,7 @@ from scrapy_frontiers.backends.redis.backend import RedisBackend
 from scrapy_frontiers.backends.redis.connection import Connection
 from scrapy_frontiers.backends.redis.session import Session
 from scrapy_frontiers.backends.sqlite import database
-from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
+from scrapy_frontiers.backends.sqlite.backend import REQUESTS_NAME, SqliteBackend
 from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions.job import job_folders
@@ -123,7 +123,7 @@ class FolderJob(StoredJob):
         """Other files stay. Those of Scrapy's own scheduler go, or they would be taken over."""
         for name in ("frontier.inbox", "requests.queue"):
             shutil.rmtree(self._folder / name, ignore_errors=True)
-        names = "spider.state", "requests.seen", database.LOCK_NAME
+        names = "spider.state", "requests.seen", REQUESTS_NAME, database.LOCK_NAME
         for name in (*names, *(database.FILE_NAME + ending for ending in ("", "-wal", "-shm"))):
             (self._folder / name).unlink(missing_ok=True)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from scrapy import Request
 
 from scrapy_frontiers.cli.terminal import each
+from scrapy_frontiers.config import BUDGETS
 from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.keys import derived_key
@@ -71,8 +72,7 @@ def _rule(drop: Drop | None) -> dict[str, str]:
 
 
 def _budget(job: StoredJob) -> str:
-    names = "max_pages", "max_pages_per_host", "min_harvest"
-    return ", ".join(f"FRONTIER_{name.upper()}" for name in names if getattr(job.config, name))
+    return ", ".join(f"FRONTIER_{name.upper()}" for name in BUDGETS if getattr(job.config, name))
 
 
 def _parts(job: StoredJob, node: Node) -> dict[str, float]:

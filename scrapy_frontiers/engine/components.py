@@ -53,11 +53,15 @@ class RobotsCache:
             self._middleware._parsers.pop(netloc, None)
 
     def add_check(self, check: Callable[..., Request | None]) -> None:
-        """Call it as a ``process_request`` once robots.txt is read, and again last of all."""
+        """Call it as a ``process_request`` once robots.txt is read."""
         methods = self._chain.methods["process_request"]
         owners = [getattr(method, "__self__", None) for method in methods]
         methods.insert(owners.index(self._middleware) + 1, check)
-        methods.append(check)
+
+
+def check_last(crawler: Crawler, check: Callable[..., Request | None]) -> None:
+    """Call it as the last ``process_request``, after which nothing keeps a request back."""
+    cast("Any", crawler.engine).downloader.middleware.methods["process_request"].append(check)
 
 
 def pass_deep_links(crawler: Crawler, mark: Callable[[Request], None]) -> int:

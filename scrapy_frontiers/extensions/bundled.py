@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from scrapy_frontiers.extensions.advice import Advice
+from scrapy_frontiers.extensions.coverage import Coverage
 from scrapy_frontiers.extensions.depth_limit import DepthLimit
 from scrapy_frontiers.extensions.feed_errors import FeedErrors
 from scrapy_frontiers.extensions.freshness.freshness import Freshness
+from scrapy_frontiers.extensions.host_budgets import HostBudgets
 from scrapy_frontiers.extensions.job.about import Description
 from scrapy_frontiers.extensions.job.checkpoints import Checkpoints
 from scrapy_frontiers.extensions.job.commands import Commands
@@ -16,6 +19,7 @@ from scrapy_frontiers.extensions.job.rerank import Reranking
 from scrapy_frontiers.extensions.job.spider_state import SpiderStateKeeper
 from scrapy_frontiers.extensions.pipeline_errors import PipelineErrors
 from scrapy_frontiers.extensions.recording import Recording
+from scrapy_frontiers.extensions.request_budget import RequestBudget
 from scrapy_frontiers.extensions.stats import Stats
 from scrapy_frontiers.extensions.stopping import Stopping
 from scrapy_frontiers.extensions.worker import Worker
@@ -36,6 +40,10 @@ EXTENSIONS: Sequence[type[CrawlExtension]] = (
     Checkpoints,
     Worker,
     Stopping,
+    RequestBudget,
+    HostBudgets,
+    Coverage,
+    Advice,
     DepthLimit,
     Freshness,
     Recording,

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import logging
 import time
+from typing import TYPE_CHECKING
 
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.extensions.coverage import Coverage
 from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.model.nodes import State
+from scrapy_frontiers.yields.coverage import describe
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.yields.curve import Estimate
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +25,8 @@ class Stats(CrawlExtension):
         self._collector = context.crawler.stats
         self._interval = context.crawler.settings.getfloat("LOGSTATS_INTERVAL")
         self._logged_at = time.monotonic()
+        self._coverage = self.frontier.extensions.find(Coverage)
+        self._estimate_due = 0.0
 
     def tick(self) -> None:
         self._publish(is_logged=0 < self._interval <= time.monotonic() - self._logged_at)
@@ -35,6 +43,14 @@ class Stats(CrawlExtension):
             if name.startswith("frontier/"):
                 self.frontier.metadata.increment(TOTALS, name.removeprefix("frontier/"), count)
         self.context.stats.clear()
+
+    def _estimate(self, *, is_due: bool) -> Estimate | None:
+        """It reads every pattern, so it is made less often the longer it takes."""
+        if (began := time.monotonic()) < self._estimate_due and not is_due:
+            return None
+        found = self._coverage.estimate()
+        self._estimate_due = began + 200 * (time.monotonic() - began)
+        return found
 
     def _publish(self, *, is_logged: bool) -> None:
         self._count()
@@ -53,6 +69,11 @@ class Stats(CrawlExtension):
         }
         if errors := frontier.ranker.errors + self.context.assessor.errors:
             figures["errors"] = errors
+        found = self._estimate(is_due=is_logged)
+        if found is not None:
+            shares = zip(("low", "high", "estimate"), (*found.range, found.share), strict=True)
+            figures |= {f"coverage/{name}": round(share, 3) for name, share in shares}
+            figures["coverage/remaining"] = round(found.remaining)
         for name, value in figures.items():
             self._collector.set_value(f"frontier/{name}", value)
         if is_logged:
@@ -60,7 +81,7 @@ class Stats(CrawlExtension):
             logger.info(
                 "Fetched %(fetched)d pages, %(relevant)d relevant (precision %(precision).2f, "
                 "acquisition rate %(acquisition_rate).2f); "
-                "%(pending)d requests pending on %(hosts)d hosts",
-                figures,
+                "%(pending)d requests pending on %(hosts)d hosts%(found)s",
+                figures | {"found": f"; {describe(found, self._coverage.noun)}" if found else ""},
                 extra={"spider": self.context.spider},
             )

@@ -34,7 +34,7 @@ class Stopping(CrawlExtension):
         if len(self._recent) > (window := self.config.harvest_window):
             self._recently_relevant -= self._recent.popleft()
             if self._recently_relevant / window < self.config.min_harvest:
-                self._budget.exhaust()
+                self._budget.exhaust("frontier_min_harvest")
 
     def starved(self) -> None:
         # An endless start() keeps the spider from ever being idle.
@@ -47,7 +47,10 @@ class Stopping(CrawlExtension):
         if (spent := self._budget.spent) and (len(self.frontier) or has_more):
             raise CloseSpider(spent)
         if len(self.frontier) and not (has_more or self.config.keep_open):
-            raise CloseSpider("frontier_max_pages_per_host")
+            limits = (
+                n for n in ("max_pages_per_host", "max_items_per_host") if getattr(self.config, n)
+            )
+            raise CloseSpider(f"frontier_{next(limits, 'hosts_retired')}")
 
     def refill(self) -> bool:
         return self.config.keep_open

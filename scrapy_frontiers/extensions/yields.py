@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from scrapy import Request
@@ -19,11 +20,13 @@ class Yields(CrawlExtension):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._tracker = tracker_of(context.crawler)
+        self._queued: Counter[int | None] = Counter()
         if self.frontier.backend.durable:
             self._tracker.storage = LedgerStorage(self._tracker.ledger, self.frontier.metadata)
 
     def admitted(self, node: Node, request: Request) -> None:
         self._tracker.note_pending(outline_of(request), +1)
+        self._queued[node.parent] += 1
 
     def downloaded(self, visit: Visit, result: object) -> bool:
         self._tracker.note_response(visit.request, result)
@@ -37,6 +40,9 @@ class Yields(CrawlExtension):
 
     def acknowledging(self, visit: Visit, record: PageRecord | None) -> None:
         tracker, request = self._tracker, visit.request
+        outcome, threshold = tracker.observe(request).outcome, self.config.relevance_threshold
+        outcome.queued = self._queued.pop(visit.node.key, 0)
+        outcome.is_relevant = record is not None and record.is_relevant(threshold)
         if not visit.node.flags & (REVISIT | RERUN):
             tracker.note_pending(outline_of(request), -1)
         is_sent = visit.started is not None or visit.outcome is State.DONE

@@ -165,6 +165,12 @@ class Backend(ABC):
         """The changes that a page brings. They count only if its lease still holds."""
         return nullcontext()
 
+    def spend_request(self, limit: int) -> bool:
+        """Count a download, unless the job has had so many. This lasts without a commit."""
+        is_allowed = self.metadata.counters("budget")["requests"] < limit
+        self.metadata.increment("budget", "requests", is_allowed)
+        return is_allowed
+
     def commit(self) -> None:  # noqa: B027
         """Make the changes so far last."""
 

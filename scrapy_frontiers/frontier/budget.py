@@ -1,4 +1,4 @@
-"""How many pages a run may start: in all, on one host, and in an hour."""
+"""How many pages a run may start: in all, in an hour, and on each host."""
 
 from __future__ import annotations
 
@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
+    from scrapy_frontiers.frontier.backend import Metadata
 
+#: The counters that are 1 for each retired host.
+RETIRED = "retired"
 _CATCH_UP = 0.25  # seconds that a late page may make up for
 
 
 class Budget:
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, metadata: Metadata, changed_hosts: set[str]) -> None:
+        self._config, self._metadata, self._changed_hosts = config, metadata, changed_hosts
         self._pages = 0
         self._pages_by_host: Counter[str] = Counter()
-        self._is_exhausted = False
+        self._reason: str | None = None
         #: Seconds between pages, and when the next may start.
         self.gap = 3600 / config.pages_per_hour if config.continuous else 0.0
         self.ready_at = 0.0
@@ -24,14 +27,31 @@ class Budget:
     @property
     def spent(self) -> str | None:
         """The finish reason, once no more pages may be started."""
-        if self._is_exhausted:
-            return "frontier_min_harvest"
+        if self._reason:
+            return self._reason
         if 0 < self._config.max_pages <= self._pages:
             return "frontier_max_pages"
         return None
 
     def allows(self, host: str) -> bool:
-        return not 0 < self._config.max_pages_per_host <= self._pages_by_host[host]
+        if 0 < self._config.max_pages_per_host <= self._pages_by_host[host]:
+            return False
+        limit = self._config.max_items_per_host
+        return not (
+            self._metadata.counters(RETIRED)[host] or (limit and self._items(host) >= limit)
+        )
+
+    def count_items(self, host: str, new_items: int) -> None:
+        self._metadata.set(f"items/{host}", b"%d" % (self._items(host) + new_items))
+        self._changed_hosts.add(host)
+
+    def retire(self, host: str, *, is_retired: bool = True) -> None:
+        """Start no page of the host, in this run or a later one. Its queue is kept."""
+        self._metadata.increment(RETIRED, host, is_retired - self._metadata.counters(RETIRED)[host])
+        self._changed_hosts.add(host)
+
+    def _items(self, host: str) -> int:
+        return int(self._metadata.get(f"items/{host}") or 0)
 
     def charge(self, host: str, pages: int = 1) -> None:
         self._pages += pages
@@ -43,6 +63,6 @@ class Budget:
         if self.gap:
             self.ready_at = max(self.ready_at, now - _CATCH_UP) + self.gap
 
-    def exhaust(self) -> None:
-        """Too few of the latest pages were relevant: start no more."""
-        self._is_exhausted = True
+    def exhaust(self, reason: str) -> None:
+        """Start no more pages in this run."""
+        self._reason = reason

@@ -20,6 +20,9 @@ T = TypeVar("T")
 class Extension:
     """Every hook is optional. They are listed in the order in which they are called."""
 
+    def open(self) -> None:
+        """Every part is built, and nothing has been downloaded, not even a goal page."""
+
     async def start(self) -> None:
         """Everything is open, and no request has gone yet. Raise FrontierError to refuse."""
 

@@ -113,6 +113,7 @@ class Crawl:
 
     async def starting(self) -> None:
         try:
+            self._extensions.notify(Extension.open)
             await self.context.assessor.fetch_goals(self._engine.download)
             for extension in self._extensions.having(Extension.start):
                 await extension.start()

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
 _SLOTS_TO_SPARE = 4  # with fewer, holding one would stop downloads and callbacks overlapping
+_BURSTS = 10
 _BUSY = 0.3  # the share of time on a processor
 
 
@@ -38,6 +39,10 @@ class Pacing(Extension):
         with suppress(NotConfigured):
             self._robots = Robots(context, self._politeness)
         self._needs_news = not context.frontier.ranker.strategy.is_structural
+        #: Pages of one host, until their items are counted: each may bring the last one wanted.
+        self._most_at_once = config.max_items_per_host
+        if self._most_at_once and not config.politeness:
+            self._hosts.first_limits = Limits(self._most_at_once)
         #: Downloaded pages that still occupy a slot, and how long their downloads took.
         self.held: dict[Visit, float] = {}
         self._looked_at = 0.0, 0.0
@@ -51,12 +56,13 @@ class Pacing(Extension):
         return True
 
     def is_postponed(self, visit: Visit) -> bool:
-        """Whether the downloader has handed it back unsent, since its origin must be left alone."""
-        if self._robots is None or (until := self._robots.postponed.pop(visit, None)) is None:
-            return False
-        self._hosts.pause(visit.node.host, until)
-        self._hosts.release(visit.node.host, None)
-        return True
+        """Whether the downloader has handed it back unsent."""
+        if self._robots is not None and (until := self._robots.postponed.pop(visit, None)):
+            self._hosts.pause(visit.node.host, until)
+            visit.is_postponed = True
+        if visit.is_postponed:
+            self._hosts.release(visit.node.host, None)
+        return visit.is_postponed
 
     def downloaded(self, visit: Visit, result: object) -> bool:
         """A busy process could not use the next response any sooner.
@@ -66,8 +72,8 @@ class Pacing(Extension):
         is_unsent = visit.started is None and isinstance(result, Request)
         limits = self._hosts.get(visit.node.host).limits if is_unsent else self._read_limits(visit)
         seconds = None if visit.started is None else clock.now() - visit.started
-        is_held = self._needs_news and isinstance(result, Response)
-        if is_held and seconds is not None and limits.concurrency >= _SLOTS_TO_SPARE:
+        is_held = self._most_at_once or (self._needs_news and limits.concurrency >= _SLOTS_TO_SPARE)
+        if is_held and seconds is not None and isinstance(result, Response):
             if not self.held:
                 self._looked_at = time.monotonic(), time.process_time()
             self.held[visit] = seconds
@@ -84,6 +90,8 @@ class Pacing(Extension):
 
     def release_if_idle(self) -> None:
         """The held pages are waiting for something, such as a database: let others go."""
+        if self._most_at_once:
+            return
         (wall, cpu), self._looked_at = self._looked_at, (time.monotonic(), time.process_time())
         if self._looked_at[1] - cpu < _BUSY * (self._looked_at[0] - wall):
             for visit in list(self.held):
@@ -114,7 +122,7 @@ class Pacing(Extension):
 
     def _read_limits(self, visit: Visit) -> Limits:
         if not self._config.politeness:
-            return UNLIMITED
+            return self._hosts.first_limits
         host, request = visit.node.host, visit.request
         # Where a middleware has chosen another slot, as for a proxy, the downloader paces it.
         is_own_slot = self._engine.slot_key(request) == host
@@ -124,5 +132,10 @@ class Pacing(Extension):
         limits = limits or UNLIMITED
         if self._robots is not None and (delay := self._robots.delay(visit)):
             limits = limits._replace(crawl_delay=delay)
+        if 0 < self._most_at_once < limits.concurrency:
+            limits = limits._replace(concurrency=self._most_at_once)
+        if self._needs_news and (pages := self._config.max_pages_per_host):
+            # A burst would spend the host's budget before its first pages have taught anything.
+            limits = limits._replace(concurrency=min(limits.concurrency, max(pages // _BURSTS, 1)))
         self._hosts.limit(host, limits)
         return limits

@@ -14,7 +14,7 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_frontiers import clock
-from scrapy_frontiers.engine.components import RobotsCache
+from scrapy_frontiers.engine.components import RobotsCache, check_last
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ class Robots:
         #: The visits that have been handed back, and until when. The reader pops them.
         self.postponed: dict[Visit, float] = {}
         self._cache.add_check(self._check)
+        check_last(context.crawler, self._check)
         context.crawler.signals.connect(self._answered, signals.response_downloaded)
 
     def refresh(self, visit: Visit) -> None:

@@ -19,13 +19,16 @@ MAX_PAGES = 5000
 _MAX_LINKS = 500_000
 _FOR_AN_ITEM = 0.6  # under a topic, which can raise it to 1
 _FOR_TOPIC_ALONE = 0.3  # the share of its relevance that a page earns, once others have items
+_GOOD_TOPIC = 0.15  # the share of its relevance that falls on pages with items
 _SHRINKAGE = 6.0  # imagined links without items, so that a few good ones prove little
 
 
 class Experience:
-    def __init__(self, *, has_topic: bool) -> None:
+    def __init__(self, *, has_topic: bool, expects_items: bool = False) -> None:
         self._has_topic = has_topic
-        self._has_items = False
+        self._has_items = expects_items
+        #: The relevance of all pages so far, and of those with a new item.
+        self._relevance = self._relevance_of_items = 0.0
         self.pages: deque[PageRecord] = deque()
         self._rewards: dict[int, float] = {}
         self._links = 0
@@ -33,6 +36,8 @@ class Experience:
 
     def add(self, page: PageRecord) -> None:
         self._has_items |= page.new_items > 0
+        self._relevance += page.relevance
+        self._relevance_of_items += page.relevance * (page.new_items > 0)
         self.pages.append(page)
         self.added += 1
         self._links += len(page.links) // 8
@@ -43,6 +48,14 @@ class Experience:
             self._links -= len(oldest.links) // 8
             self._rewards.pop(oldest.page, None)
 
+    @property
+    def trust_in_topic(self) -> float:
+        """From 1 down to 0, as relevant pages turn out to have no items."""
+        if not (self._has_topic and self._has_items):
+            return 1.0
+        precision = (self._relevance_of_items + _GOOD_TOPIC) / (self._relevance + 1)
+        return min(precision / _GOOD_TOPIC, 1.0) ** 2
+
     def reward(self, page: Page | PageRecord) -> float:
         """If every page has an item, or none has, this orders them by the topic alone."""
         if page.reward is not None:
@@ -50,8 +63,8 @@ class Experience:
         if not self._has_topic:
             return float(page.new_items > 0)
         if page.new_items > 0:
-            return _FOR_AN_ITEM + (1 - _FOR_AN_ITEM) * min(1, 2 * page.relevance)
-        return page.relevance * (_FOR_TOPIC_ALONE if self._has_items else 1)
+            return 1 - (1 - _FOR_AN_ITEM) * self.trust_in_topic * max(0, 1 - 2 * page.relevance)
+        return page.relevance * (_FOR_TOPIC_ALONE * self.trust_in_topic if self._has_items else 1)
 
     def promise(self, page: Page | PageRecord, links: Iterable[int]) -> float:
         """The mean reward of a page and of those of its links that are fetched."""

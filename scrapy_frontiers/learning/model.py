@@ -54,13 +54,16 @@ _SECOND_CHANCE = 0.4
 _CURIOSITY = 0.3
 _CURIOSITY_WHEN_LOST = 2.0
 _REWARDS_TO_FIND_THE_WAY = 2.0
+_TRUST_IN_A_TOPIC = 50  # pages, after which it too must have brought a reward
 _TRUST_IN_A_MODEL = 100  # pages without a reward, before exploring as if there were none
 
 
 class LinkModel:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self.experience = Experience(has_topic=config.has_scorer)
+        self.experience = Experience(
+            has_topic=config.has_scorer, expects_items=config.expects_items
+        )
         self._prior = np.zeros(len(_VARIANCE))
         self._prior[: len(_PRIOR)] = [weight for weight, _ in _PRIOR]
         #: What each URL was worth in earlier crawls, and what it is worth in this one.
@@ -72,7 +75,7 @@ class LinkModel:
             self._remembered = saved[1]
         self._weights = self._prior
         self._visits = np.zeros(len(self._prior))
-        self._surprise = 0.0
+        self._surprise, self._trust_in_topic = 0.0, 1.0
         self._fitted = self._reported = 0  # pages
         self._lost = 0.0 if config.has_scorer or self._remembered else 1.0
 
@@ -90,10 +93,11 @@ class LinkModel:
         pages = [
             page for page, is_usable in zip(experience.pages, usable, strict=True) if is_usable
         ]
+        self._trust_in_topic = experience.trust_in_topic
         examples, urls = self._examples(pages)
         if config.model:
             self._worths = _newest(self._worths | dict(zip(urls, worths.tolist(), strict=True)))
-        if not config.has_scorer:
+        if not config.has_scorer or len(pages) > _TRUST_IN_A_TOPIC:
             found = sum(map(experience.reward, pages)) / _REWARDS_TO_FIND_THE_WAY
             trust = 1 - len(pages) / _TRUST_IN_A_MODEL if self._remembered else 0
             self._lost = max(0.0, 1 - max(found, trust))
@@ -142,12 +146,13 @@ class LinkModel:
         if self._remembered:
             worths = map(self._remembered.get, urls)
             recalled[:] = [0 if w is None else 6 + 2 * math.log(w + 0.007) for w in worths]
+        trust = self._trust_in_topic
         return np.array(
             [
                 np.ones(len(urls)),
-                pooled.relevance / shrunk_parents * self._config.has_scorer,
-                pooled.best_match,
-                pooled.best_anchor,
+                pooled.relevance / shrunk_parents * self._config.has_scorer * trust,
+                pooled.best_match * trust,
+                pooled.best_anchor * trust,
                 pooled.reward / shrunk_parents,
                 np.log1p(pooled.reward),
                 np.log1p(30 * pooled.reward_per_link),

@@ -15,6 +15,7 @@ NOT_BEFORE = "frontier_not_before"
 REWARD = "frontier_reward"
 ALLOW_DUPLICATE = "frontier_allow_duplicate"
 ALLOW_TRAP = "frontier_allow_trap"
+RETIRE_HOST = "frontier_retire_host"
 FORCE = "frontier_force"
 CHANGE_SELECTOR = "frontier_change_selector"
 # Set by the frontier.

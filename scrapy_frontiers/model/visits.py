@@ -46,6 +46,8 @@ class Visit:
     request: Request
     #: Whether it has been counted against the budgets, and never been requested.
     is_refundable: bool = False
+    #: The downloader has handed it back unsent, to be tried again.
+    is_postponed: bool = False
     #: When it reached the downloader.
     started: float | None = None
 

@@ -29,6 +29,7 @@ class AdaptiveAStar(AStar):
     merges = (*AStar.merges, "max", "add", "add", "add", "add")
     value_names = (*AStar.value_names, "best match of its anchor", "sum of its parents' rewards")
     memory = MAX_PAGES
+    learns = True
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)

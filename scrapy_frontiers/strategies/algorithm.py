@@ -62,6 +62,8 @@ class Algorithm(Strategy):
     is_structural: ClassVar[bool] = False
     #: Hosts are compared by their number of pending requests, not by their best score.
     largest_host_first: ClassVar[bool] = False
+    #: It learns where the items are, so that they have become rare in the queue once it finds few.
+    learns: ClassVar[bool] = False
     #: The rule under which declined links are counted.
     drop: ClassVar[Drop] = Drop.STRATEGY
 

@@ -6,6 +6,7 @@ from collections import OrderedDict
 
 import msgspec
 
+from scrapy_frontiers.yields.curve import Curve
 from scrapy_frontiers.yields.hashes import Facts, HashSet
 from scrapy_frontiers.yields.hosts import HostYields
 from scrapy_frontiers.yields.patterns import Pattern, outline
@@ -40,6 +41,7 @@ class Ledger:
         self.texts = Facts(megabytes=16, most_news=150)
         self.urls = Facts(megabytes=8, most_news=300)
         self.total = Tally()
+        self.item_curve, self.relevant_curve = Curve(), Curve()
         #: The host that was used last comes last.
         self.hosts: OrderedDict[str, HostYields] = OrderedDict()
         self.size = 0
@@ -69,6 +71,8 @@ class Ledger:
             host.add(page)
             self.size += len(host)
             self.total.add(page, 1)
+            self.item_curve.add(page.new_items, page.queued)
+            self.relevant_curve.add(page.is_relevant, page.queued)
         for pattern, change in entry.pending:
             self._open(pattern).pending += change
         for pattern, rule, change, url in entry.drops:

@@ -11,6 +11,7 @@ from msgspec import msgpack
 
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.frontier.backend import JOURNAL_SIZE
+from scrapy_frontiers.yields.curve import Curve
 from scrapy_frontiers.yields.hosts import HostRecord, HostYields
 from scrapy_frontiers.yields.ledger import Entry, Ledger
 from scrapy_frontiers.yields.tallies import Tally
@@ -34,6 +35,7 @@ class _Snapshot(msgspec.Struct):
     #: How many chunks of item hashes have been written, and the hashes since.
     chunks: int = 0
     items: bytes = b""
+    curves: tuple[Curve, Curve] = msgspec.field(default_factory=lambda: (Curve(), Curve()))
 
 
 class LedgerStorage:
@@ -48,7 +50,7 @@ class LedgerStorage:
         )
         self._numbers, self._chunks, self._items = last.numbers, last.chunks, bytearray(last.items)
         self._unsaved = 0
-        ledger.total = last.total
+        ledger.total, (ledger.item_curve, ledger.relevant_curve) = last.total, last.curves
         ledger.hosts.update((name, HostYields(record)) for name, record in last.hosts.items())
         ledger.size = sum(1 + len(host) for host in ledger.hosts.values())
         ledger.items.load(last.items)
@@ -77,6 +79,7 @@ class LedgerStorage:
             hosts = {name: host.record for name, host in self._ledger.hosts.items()}
             numbers = dict(list(self._numbers.items())[-_WRITERS:])
             state = _Snapshot(self._ledger.total, hosts, numbers, self._chunks, bytes(self._items))
+            state.curves = self._ledger.item_curve, self._ledger.relevant_curve
             packed = zlib.compress(msgpack.encode(state), 1)
             self._metadata.set(_SNAPSHOT, bytes([_FORMAT]) + packed)
         self._unsaved = 0

@@ -29,6 +29,9 @@ class Outcome(msgspec.Struct, omit_defaults=True):
     new_items: int = 0
     #: The spider has read it as a page, so that it says something if there was no item.
     is_page: bool = False
+    is_relevant: bool = False
+    #: The requests that it added to the queue.
+    queued: int = 0
     # The rest is known only to the trap guard.
     #: None for an error, a redirect, and a response without a body.
     novelty: Novelty | None = None
@@ -61,6 +64,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
     duplicates: int = 0
     itemless: int = 0
     pending: int = 0
+    queued: int = 0
     #: By rule.
     dropped: dict[str, int] = {}
     dropped_example: str = ""
@@ -87,6 +91,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
 
     def add(self, page: Outcome, weight: int) -> None:
         self.requests += 1
+        self.queued += page.queued
         self.items += page.items
         self.new_items += page.new_items
         self.itemless += page.is_page and not page.items
@@ -136,5 +141,5 @@ class Tally(msgspec.Struct, omit_defaults=True):
 
 _SUMS = (
     *("requests", "items", "new_items", "fruitful", "duplicates", "itemless", "pending"),
-    *("distinct", "views", "own_links"),
+    *("distinct", "views", "own_links", "queued"),
 )

@@ -125,8 +125,10 @@ def test_valkey(scrapy, site, start_redis):
 @pytest.mark.once
 def test_a_cluster_that_is_resharded_during_the_crawl(scrapy, site, start_redis):
     site.pages = {path: Reply(body, seconds=0.01) for path, body in tree(400).items()}
-    buses = [free_port() for _ in range(3)]
-    nodes = [start_redis("--cluster-enabled", "yes", "--cluster-port", bus) for bus in buses]
+    buses, nodes = [], []
+    for _ in range(3):
+        buses.append(free_port())  # only now, or a connection might take it first
+        nodes.append(start_redis("--cluster-enabled", "yes", "--cluster-port", buses[-1]))
     for node, slots in zip(nodes, [(0, 0), (1, 1), (2, 16383)], strict=True):
         node.client.execute_command("CLUSTER ADDSLOTSRANGE", *slots)
         node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port, buses[0])

@@ -50,6 +50,16 @@ class RedisBackend(Backend):
         self.session.stage("finish")
         self.nodes.is_late = False
 
+    def spend_request(self, limit: int) -> bool:
+        is_allowed = self._add_requests(+1) <= limit
+        if not is_allowed:
+            self._add_requests(-1)
+        return is_allowed
+
+    def _add_requests(self, change: int) -> int:
+        name = f"{self.session.prefix}table:budget"
+        return int(self.session.read(lambda client: client.hincrby(name, "requests", change)))
+
     def seal(self) -> None:
         """Commit the changes so far with the next exchange."""
         self.session.seal()

@@ -21,7 +21,7 @@ from scrapy_frontiers.model.visits import Visit
 
 if TYPE_CHECKING:
     from scrapy_frontiers.backends.redis.backend import RedisBackend
-    from scrapy_frontiers.backends.redis.session import Argument, Operation, Reply, Session
+    from scrapy_frontiers.backends.redis.session import Argument, Operation, Reply
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.frontier import Frontier
 
@@ -33,11 +33,11 @@ _LONG_AGO = -1e9
 
 
 class SharedBudget(Budget):
-    """Redis counts pages as it leases them. Only refunds and the harvest start here."""
+    """Redis counts pages as it leases them. Only refunds, items and early ends start here."""
 
-    def __init__(self, config: Config, session: Session) -> None:
-        super().__init__(config)
-        self._session = session
+    def __init__(self, config: Config, backend: RedisBackend) -> None:
+        super().__init__(config, backend.metadata, set())
+        self._session = backend.session
         self.spent_by_fleet = ""
 
     @property
@@ -47,9 +47,15 @@ class SharedBudget(Budget):
     def charge(self, host: str, pages: int = 1) -> None:
         self._session.stage("charge", host, pages)
 
-    def exhaust(self) -> None:
-        super().exhaust()
-        self._session.stage("exhaust")
+    def count_items(self, host: str, new_items: int) -> None:
+        self._session.stage("count_items", host, new_items)
+
+    def retire(self, host: str, *, is_retired: bool = True) -> None:
+        self._session.stage("retire", host, int(is_retired))
+
+    def exhaust(self, reason: str) -> None:
+        super().exhaust(reason)
+        self._session.stage("exhaust", reason)
 
 
 class RedisDispatcher(Dispatcher):
@@ -59,7 +65,7 @@ class RedisDispatcher(Dispatcher):
 
     def __init__(self, backend: RedisBackend, frontier: Frontier) -> None:
         hosts = Hosts(lambda host: None, set(), polite=frontier.config.politeness)
-        super().__init__(backend.nodes, hosts, SharedBudget(frontier.config, backend.session))
+        super().__init__(backend.nodes, hosts, SharedBudget(frontier.config, backend))
         self._backend, self._frontier = backend, frontier
         self._nodes, self._leases = backend.nodes, backend.nodes.leases
         self.session = backend.session
@@ -130,6 +136,7 @@ class RedisDispatcher(Dispatcher):
         budgets = {
             "max_pages": config.max_pages,
             "max_pages_per_host": config.max_pages_per_host,
+            "max_items_per_host": config.max_items_per_host,
             "gap": self.budget.gap,
         }
         options: dict[str, Argument] = {
@@ -143,8 +150,9 @@ class RedisDispatcher(Dispatcher):
         self._log_set_aside(reply)
         if admin.numbers(self.session, list(budgets)) != list(budgets.values()):
             logger.warning(
-                "This worker's FRONTIER_MAX_PAGES, FRONTIER_MAX_PAGES_PER_HOST or "
-                "FRONTIER_PAGES_PER_HOUR differ from those of the running workers, which apply."
+                "This worker's FRONTIER_MAX_PAGES, FRONTIER_MAX_PAGES_PER_HOST, "
+                "FRONTIER_MAX_ITEMS_PER_HOST or FRONTIER_PAGES_PER_HOUR "
+                "differ from those of the running workers, which apply."
             )
 
     def exchange(self, wanted: int) -> float:

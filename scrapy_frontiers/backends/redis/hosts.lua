@@ -25,9 +25,14 @@ local function ready_at(h)
   end
 end
 
+local function has_reached(hash, name, limit)
+  return (limit or 0) > 0 and tonumber(call("HGET", prefix .. hash, name) or 0) >= limit
+end
+
 local function is_over_budget(name)
-  local limit = job.max_pages_per_host or 0
-  return limit > 0 and tonumber(call("HGET", prefix .. "spent", name) or 0) >= limit
+  return has_reached("spent", name, job.max_pages_per_host)
+    or has_reached("items", name, job.max_items_per_host)
+    or has_reached("table:retired", name, job.has_retired)
 end
 
 local function place_host(name)

@@ -35,6 +35,7 @@ _PARTS = "job", "undo", "nodes", "changes", "logs", "hosts", "slots", "workers",
 _KEYS = (
     *("job", "absent", "nodes", "queues", "delayed", "resting", "hosts", "ready", "waiting"),
     *("spent", "pages", "visits", "notes", "news", "workers", "seeding", "batches", "leases"),
+    "items",
 )
 _SCRIPT = "\n".join(files(__package__).joinpath(f"{part}.lua").read_text() for part in _PARTS)
 _SHA = hashlib.sha1(_SCRIPT.encode(), usedforsecurity=False).hexdigest()

@@ -38,11 +38,23 @@ function ops.charge(name, pages)
   end
 end
 
-function ops.exhaust()
+function ops.count_items(name, count)
+  add_to_field("items", name, count)
+  if (job.max_items_per_host or 0) > 0 then changed_hosts[name] = true end
+end
+
+function ops.retire(name, is_retired)
+  set_field("table:retired", name, is_retired == "1" and 1)
+  set("has_retired", 1)
+  changed_hosts[name] = true
+end
+
+function ops.exhaust(reason)
   set("is_exhausted", 1)
+  set("reason", reason)
 end
 
 local function spent()
-  if job.is_exhausted == 1 then return "frontier_min_harvest" end
+  if job.is_exhausted == 1 then return job.reason or "frontier_min_harvest" end
   if (job.max_pages or 0) > 0 and job.pages >= job.max_pages then return "frontier_max_pages" end
 end

@@ -38,7 +38,11 @@ end
 function ops.join(...)
   dismiss_the_dead()
   if call("ZCARD", prefix .. "workers") == 1 then -- a new run, with this worker's budgets
+    local items_per_host = job.max_items_per_host or 0
     for name, value in pairs_of({ ... }) do set(name, tonumber(value) or value) end
+    if items_per_host ~= job.max_items_per_host then
+      for _, name in ipairs(call("HKEYS", prefix .. "items")) do changed_hosts[name] = true end
+    end
     add("run", 1)
     set("pages", 0)
     set("is_exhausted", 0)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from scrapy_frontiers.frontier.dispatcher import Dispatcher
     from scrapy_frontiers.frontier.frontier import Frontier
 
+REQUESTS_NAME = "frontier.requests"
+
 
 class SqliteBackend(Backend):
     """A transaction is always open; ``commit`` ends it and begins the next."""
@@ -28,6 +30,7 @@ class SqliteBackend(Backend):
     metadata: SqliteMetadata
 
     def __init__(self, folder: Path, codec: RequestCodec, *, is_read_only: bool = False) -> None:
+        self._requests = folder / REQUESTS_NAME
         with ExitStack() as on_error:
             self._db = on_error.enter_context(closing(Database(folder, is_read_only=is_read_only)))
             self._db.run("BEGIN")
@@ -40,6 +43,13 @@ class SqliteBackend(Backend):
 
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
         return LocalDispatcher(self.nodes, frontier)
+
+    def spend_request(self, limit: int) -> bool:
+        """The count is the size of a file, which a kill can neither undo nor tear."""
+        with self._requests.open("ab") as file:
+            is_allowed = file.tell() < limit
+            file.write(b"." * is_allowed)
+        return is_allowed
 
     def commit(self) -> None:
         self.metadata.save_counters()

@@ -42,12 +42,16 @@ class JobCommand(msgspec.Struct):
     format: int = _FORMAT
     #: The keys of dropped nodes, which no guard may drop again.
     allow: list[int] = []
+    #: Hosts, and whether each is to be retired or brought back.
+    retire: dict[str, bool] = {}
 
     def carry_out(self, frontier: Frontier, page_key: Callable[[Request], int]) -> None:
         failed = frontier.nodes.get(self.retry).values()
         for node in (node for node in failed if node.state is State.FAILED):
             node.flags, node.due = node.flags & ~QUEUE_FLAGS, None
             frontier.nodes.move(node, State.PENDING, node.score)
+        for host, is_retired in self.retire.items():
+            frontier.dispatcher.budget.retire(host, is_retired=is_retired)
         dropped = frontier.nodes.get(self.allow).values()
         frontier.requeue([node for node in dropped if can_be_allowed(node)], EXEMPT)
         for request in map(Request, self.add):

@@ -1,0 +1,59 @@
+"""``FRONTIER_MAX_REQUESTS``: an exact budget of downloads, whoever asks for them."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from scrapy import Request, Spider
+from scrapy.exceptions import IgnoreRequest, NotConfigured
+from scrapy.utils.httpobj import urlparse_cached
+
+from scrapy_frontiers.engine.components import check_last
+from scrapy_frontiers.errors import UnavailableError
+from scrapy_frontiers.extensions.context import Context, CrawlExtension
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.nodes import Node, PageRecord
+    from scrapy_frontiers.model.visits import Visit
+
+logger = logging.getLogger(__name__)
+
+
+class RequestBudget(CrawlExtension):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if not self.config.max_requests:
+            raise NotConfigured
+        #: Pages whose callback or pipeline may have been refused a download, such as an image.
+        self._cut_short: set[Node] = set()
+
+    def open(self) -> None:
+        check_last(self.context.crawler, self._spend)
+
+    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        if visit.node in self._cut_short and self.frontier.backend.durable:
+            self.frontier.run_again(visit.node.key)
+
+    def _spend(self, request: Request, spider: Spider | None = None) -> Request | None:
+        context, url = self.context, urlparse_cached(request)
+        if url.scheme in ("data", "file"):
+            return None
+        with suppress(UnavailableError):
+            if self.frontier.backend.spend_request(self.config.max_requests):
+                context.stats["frontier/requests"] += 1
+                return None
+            context.engine.close("frontier_max_requests")
+        if (visit := context.visits.get(request)) is not None:
+            visit.is_postponed = True
+            return request
+        if url.path != "/robots.txt" and context.visits_by_result:
+            if not self._cut_short:
+                logger.warning(
+                    "FRONTIER_MAX_REQUESTS has no room for %s, so an item may be incomplete. "
+                    "With a job, the pages in progress run again when the budget is raised.",
+                    request.url,
+                )
+            self._cut_short.update(visit.node for visit in context.visits_by_result.values())
+        raise IgnoreRequest("FRONTIER_MAX_REQUESTS is spent")

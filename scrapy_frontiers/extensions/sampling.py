@@ -1,0 +1,85 @@
+"""Before a crawl ends on an estimate, try the parts of its queue that could refute it."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import random
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.model.nodes import FIRST, IN_FLIGHT, PARKED, Node, State
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.frontier import Frontier
+    from scrapy_frontiers.yields.ledger import Ledger
+    from scrapy_frontiers.yields.patterns import Pattern
+
+_BATCHES_AT_ONCE = 10
+_MOST_AT_RANDOM, _ONE_IN = 50, 40  # of the requests so far
+_LISTINGS = 3
+
+
+class Sample:
+    """A request of each large untried pattern and of the chief listings, and a few at random."""
+
+    def __init__(self, frontier: Frontier, ledger: Ledger, many: float) -> None:
+        self._frontier, self._ledger = frontier, ledger
+        self._dice = random.Random(f"{frontier.config.seed} {ledger.total.requests}")
+        self._wanted = _patterns_to_try(ledger, many)
+        self._size = min(ledger.total.requests // _ONE_IN + 1, _MOST_AT_RANDOM)
+        self._lots: list[tuple[float, int]] = []
+        self._chosen: list[int] = []
+        self._scan: Iterator[list[Node]] | None = frontier.nodes.scan({State.PENDING})
+        self._deadline = 0
+
+    def advance(self) -> bool:
+        """Do a slice of the work. Return whether the sample has been fetched."""
+        if self._scan is not None:
+            batches = list(islice(self._scan, _BATCHES_AT_ONCE))
+            for nodes in batches:
+                self._choose(nodes)
+            if len(batches) < _BATCHES_AT_ONCE:
+                self._scan = None
+                self._bring_forward()
+            return False
+        states = (node.state for node in self._frontier.nodes.get(self._chosen).values())
+        # Priorities or a host's budget may keep some of it waiting for ever.
+        is_late = self._ledger.total.requests > self._deadline
+        return is_late or not any(state is State.PENDING or state in IN_FLIGHT for state in states)
+
+    def expected_finds(self, *, counts_items: bool) -> float:
+        """In the whole queue, if it is like the part that was drawn at random."""
+        frontier = self._frontier
+        pages = filter(None, (frontier.graph.get(key) for _, key in self._lots))
+        threshold = frontier.config.relevance_threshold
+        found = sum(p.new_items if counts_items else p.is_relevant(threshold) for p in pages)
+        return found * len(frontier) / self._size
+
+    def _choose(self, nodes: list[Node]) -> None:
+        lots = [(self._dice.random(), node.key) for node in nodes]
+        self._lots = heapq.nsmallest(self._size, self._lots + lots)
+        for node in nodes if self._wanted else ():
+            if (pattern := self._ledger.pattern_of(node.url)) in self._wanted:
+                self._wanted.remove(pattern)
+                self._chosen.append(node.key)
+
+    def _bring_forward(self) -> None:
+        nodes = self._frontier.nodes
+        self._chosen += [key for _, key in self._lots]
+        self._deadline = self._ledger.total.requests + 4 * len(self._chosen) + 50
+        for node in nodes.get(self._chosen).values():
+            if node.state is State.PENDING:
+                node.flags = node.flags & ~PARKED | FIRST
+                nodes.move(node, State.PENDING, math.inf)
+
+
+def _patterns_to_try(ledger: Ledger, many: float) -> set[Pattern]:
+    """Without their callbacks, which a node does not know."""
+    waiting = [e for host in ledger.hosts.values() for e in host.tallies() if e[1].pending > 0]
+    untried = [pattern for pattern, t in waiting if not t.requests and t.pending >= many]
+    # One waiting request of a pattern that has added many may be the next page of a list.
+    lists = ((t.queued / t.pending, pattern) for pattern, t in waiting if t.requests)
+    longest = [pattern for links, pattern in heapq.nlargest(_LISTINGS, lists) if links >= many]
+    return {pattern._replace(callback="") for pattern in untried + longest}
