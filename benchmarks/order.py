@@ -25,6 +25,8 @@ from benchmarks.tasks import Task
 #: These read neither topics nor items, so one crawl of a site answers all its tasks.
 BLIND = ["Scrapy", "BreadthFirst", "DepthFirst", "PageRank", "OPIC"]
 GUIDED = ["BestFirst", "FishSearch", "SharkSearch", "AStar", "AdaptiveAStar"]
+#: For a manual and for the encyclopedia. Each matches many pages, but few of the targets.
+_WRONG_TOPICS = "string character locale encoding", "football league cup goal season"
 _GAMES = 41
 _GOAL_LIMIT = 40
 
@@ -58,11 +60,13 @@ class Bench:
         return self.log(f"{name} {task.folder}", make)
 
     def guided(self, name: str, clues: str, task: Task, seed: int = 0) -> list[str]:
-        """``clues`` holds some of the words topic, items, semantic and again."""
+        """``clues`` holds some of the words topic, wrong, items, semantic and again."""
         if name in BLIND:
             return self.whole(name, task)
         settings = scheduler(name) | {"FRONTIER_SEED": seed}
         settings["FRONTIER_TOPIC"] = task.topic if "topic" in clues else ""
+        if "wrong" in clues:
+            settings["FRONTIER_TOPIC"] = _WRONG_TOPICS[bool(task.topic)]
         settings["FRONTIER_SCORER"] = "semantic" if "semantic" in clues else ""
 
         def make() -> list[str]:
@@ -126,10 +130,10 @@ def _target_tables(bench: Bench, options: argparse.Namespace) -> None:
             clues = ["topic" if group[0].topic else "items"]
             if name == "AdaptiveAStar":
                 clues += ["items", "topic items", "semantic topic items"] * bool(group[0].topic)
-                clues += ["items again"]
+                clues += ["wrong topic items", "items again"]
             if name == "AStar" and not group[0].topic:
                 continue  # without a topic it is adaptive A*
-            for clue in clues:
+            for clue in (clue for clue in clues if clue in (options.clues or clues)):
                 _report(bench, group, name, clue, options.seeds if name == "AdaptiveAStar" else 1)
 
 
@@ -177,6 +181,7 @@ def main() -> None:
     parser.add_argument("logs", type=Path, help="a folder for the crawls' logs; they are reused")
     parser.add_argument("--tables", nargs="*", choices=tables, default=tables)
     parser.add_argument("--schedulers", nargs="+", choices=BLIND + GUIDED, default=BLIND + GUIDED)
+    parser.add_argument("--clues", nargs="+", help='only rows such as "topic items"')
     parser.add_argument("--seeds", type=int, default=2, help="runs of a scheduler that learns")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--plot", type=Path, help="a PNG file to draw; needs matplotlib")

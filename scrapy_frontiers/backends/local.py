@@ -147,7 +147,8 @@ class LocalDispatcher(Dispatcher):
     def _rank(self, host: str) -> Rank | None:
         if host in self._retries:
             return _RETRY
-        if not ((pending := self._nodes.pending.get(host)) and self.budget.allows(host)):
+        pending = self._nodes.pending.get(host)
+        if not (pending and self.budget.allows(host, self.hosts.get(host).active)):
             return None
         head = self._nodes.head(host)
         # A start request keeps its place, or its host could never grow large. So does a revisit.

@@ -129,9 +129,9 @@ class Comparison:
                 run.stopped_at = number if found and found.share >= self.coverage else 0
             if number <= self.budget:
                 run.spent, run.known = number, step.known
-            elif (
-                run.stopped_at and self._requests_to(run, _SHARES[-1])
-            ) or number > _MAX_REQUESTS_PER_PAGE * len(self.corpus.pages):
+                continue
+            is_endless = number > _MAX_REQUESTS_PER_PAGE * len(self.corpus.pages)
+            if is_endless or (run.stopped_at and self._requests_to(run, _SHARES[-1])):
                 break
         run.stopped_at = run.stopped_at or curve.now.requests
         return run

@@ -33,12 +33,14 @@ class Budget:
             return "frontier_max_pages"
         return None
 
-    def allows(self, host: str) -> bool:
+    def allows(self, host: str, in_flight: int = 0) -> bool:
+        """Each of the host's pages in flight is taken to bring an item."""
         if 0 < self._config.max_pages_per_host <= self._pages_by_host[host]:
             return False
         limit = self._config.max_items_per_host
         return not (
-            self._metadata.counters(RETIRED)[host] or (limit and self._items(host) >= limit)
+            self._metadata.counters(RETIRED)[host]
+            or (limit and self._items(host) + in_flight >= limit)
         )
 
     def count_items(self, host: str, new_items: int) -> None:

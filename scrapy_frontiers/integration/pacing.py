@@ -39,10 +39,8 @@ class Pacing(Extension):
         with suppress(NotConfigured):
             self._robots = Robots(context, self._politeness)
         self._needs_news = not context.frontier.ranker.strategy.is_structural
-        #: Pages of one host, until their items are counted: each may bring the last one wanted.
-        self._most_at_once = config.max_items_per_host
-        if self._most_at_once and not config.politeness:
-            self._hosts.first_limits = Limits(self._most_at_once)
+        #: A page keeps its slot until its items are counted: it may bring the last one wanted.
+        self._counts_items = config.max_items_per_host > 0
         #: Downloaded pages that still occupy a slot, and how long their downloads took.
         self.held: dict[Visit, float] = {}
         self._looked_at = 0.0, 0.0
@@ -72,7 +70,7 @@ class Pacing(Extension):
         is_unsent = visit.started is None and isinstance(result, Request)
         limits = self._hosts.get(visit.node.host).limits if is_unsent else self._read_limits(visit)
         seconds = None if visit.started is None else clock.now() - visit.started
-        is_held = self._most_at_once or (self._needs_news and limits.concurrency >= _SLOTS_TO_SPARE)
+        is_held = self._counts_items or (self._needs_news and limits.concurrency >= _SLOTS_TO_SPARE)
         if is_held and seconds is not None and isinstance(result, Response):
             if not self.held:
                 self._looked_at = time.monotonic(), time.process_time()
@@ -90,7 +88,7 @@ class Pacing(Extension):
 
     def release_if_idle(self) -> None:
         """The held pages are waiting for something, such as a database: let others go."""
-        if self._most_at_once:
+        if self._counts_items:
             return
         (wall, cpu), self._looked_at = self._looked_at, (time.monotonic(), time.process_time())
         if self._looked_at[1] - cpu < _BUSY * (self._looked_at[0] - wall):
@@ -122,7 +120,7 @@ class Pacing(Extension):
 
     def _read_limits(self, visit: Visit) -> Limits:
         if not self._config.politeness:
-            return self._hosts.first_limits
+            return UNLIMITED
         host, request = visit.node.host, visit.request
         # Where a middleware has chosen another slot, as for a proxy, the downloader paces it.
         is_own_slot = self._engine.slot_key(request) == host
@@ -132,8 +130,6 @@ class Pacing(Extension):
         limits = limits or UNLIMITED
         if self._robots is not None and (delay := self._robots.delay(visit)):
             limits = limits._replace(crawl_delay=delay)
-        if 0 < self._most_at_once < limits.concurrency:
-            limits = limits._replace(concurrency=self._most_at_once)
         if self._needs_news and (pages := self._config.max_pages_per_host):
             # A burst would spend the host's budget before its first pages have taught anything.
             limits = limits._replace(concurrency=min(limits.concurrency, max(pages // _BURSTS, 1)))

@@ -24,7 +24,8 @@ def test_traps_end_and_their_real_lookalikes_are_crawled_whole(scrapy, site, ord
     result = scrapy(order, "passing", REFERER_ENABLED=False, CLOSESPIDER_PAGECOUNT=3000, **settings)
     spent, lost = tally(traps, site.paths)
     assert (result.stats["finish_reason"], lost) == ("finished", 0)
-    assert max(spent.values()) <= 60, spent
+    # Scrapy's own scheduler has more requests in flight, which a verdict comes too late for.
+    assert max(spent.values()) <= (60 if order else 70), spent
     assert result.stats["frontier/dropped/trap/session"] > 0
     assert result.log.count("To allow URLs like " + site.url("/soft/").partition("//")[2]) == 1
 

@@ -14,6 +14,7 @@ from scrapy.http import JsonRequest, JsonResponse, TextResponse
 from scrapy.linkextractors import LinkExtractor
 from scrapy.spiders import CrawlSpider, Rule, SitemapSpider
 
+from scrapy_frontiers import signals
 from tests.project.parts import sleep
 
 
@@ -314,3 +315,21 @@ class Stamped(Links):
             seen, run = datetime.now().isoformat(), str(uuid.uuid4())
             yield {"name": name, "source": response.url, "seen": seen, "run": run}
         yield from super().parse(response)
+
+
+class Urls(Links):
+    name = "urls"
+
+    def item(self, response):
+        return {"url": response.url}
+
+
+class Retiring(Urls):
+    name = "retiring"
+
+    def item(self, response):
+        if "localhost" in response.url and self.by == "meta":
+            response.meta["frontier_retire_host"] = True
+        elif "localhost" in response.url and self.by == "signal":
+            self.crawler.signals.send_catch_log(signals.retire_host, host=response.url)
+        return super().item(response)

@@ -40,7 +40,10 @@ local function place_host(name)
   local head, time, entry = call("ZRANGE", queue, 0, 0, "WITHSCORES"), ready_at(h), ""
   set_member("queues", name, head[1])
   if h.entry ~= "" then set_score("ready", h.entry, nil) end
-  local has_work = head[1] and time and not is_over_budget(name)
+  -- Each page in flight may bring the last item that is wanted.
+  local is_full = (job.max_items_per_host or 0) > 0
+    and tonumber(call("HGET", prefix .. "items", name) or 0) + h.active >= job.max_items_per_host
+  local has_work = head[1] and time and not (is_full or is_over_budget(name))
   set_score("waiting", name, has_work and time > now and time)
   if has_work and time <= now then
     local place, lead = string.sub(head[1], 1, 8), string.byte(head[1])
