@@ -69,10 +69,10 @@ def wait_for_port(port: int) -> None:
 
 
 @contextmanager
-def serving(site: Path | Answer, latency: float = 0.0) -> Iterator[str]:
+def serving(site: Path | Answer, latency: float = 0.0, port: int = 0) -> Iterator[str]:
     """Yields the URL of the site's root, without the last slash."""
     answer = partial(from_folder, site) if isinstance(site, Path) else site
-    with socket.create_server(("127.0.0.1", 0), backlog=256) as listener:
+    with socket.create_server(("127.0.0.1", port), backlog=256) as listener:
         process = multiprocessing.Process(
             target=_run, args=(listener, answer, latency), daemon=True
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 import time
@@ -122,9 +123,10 @@ def _main() -> None:
     process.start()
     seconds, stats = time.perf_counter() - crawler.spider.began, crawler.stats.get_stats()
     cpu = time.process_time() - crawler.spider.began_cpu
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     json.dump(
         {"paths": paths, "times": times, "seconds": seconds, "cpu": cpu, "stats": stats}
-        | {"found": list(crawler.spider.found.values())},
+        | {"found": list(crawler.spider.found.values()), "megabytes": peak / 1024},
         sys.stdout,
         default=str,
     )

@@ -97,6 +97,9 @@ class Config:
     keep_open: bool = _setting(False, boolean)
 
     change_selector: str | None = _setting(None, parsing.selector)
+    changes_file: str | None = _setting(None, parsing.file_template)
+    confirm_removals: bool = _setting(False, boolean)
+    full_pass: bool = _setting(False, boolean)
     revisit_all_methods: bool = _setting(False, boolean)
     sitemap_trust: float = _setting(7 * _DAY, number(0))
     continuous: bool = _setting(False, boolean)

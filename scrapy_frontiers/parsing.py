@@ -12,7 +12,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -165,6 +165,13 @@ def sources(value: Any) -> tuple[str, ...]:
 
 def path(value: Any) -> Path:
     return Path(text(value)).expanduser()
+
+
+def file_template(value: Any) -> str:
+    name = str(value) if isinstance(value, PurePath) else text(value)
+    if "://" in name and not name.startswith("file:"):
+        raise ValueError("expected a local file")
+    return name
 
 
 def weighted_terms(value: Any) -> dict[str, float]:

@@ -10,3 +10,11 @@ page_gone = object()
 
 #: Send this one yourself, with ``host``, to have no more pages of that host fetched in this job.
 retire_host = object()
+
+#: Sent, with ``url``, ``target`` and ``spider``, when a page that an earlier visit fetched
+#: has become a redirect, or redirects to another place than before.
+page_redirected = object()
+
+#: Sent, with ``change``, ``key``, ``item``, ``before`` and ``spider``, for each item that
+#: FRONTIER_ITEM_KEY shows to be new, changed or removed.
+item_changed = object()

@@ -117,6 +117,8 @@ def _show_rows(rows: list[dict[str, Any]]) -> None:
 
 def _show_status(status: dict[str, Any]) -> None:
     busiest, waiting = status.pop("busiest_hosts"), status.pop("waiting_hosts")
+    if any((changes := status.pop("item_changes")).values()):
+        status["item_changes"] = ", ".join(f"{count:,} {kind}" for kind, count in changes.items())
     status["paused_hosts"] = ", ".join(status["paused_hosts"][:_TOP]) or "none"
     print_fields(status | {"workers": ", ".join(status["workers"]) or "none running"})
     print_table(busiest, "Busiest hosts")

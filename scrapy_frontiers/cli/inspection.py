@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from scrapy_frontiers.cli.terminal import Row, each, progress
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.extensions.freshness.change_log import KINDS
 from scrapy_frontiers.extensions.job.commands import can_be_allowed
 from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.frontier.budget import RETIRED
@@ -46,6 +47,7 @@ def status(job: StoredJob) -> dict[str, Any]:
         "dropped": sum(totals_under(job, "dropped/").values()),
         "relevant": totals["relevant"],
         "precision": round(totals["relevant"] / max(totals["fetched"], 1), 4),
+        "item_changes": {kind: totals[f"item_changes/{kind}"] for kind in KINDS},
         "workers": workers,
         "paused_hosts": sorted(+backend.metadata.counters(RETIRED)),
         "busiest_hosts": [

@@ -10,6 +10,7 @@ from scrapy_frontiers.extensions.coverage import Coverage
 from scrapy_frontiers.extensions.depth_limit import DepthLimit
 from scrapy_frontiers.extensions.feed_errors import FeedErrors
 from scrapy_frontiers.extensions.freshness.freshness import Freshness
+from scrapy_frontiers.extensions.freshness.item_changes import ItemChanges
 from scrapy_frontiers.extensions.host_budgets import HostBudgets
 from scrapy_frontiers.extensions.job.about import Description
 from scrapy_frontiers.extensions.job.checkpoints import Checkpoints
@@ -46,6 +47,7 @@ EXTENSIONS: Sequence[type[CrawlExtension]] = (
     Advice,
     DepthLimit,
     Freshness,
+    ItemChanges,
     Recording,
     Stats,
 )

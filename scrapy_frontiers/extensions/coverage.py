@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.errors import SettingError, UnavailableError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.extensions.freshness.freshness import revisits
 from scrapy_frontiers.extensions.sampling import Sample
-from scrapy_frontiers.strategies.traversal import ChangeFilter
 from scrapy_frontiers.yields import coverage
 from scrapy_frontiers.yields.tracker import tracker_of
 
@@ -28,7 +28,7 @@ class Coverage(CrawlExtension):
         super().__init__(context)
         self._ledger = tracker_of(context.crawler).ledger
         self._strategy = self.frontier.ranker.strategy
-        self._revisits = self.config.continuous or isinstance(self._strategy, ChangeFilter)
+        self._revisits = revisits(self.frontier)
         if self.config.coverage and self._revisits:
             raise SettingError(
                 "FRONTIER_COVERAGE is for a crawl that looks for items it has not had. It cannot "

@@ -113,6 +113,9 @@ class Metadata(ABC):
     def set(self, name: str, value: bytes) -> None: ...
 
     @abstractmethod
+    def delete(self, name: str) -> None: ...
+
+    @abstractmethod
     def counters(self, group: str) -> Counter[str]:
         """Only ``increment`` may change them."""
 
@@ -127,6 +130,10 @@ class Metadata(ABC):
         if (first := self.get(name)) is None:
             self.set(name, value)
         return value if first is None else first
+
+    def claim(self, name: str, owner: int) -> bool:
+        """Whether no other process has lately claimed the name for another owner."""
+        return True
 
     def append(self, entry: bytes) -> None:
         """Add to the journal, which keeps about its last JOURNAL_SIZE entries."""

@@ -53,6 +53,10 @@ class Extension:
     def link_found(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
         """The callback has yielded a request, which may be a duplicate."""
 
+    def item_found(self, visit: Visit, item: object) -> bool:
+        """The callback has yielded an item. Return False to keep it from pipelines and feeds."""
+        return True
+
     def may_renew(self, visit: Visit, state: State) -> bool:
         """Whether ``renews`` should be asked about the visit's links to nodes in this state."""
         return False

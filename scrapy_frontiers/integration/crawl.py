@@ -174,9 +174,10 @@ class Crawl:
     def yielded(self, output: object, parent: Request) -> bool:
         if (visit := self._visits.get(parent)) is None:
             return True
-        if not (visit.is_muted or isinstance(output, Request)):
-            visit.items += 1
-        return not visit.is_muted
+        if visit.is_muted or isinstance(output, Request):
+            return not visit.is_muted
+        visit.items += 1
+        return self._passes(visit, output) is not False
 
     @guarded
     def finished(self, request: Request) -> None:
@@ -211,6 +212,13 @@ class Crawl:
             self._extensions.notify(Extension.stopped)
 
     # The steps of a page.
+
+    @guarded
+    def _passes(self, visit: Visit, item: object) -> bool:
+        for extension in self._extensions.having(Extension.item_found):
+            if not extension.item_found(visit, item):
+                return False
+        return True
 
     @guarded
     def _enqueue(self, request: Request, seen: bool | None) -> bool:

@@ -9,6 +9,7 @@ from scrapy import Request, Spider
 from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_frontiers.integration.duplicates import Verdicts
+from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.nodes import UNFILTERED
 from scrapy_frontiers.model.visits import Filtering, Visit
@@ -44,7 +45,7 @@ class RequestAdapter:
     def replace(self, visit: Visit, request: Request, seen: bool | None) -> bool:
         """End the visit with the retry, rewrite or redirect that a middleware returned."""
         old, page = visit.request, self._page_key(request)
-        is_redirect = _is_redirect(old, request)
+        is_redirect = meta.is_redirect(old, request)
         is_retry = not is_redirect and self._is_same_page(visit, page)
         is_rewrite = not (is_redirect or is_retry or seen) and _is_rewrite(visit, request)
         if is_rewrite:
@@ -64,7 +65,7 @@ class RequestAdapter:
 
     def is_echo(self, visit: Visit, request: Request) -> bool:
         """Whether a middleware returned the same page as it was given, to no purpose."""
-        if request.dont_filter or _is_redirect(visit.request, request):
+        if request.dont_filter or meta.is_redirect(visit.request, request):
             return False
         return self._is_same_page(visit, self._page_key(request))
 
@@ -83,10 +84,6 @@ class RequestAdapter:
 def is_redis_spider(spider: Spider) -> bool:
     """Such a spider takes its start requests from a list in Redis, and each is to be fetched."""
     return any(base.__module__.startswith("scrapy_redis.") for base in type(spider).__mro__)
-
-
-def _is_redirect(old: Request, new: Request) -> bool:
-    return bool(new.meta.get("redirect_times", 0) > old.meta.get("redirect_times", 0))
 
 
 def _is_rewrite(visit: Visit, new: Request) -> bool:

@@ -58,3 +58,7 @@ def holds_resource(request: Request) -> bool:
     return any(
         hasattr(value, "close") or hasattr(value, "aclose") for value in request.meta.values()
     )
+
+
+def is_redirect(old: Request, new: Request) -> bool:
+    return bool(new.meta.get("redirect_times", 0) > old.meta.get("redirect_times", 0))

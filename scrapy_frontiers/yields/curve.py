@@ -10,11 +10,11 @@ import msgspec
 
 _STEP = 1.02  # between the points that are kept
 #: The crawl is cut into windows, each of which begins at this share of its end.
-_WINDOW = 0.7
+_WINDOW = 0.8
 #: Finds are rare events, so a window is credited with a few more, fewer after a long dry spell.
-_PRIOR_FINDS = 3
+_PRIOR_FINDS = 2
 #: Each window to come is taken to bring at least this share of what the one before it did.
-_SLOWEST_TAIL = 0.8
+_SLOWEST_TAIL = 0.78
 _LEAST_REQUESTS = 10
 _RANGE = 1 / 8, 2.5  # factors on what remains
 

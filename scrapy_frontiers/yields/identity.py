@@ -14,7 +14,8 @@ from uuid import UUID
 
 import dateutil.parser
 import msgspec
-from itemadapter import ItemAdapter
+from itemadapter import ItemAdapter, is_item
+from scrapy import Item
 from scrapy.http import Response
 from xxhash import xxh3_64_intdigest
 
@@ -40,25 +41,37 @@ class ItemIdentity:
         self._logged: set[str] = set()
         self._variety: dict[tuple[str, ...], set[int]] = {}
 
-    def fields(self, item: object) -> dict[str, Any]:
-        """Those that count, as plain dicts and lists."""
-        adapter = ItemAdapter(item)
-        return {
-            name: value for name, value in adapter.asdict().items() if name not in self._ignored
-        }
+    def fields(self, item: object) -> Mapping[str, Any]:
+        """Those that count."""
+        fields = as_mapping(item)
+        return (
+            {k: v for k, v in fields.items() if k not in self._ignored} if self._ignored else fields
+        )
 
     def key(self, item: object) -> dict[str, Any] | None:
         """The fields of FRONTIER_ITEM_KEY, or None if it lacks one."""
-        adapter = ItemAdapter(item)
-        key = {name: adapter.get(name) for name in self._key}
-        if missing := [name for name, value in key.items() if value is None or value == ""]:
+        fields, key = as_mapping(item), {}
+        for name in self._key:
+            value = key[name] = fields.get(name)
+            if value is None or value == "":
+                self._log_once(
+                    "",
+                    logging.WARNING,
+                    f"An item of the type {type(item).__name__} has no field {name}, which "
+                    "FRONTIER_ITEM_KEY names. Such items are known by all of their fields, and "
+                    "the change filter passes them on.",
+                )
+                return None
+        return key
+
+    def warn_of_clocks(self, item: object) -> None:
+        for name in (name for name, value in self.fields(item).items() if _is_now(value)):
             self._log_once(
-                "",
+                name,
                 logging.WARNING,
-                f"An item of the type {type(item).__name__} has no field {missing[0]}, which "
-                "FRONTIER_ITEM_KEY names. Such items are known by all of their fields.",
+                f"The item field {name!r} seems to hold the time of the crawl, which would make "
+                f"every item a change. If so, set FRONTIER_ITEM_IGNORE={name}.",
             )
-        return key if key and not missing else None
 
     def of(self, item: object, response: object, *, is_alone: bool) -> int:
         """``is_alone`` says that its page has no other item, so that it may be about the page."""
@@ -83,7 +96,7 @@ class ItemIdentity:
     def _lasting(self, fields: Mapping[str, Any], response: Response) -> dict[str, Any]:
         lasting = {}
         for name, value in fields.items():
-            if isinstance(value, dict):
+            if isinstance(value, Mapping):
                 lasting[name] = self._lasting(value, response)
             elif _is_now(value):
                 self._log_ignored(name, "the time of the crawl")
@@ -124,7 +137,15 @@ def hash_of_fields(kind: str, fields: Mapping[str, Any]) -> int:
     return xxh3_64_intdigest(packed)
 
 
-_encode = msgspec.msgpack.Encoder(enc_hook=str, order="deterministic").encode
+def as_mapping(item: object) -> Mapping[str, Any]:
+    return item if isinstance(item, (dict, Item)) else dict(ItemAdapter(item))
+
+
+def _plain(value: object) -> object:
+    return dict(ItemAdapter(value)) if is_item(value) else str(value)
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_plain, order="deterministic").encode
 
 
 def _own_urls(response: Response) -> set[str]:

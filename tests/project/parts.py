@@ -34,6 +34,9 @@ class Report:
         crawler.signals.connect(self.scraped, signals.item_scraped)
         crawler.signals.connect(self.dropped, signals.request_dropped)
         crawler.signals.connect(self.gone, scrapy_frontiers.signals.page_gone)
+        if crawler.settings.getbool("LISTEN"):
+            crawler.signals.connect(self.changed, scrapy_frontiers.signals.item_changed)
+            crawler.signals.connect(self.redirected, scrapy_frontiers.signals.page_redirected)
         crawler.signals.connect(self.stopped, signals.engine_stopped)
         return self
 
@@ -45,6 +48,12 @@ class Report:
 
     def gone(self, url):
         self.items.append({"gone": url})
+
+    def changed(self, change, key, item, before):
+        self.items.append({"change": change, "key": key, "item": item, "before": before})
+
+    def redirected(self, url, target):
+        self.items.append({"redirected": url, "target": target})
 
     def stopped(self):
         self.crawler.stats.set_value("test/scheduler", self.crawler.settings["SCHEDULER"])
@@ -148,3 +157,20 @@ class SlowPriceScorer(PriceScorer):
 class BrokenScorer(scrapy_frontiers.Scorer):
     def score(self, text):
         raise RuntimeError("a bug")
+
+
+class Picky:
+    """Raises an error on the item whose sku is ``FAIL``, and drops the one that is ``DROP``."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        self = cls()
+        self.settings = crawler.settings
+        return self
+
+    def process_item(self, item, spider=None):
+        if item["sku"] == self.settings["FAIL"]:
+            raise OSError("The database is away")
+        if item["sku"] == self.settings["DROP"]:
+            raise DropItem("unwanted")
+        return item

@@ -333,3 +333,17 @@ class Retiring(Urls):
         elif "localhost" in response.url and self.by == "signal":
             self.crawler.signals.send_catch_log(signals.retire_host, host=response.url)
         return super().item(response)
+
+
+class Wares(Links):
+    name = "wares"
+    items = "^$"
+
+    def parse(self, response):
+        for ware in response.css("[data-sku]"):
+            yield {
+                "sku": ware.attrib["data-sku"],
+                "price": ware.attrib["data-price"],
+                "at": time.time(),
+            }
+        yield from super().parse(response)

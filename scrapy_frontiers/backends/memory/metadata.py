@@ -19,6 +19,9 @@ class MemoryMetadata(Metadata):
     def set(self, name: str, value: bytes) -> None:
         self._values[name] = value
 
+    def delete(self, name: str) -> None:
+        self._values.pop(name, None)
+
     def counters(self, group: str) -> Counter[str]:
         return self._counters[group]
 

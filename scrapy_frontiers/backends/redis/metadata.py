@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.backends.redis.connection import Client
     from scrapy_frontiers.backends.redis.session import Reply, Session
 
+_CLAIM_SECONDS = 120
 _ENTRY = b"entry"  # the stream of an older job also has other fields
 
 
@@ -20,10 +21,10 @@ class RedisMetadata(Metadata):
     def __init__(self, session: Session) -> None:
         self._session = session
         self._hash = f"{session.prefix}notes"
-        self._unsent: dict[str, bytes] = {}
+        self._unsent: dict[str, bytes | None] = {}
         self._counters: dict[str, Counter[str]] = {}
         self._watcher: Callable[[bytes], None] | None = None
-        self._last_seen = 0
+        self._last_seen = self._run = 0
 
     def get_many(self, names: Sequence[str]) -> Iterator[bytes | None]:
         for start in range(0, len(names), BATCH // 10):
@@ -34,6 +35,20 @@ class RedisMetadata(Metadata):
     def set(self, name: str, value: bytes) -> None:
         self._unsent[name] = value
         self._session.stage("set_value", name, value)
+
+    def delete(self, name: str) -> None:
+        self._unsent[name] = None
+        self._session.stage("set_value", name)
+
+    def claim(self, name: str, owner: int) -> bool:
+        prefix, own = self._session.prefix, b"%d" % owner
+
+        def ask(client: Client) -> bool:
+            self._run = self._run or int(client.hget(f"{prefix}job", "run") or 0)
+            key = f"{prefix}claim:{self._run}:{name}"
+            return bool(client.set(key, own, nx=True, ex=_CLAIM_SECONDS) or client.get(key) == own)
+
+        return self._session.look_up(ask, True)
 
     def set_default(self, name: str, value: bytes) -> bytes:
         """At once, and not with the next commit: other workers are asking too."""

@@ -28,6 +28,9 @@ class SqliteMetadata(Metadata):
     def set(self, name: str, value: bytes) -> None:
         self._db.run("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, value)
 
+    def delete(self, name: str) -> None:
+        self._db.run("DELETE FROM notes WHERE name = ?", name)
+
     def counters(self, group: str) -> Counter[str]:
         if group not in self._counters:
             saved = self.get(f"table/{group}")

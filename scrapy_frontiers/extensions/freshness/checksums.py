@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import re
+import secrets
 from collections.abc import Mapping
 from contextlib import suppress
+from enum import IntEnum
 
 from itemadapter import ItemAdapter, is_item
 from lxml import etree
@@ -24,15 +26,35 @@ _MACHINERY = re.compile(
 )
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _DEEPEST = 20
+_JSON_LD = etree.XPath("//script[contains(@type, 'ld+json')]/text()", smart_strings=False)
+# Microdata, and Open Graph with its extensions such as product:price.
+_PROPERTIES = etree.XPath(
+    "//*[@itemprop]/@*[contains(' content href src value datetime ', concat(' ', name(), ' '))]"
+    "|//meta[contains(@property, ':') or starts-with(@name, 'og:')]/@content",
+    smart_strings=False,
+)
 
 
 def short_digest(*parts: str | bytes) -> bytes:
     return bytes.fromhex(digest(*parts)[:16])
 
 
-def of_content(response: Response, selector: str | None) -> bytes:
+class Method(IntEnum):
+    """What a checksum covers. The numbers are stored."""
+
+    TEXT = 0  #: only to compare with one that an earlier release stored
+    TEXT_AND_DATA = 1
+    BYTES = 2
+
+
+def of_content(response: Response, selector: str | None, method: int) -> bytes:
+    if method == Method.BYTES:
+        # A response without a body may still give other items.
+        return short_digest(str(response.status), response.body or secrets.token_bytes())
     parts = _selected(response, selector) if selector else []
-    return short_digest(str(response.status), *(parts or _whole(response)))
+    if not parts:
+        parts = _whole(response) + (_data(response) if method != Method.TEXT else [])
+    return short_digest(str(response.status), *parts)
 
 
 def of_arguments(request: Request) -> bytes:
@@ -50,6 +72,24 @@ def _whole(response: Response) -> list[str | bytes]:
         root = response.selector.root
         return [signatures.visible_text(root), signatures.links(root, response.url)]
     return [response.body]
+
+
+def _data(response: Response) -> list[str | bytes]:
+    """What the page tells machines."""
+    if not response.body:
+        return [response.headers.get(name) or b"" for name in ("ETag", "Last-Modified")]
+    if not isinstance(response, HtmlResponse) or not etree.iselement(
+        root := response.selector.root
+    ):
+        return []
+    return [*map(_canonical_json, _JSON_LD(root)), *_PROPERTIES(root)]
+
+
+def _canonical_json(text: str) -> str:
+    try:
+        return json.dumps(json.loads(text), sort_keys=True)
+    except (ValueError, RecursionError):
+        return " ".join(text.split())
 
 
 def _selected(response: Response, query: str) -> list[str | bytes]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import time
 from copy import copy
 from enum import Enum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.extensions.freshness import checksums
+from scrapy_frontiers.extensions.freshness.checksums import Method
 from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.nodes import CONFIRMED, RERUN, REVISIT, ROOT, State
@@ -33,23 +35,30 @@ class Verdict(Enum):
     SKIPPED = "skipped"
 
 
+class Edition(NamedTuple):
+    """The spider sees each page once more that it last saw under another digest, or earlier."""
+
+    digest: bytes = b""
+    began: float = 0.0
+
+
 class Look:
     """It lasts through retries. A look that ends with no verdict has failed."""
 
     def __init__(
-        self, node: Node, request: Request, config: Config, now: float, first_try: Node | None
+        self, node: Node, request: Request, config: Config, edition: Edition, first_try: Node | None
     ) -> None:
         """``first_try`` is a failed node for the same page, whose errback yielded this one."""
         self._is_second_try = first_try is not None
         self._config = config
         self._flags = node.flags
-        self.began = now
+        self.began = time.time()
         self._sent: list[str] = []
         self.before = History.unpack((first_try or node).history)
         self.before.must_run |= bool(node.flags & RERUN)
         #: What to remember, if all goes well.
         self.after = copy(self.before)
-        self.after.is_retired = False
+        self.after.is_retired, self.after.edition = False, edition.digest
         self.may_replay = request.method == "GET" or config.revisit_all_methods
         self.verdict: Verdict | None = None
         #: It had new arguments for a page that was in flight just then.
@@ -59,6 +68,12 @@ class Look:
         self.earlier_links: frozenset[int] | None = None
         #: False if it ends in a redirect instead.
         self.is_finished = False
+        #: Its content has changed, but neither its items nor its choice of new links.
+        self.is_noise = False
+        #: It has left one of its changes to another page that was in progress.
+        self.is_unsure = False
+        #: Where it now redirects to, if that is news.
+        self.new_target = ""
         is_replayed = bool(node.flags & REVISIT)
         # A callback may have changed the objects of a request that was kept in memory.
         if not (is_replayed and self.before.arguments):
@@ -69,6 +84,8 @@ class Look:
             self._has_new_arguments
             or not self.before.checksum
             or self.before.must_run
+            or (edition.digest and edition.digest != self.before.edition)
+            or self.before.visited < edition.began
             or request.meta.get(meta.FORCE)
             or (node.depth < config.start_chain and not is_replayed)
         )
@@ -112,14 +129,31 @@ class Look:
         elif response.status < 400:
             selector = request.meta.get(meta.CHANGE_SELECTOR, self._config.change_selector)
             self._compare(checksums.short_digest(response.body))  # stands if the next line fails
-            self._compare(checksums.of_content(response, selector))
+            method = Method.BYTES if self._config.item_key else Method.TEXT_AND_DATA
+            checksum = checksums.of_content(response, selector, method)
+            is_comparable = before.method == method or before.checksum in (b"", REDIRECT)
+            self._compare(
+                checksum
+                if is_comparable
+                else checksums.of_content(response, selector, before.method)
+            )
+            after.checksum, after.method, after.target = checksum, method, b""
             # The other pages may need a start page's cookie, which a 304 would not bring.
             is_needed = self._flags & ROOT and "Set-Cookie" in response.headers
             after.etag = b"" if is_needed else _validator(response, "ETag")
             after.last_modified = b"" if is_needed else _safe_last_modified(response)
 
+    def note_target(self, url: str) -> None:
+        before, target = self.before, checksums.short_digest(url)
+        is_same = before.checksum == REDIRECT and before.target in (b"", target)
+        self.after.target, self.new_target = target, "" if is_same or not before.checksum else url
+
+    @property
+    def is_retargeted(self) -> bool:
+        return bool(self.new_target) and self.before.checksum == REDIRECT
+
     def read_redirect(self) -> None:
-        """The target is a page of its own, so where the redirect leads need not be compared."""
+        """The target is a page of its own, so its content is not compared here."""
         self._compare(REDIRECT)
         self.after.etag = self.after.last_modified = b""
 
@@ -133,7 +167,7 @@ class Look:
         ):
             if not visit.is_repeat:
                 has_unstored_link = visit.has_unstored_link and not self._config.continuous
-                after.must_run = has_unstored_link or self.has_missed_child
+                after.must_run = has_unstored_link or self.has_missed_child or self.is_unsure
             return after
         # Nothing has been learned, and what the spider was owed it is still owed.
         if self._has_new_arguments:

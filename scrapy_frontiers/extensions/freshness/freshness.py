@@ -15,11 +15,13 @@ from scrapy_frontiers import signals
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.freshness import checksums, sitemaps, versions
 from scrapy_frontiers.extensions.freshness.continuous import Continuous
-from scrapy_frontiers.extensions.freshness.detection import REDIRECT, Look, Verdict
+from scrapy_frontiers.extensions.freshness.detection import REDIRECT, Edition, Look, Verdict
 from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.extensions.freshness.passes import Passes
+from scrapy_frontiers.extensions.freshness.spider_code import digest_of_code
 from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.meta import is_redirect
 from scrapy_frontiers.model.nodes import (
     FINISHED,
     QUEUED,
@@ -35,6 +37,7 @@ from scrapy_frontiers.strategies.traversal import ChangeFilter
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
@@ -47,7 +50,7 @@ class Freshness(CrawlExtension):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         config, frontier, crawler = self.config, self.frontier, context.crawler
-        if not (config.continuous or isinstance(frontier.ranker.strategy, ChangeFilter)):
+        if not revisits(frontier):
             raise NotConfigured
         self._crawler = crawler
         self._nodes = frontier.nodes
@@ -55,12 +58,22 @@ class Freshness(CrawlExtension):
         self._filter = UrlFilter(config)
         self._looks: dict[Node, Look] = {}
         self._began = time.time()
+        self._edition = self._read_edition()
+        #: The keys of pages that a known redirect has begun to lead to.
+        self._retargeted: set[int] = set()
         self.context.stats.update({_stat(verdict): 0 for verdict in Verdict})
         if crawler.settings.getbool("HTTPCACHE_ENABLED"):
             logger.warning(
                 "HTTPCACHE_ENABLED answers revisits from the cache, which hides changes. "
                 "Set it to False."
             )
+
+    @property
+    def has_pass_ended(self) -> bool:
+        return isinstance(self._revisits, Passes) and self._revisits.has_ended
+
+    def look_at(self, visit: Visit) -> Look:
+        return self._looks[visit.node]
 
     def has_more(self) -> bool:
         return self._revisits.is_endless or self._nodes.counts[State.STALE] > 0
@@ -79,9 +92,13 @@ class Freshness(CrawlExtension):
         return has_more
 
     def before_request(self, visit: Visit) -> bool:
-        node, request, now = visit.node, visit.request, time.time()
+        node, request = visit.node, visit.request
         if (look := self._looks.get(node)) is None:
-            look = self._looks[node] = Look(node, request, self.config, now, self._first_try(node))
+            look = self._looks[node] = Look(
+                node, request, self.config, self._edition, self._first_try(node)
+            )
+            look.is_forced |= node.key in self._retargeted
+            self._retargeted.discard(node.key)
             is_barred = node.flags & REVISIT and self._filter.rule_against(
                 node.url, seed=bool(node.flags & ROOT)
             )
@@ -100,6 +117,8 @@ class Freshness(CrawlExtension):
             with reading(self._crawler, result.url, "to compare it with its last visit"):
                 look.read(visit.request, result)
         look.remove_validators(visit.request, *([result] if isinstance(result, Request) else []))
+        if isinstance(result, Request) and is_redirect(visit.request, result):
+            look.note_target(result.url)
         if not isinstance(result, Response):
             return True
         if look.verdict is Verdict.GONE:
@@ -111,6 +130,19 @@ class Freshness(CrawlExtension):
             with reading(self._crawler, result.url, "as a sitemap"):
                 look.lastmods = sitemaps.lastmods(result)
         return not visit.is_repeat
+
+    def redirected(self, visit: Visit, key: int) -> None:
+        look = self._looks[visit.node]
+        if look.is_retargeted and not self.config.item_key:
+            self._retargeted.add(key)
+        if look.new_target:
+            self.context.stats[_stat(Verdict.CHANGED)] += 1
+            self._crawler.signals.send_catch_log(
+                signals.page_redirected,
+                url=visit.node.url,
+                target=look.new_target,
+                spider=self.context.spider,
+            )
 
     def root_found(self, node: Node, request: Request, *, is_seed: bool) -> None:
         request.meta.pop(meta.LASTMOD, None)
@@ -166,16 +198,39 @@ class Freshness(CrawlExtension):
         look = self._looks.pop(visit.node)
         if not look.is_finished:
             look.read_redirect()
-        elif look.verdict is not None:
-            self.context.stats[_stat(look.verdict)] += 1
         if look.verdict in {Verdict.CHANGED, Verdict.GONE}:
             versions.outdate(self.frontier.metadata, visit.node.url, look.began)
+        if look.is_noise and look.verdict is Verdict.CHANGED:
+            look.verdict = Verdict.UNCHANGED
+        if look.is_finished and look.verdict is not None:
+            self.context.stats[_stat(look.verdict)] += 1
         history = look.to_remember(visit)
         importance = self.frontier.ranker.strategy.importance(visit.node.values, record)
         if importance is not None:
             history.importance = importance
         self._revisits.schedule(visit, look, history)
         visit.node.history = history.pack()
+
+    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        for node in self._nodes.get(self._retargeted).values() if self._retargeted else ():
+            if node.state in FINISHED:  # before the redirect was seen
+                self._retargeted.remove(node.key)
+                self.frontier.run_again(node.key)
+
+    def _read_edition(self) -> Edition:
+        config, metadata = self.config, self.frontier.metadata
+        code, began = digest_of_code(self.context.spider), self._began * config.full_pass
+        if config.item_key:
+            return Edition(
+                checksums.short_digest(code, *config.item_key, "", *config.item_ignore), began
+            )
+        if metadata.get("code") not in (None, code) and not config.full_pass:
+            logger.warning(
+                "The spider's code has changed, but pages that have not will not reach it. To pass "
+                "them all on once, and keep the job's history, add -s FRONTIER_FULL_PASS=True."
+            )
+        metadata.set("code", code)
+        return Edition(began=began)
 
     def _first_try(self, node: Node) -> Node | None:
         if not node.flags & UNFILTERED or node.parent is None:
@@ -198,6 +253,10 @@ class Freshness(CrawlExtension):
             return history.visited < self._began
         has_rested = time.time() - history.visited >= self.config.min_revisit_interval
         return has_rested and self._is_new_link(visit, node)
+
+
+def revisits(frontier: Frontier) -> bool:
+    return frontier.config.continuous or isinstance(frontier.ranker.strategy, ChangeFilter)
 
 
 def _stat(verdict: Verdict) -> str:

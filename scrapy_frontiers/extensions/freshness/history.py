@@ -43,6 +43,12 @@ class History(msgspec.Struct, array_like=True):
     cell: str = ""
     #: Its ``unfiltered_links`` are too many for a node, and are in the metadata instead.
     has_many_links: bool = False
+    #: How ``checksum`` was made: see ``checksums.Method``.
+    method: int = 0
+    #: A digest of where it redirects to.
+    target: bytes = b""
+    #: With an item key, a digest of the code and the settings that last made its items.
+    edition: bytes = b""
 
     @classmethod
     def unpack(cls, packed: bytes) -> History:

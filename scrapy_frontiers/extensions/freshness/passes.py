@@ -46,7 +46,7 @@ class Passes:
         self._leftovers: Iterator[list[Node]] = iter(())
         # Unchanged pages, such as sitemaps, with more children than the link graph holds.
         self._wide: set[int] = set()
-        self._has_ended = False
+        self.has_ended = False
 
     def start(self) -> None:
         backend = self._frontier.backend
@@ -81,8 +81,8 @@ class Passes:
             return True
         for node in nodes or ():
             self._frontier.requeue([node], REVISIT | CONFIRMED * (node.parent in self._wide))
-        if not (nodes or self._has_ended or len(self._frontier)):
-            self._has_ended = True
+        if not (nodes or self.has_ended or len(self._frontier)):
+            self.has_ended = True
             self._metadata.set(_NAME, _ENDED)
         return bool(nodes)
 

@@ -20,17 +20,20 @@ def has_placeholders(template: str) -> bool:
 def fill(template: str, spider: object) -> Path:
     if Path(template, FILE_NAME).exists():  # from a release that took the name as it stands
         return Path(template)
+    return Path(fill_placeholders("JOBDIR", template, spider))
 
+
+def fill_placeholders(setting: str, template: str, spider: object, **more: object) -> str:
     def value(match: re.Match[str]) -> str:
         try:
-            return match[0] % {match[1]: getattr(spider, match[1])}
+            return match[0] % (more if match[1] in more else {match[1]: getattr(spider, match[1])})
         except AttributeError:
             problem = f"the spider has no attribute {match[1]}. Give it with -a {match[1]}=..."
         except TypeError as error:
             problem = f"{match[0]}: {error}."
-        raise SettingError(f"JOBDIR={template}: {problem}")
+        raise SettingError(f"{setting}={template}: {problem}")
 
-    return Path(_PLACEHOLDER.sub(value, template))
+    return _PLACEHOLDER.sub(value, template)
 
 
 def find(template: str, spider: str | None) -> list[Path]:

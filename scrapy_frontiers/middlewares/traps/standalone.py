@@ -12,6 +12,7 @@ from twisted.python.failure import Failure
 
 from scrapy_frontiers.engine.hooks import watch_downloads
 from scrapy_frontiers.model.drops import Drop, GuardDrop
+from scrapy_frontiers.model.meta import is_redirect
 from scrapy_frontiers.yields.tracker import tracker_of
 
 if TYPE_CHECKING:
@@ -36,8 +37,7 @@ class Standalone:
     def _downloaded(self, request: Request, result: object) -> None:
         self._tracker.note_response(request, result)
         if isinstance(result, Request):
-            times = result.meta.get("redirect_times"), request.meta.get("redirect_times")
-            is_spent = times[0] != times[1]
+            is_spent = is_redirect(request, result)
         elif isinstance(result, Failure) and isinstance(error := result.value, IgnoreRequest):
             is_spent = isinstance(error, GuardDrop) and error.drop.is_fetched
         else:

@@ -1,0 +1,190 @@
+"""With ``FRONTIER_ITEM_KEY``, let only new and changed items through, and report removed ones."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from itemadapter import is_item
+from scrapy import signals
+from scrapy.exceptions import NotConfigured
+
+from scrapy_frontiers.errors import SettingError, UnavailableError
+from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.extensions.freshness.change_log import Change, ChangeLog, as_json
+from scrapy_frontiers.extensions.freshness.freshness import Freshness, revisits
+from scrapy_frontiers.extensions.freshness.item_records import ItemRecord, ItemRecords, PageItems
+from scrapy_frontiers.extensions.freshness.removals import KNOWN, Removals
+from scrapy_frontiers.frontier.backend import TOTALS
+from scrapy_frontiers.model.nodes import RERUN, Node, State
+from scrapy_frontiers.yields.identity import as_mapping, hash_of_fields
+from scrapy_frontiers.yields.tracker import tracker_of
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.pages import Page
+    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
+
+_ITEMS_TO_INSPECT = 20
+_DONE = object()
+
+
+@dataclass(slots=True)
+class _Passing:
+    """An item on its way through the pipelines."""
+
+    item: object
+    identity: int
+    record: ItemRecord
+    earlier: ItemRecord | None
+
+
+@dataclass(slots=True)
+class _Page:
+    stored: PageItems
+    #: Digests by identity: at the last visit, and at this one.
+    before: dict[int, int]
+    now: dict[int, int] = field(default_factory=dict)
+    passing: list[_Passing] = field(default_factory=list)
+    dropped: set[int] = field(default_factory=set)
+
+
+class ItemChanges(CrawlExtension):
+    """An item is compared with what its own page had, and only then with the job's record."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if not (self.config.item_key and revisits(self.frontier)):
+            if self.config.changes_file:
+                raise SettingError(
+                    "FRONTIER_CHANGES_FILE needs FRONTIER_ITEM_KEY, and either "
+                    "SCHEDULER=scrapy_frontiers.ChangeFilterScheduler or FRONTIER_CONTINUOUS=True."
+                )
+            raise NotConfigured
+        self._freshness = self.frontier.extensions.find(Freshness)
+        self._identity = tracker_of(context.crawler).identity
+        self._records, self._log = ItemRecords(self.frontier.metadata), ChangeLog(context)
+        self._removals = Removals(self.frontier, self._records, self._log)
+        self._pages: dict[Node, _Page] = {}
+        #: The identities and digests of the items that are passing.
+        self._passing: set[tuple[int, int]] = set()
+        self._search: Iterator[None] | None = None
+        self._search_due = 0.0
+        self._inspected = 0
+        context.crawler.signals.connect(self._item_dropped, signals.item_dropped)
+
+    def item_found(self, visit: Visit, item: object) -> bool:
+        if not (type(item) is dict or is_item(item)) or (key := self._identity.key(item)) is None:
+            return True
+        page, is_owed = self._page(visit.node), bool(visit.node.flags & RERUN)
+        identity = hash_of_fields(type(item).__name__, key)
+        digest = hash_of_fields("", self._identity.fields(item))
+        if identity in page.now:
+            return False  # the first with its key stands for it
+        page.now[identity] = digest
+        if page.before.get(identity) == digest:
+            return is_owed
+        (earlier,) = self._records.items([identity])
+        if earlier is not None and earlier.digest == digest:
+            return is_owed
+        if not self._claim(visit, identity, digest, earlier):
+            # That page may yet fail, so this one must look again.
+            page.now[identity], self._freshness.look_at(visit).is_unsure = 0, True
+            return False
+        if self._inspected < _ITEMS_TO_INSPECT:
+            self._inspected += 1
+            self._identity.warn_of_clocks(item)
+        values = as_json(dict(as_mapping(item))) if self._log.has_readers else b""
+        page.passing.append(
+            _Passing(item, identity, ItemRecord(digest, as_json(key), values), earlier)
+        )
+        return True
+
+    def redirected(self, visit: Visit, key: int) -> None:
+        if visit.node.history:
+            self._store(visit, self._page(visit.node))
+            del self._pages[visit.node]
+
+    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        """A page that has failed stores nothing, so its changes come out again."""
+        look = self._freshness.look_at(visit)
+        has_run = visit.outcome is State.DONE and not (visit.is_repeat or visit.reason)
+        if look.after.is_retired or (has_run and (look.verdict or visit.items)):
+            own = self._page(visit.node)
+            self._store(visit, own)
+            look.is_noise = own.now == own.before and not self._has_new_link(links)
+        if (ended := self._pages.pop(visit.node, None)) is not None:
+            self._passing -= {(each.identity, each.record.digest) for each in ended.passing}
+
+    def refill(self) -> bool:
+        if not (self._freshness.has_pass_ended and self.frontier.ranker.leads):
+            return False
+        try:
+            for _ in self._removals.search() if self._search_due < math.inf else ():
+                pass
+        except UnavailableError:
+            return True
+        self._search_due = math.inf
+        return False
+
+    def tick(self) -> None:
+        if not (self.config.continuous and self.frontier.ranker.leads):
+            return
+        if self._search is None and time.time() >= self._search_due:
+            self._search = self._removals.search()
+        with suppress(UnavailableError):
+            if self._search is None or next(self._search, _DONE) is not _DONE:
+                return
+        self._search, self._search_due = None, time.time() + self.config.min_revisit_interval
+
+    def _page(self, node: Node) -> _Page:
+        if (page := self._pages.get(node)) is None:
+            (stored,) = self._records.pages([node.key]) if node.history else (PageItems(),)
+            page = self._pages[node] = _Page(stored, stored.digests)
+        return page
+
+    def _claim(self, visit: Visit, identity: int, digest: int, earlier: ItemRecord | None) -> bool:
+        """Two pages in progress may have the same change, which must come out once."""
+        backend, name = self.frontier.backend, f"{identity} {digest} {earlier and earlier.digest}"
+        if (identity, digest) in self._passing:
+            return False
+        if backend.workers > 1 and not backend.metadata.claim(name, visit.node.key):
+            return False
+        self._passing.add((identity, digest))
+        return True
+
+    def _store(self, visit: Visit, page: _Page) -> None:
+        changes = []
+        for each in page.passing:
+            earlier, record = each.earlier or ItemRecord(0), each.record
+            if id(each.item) in page.dropped:
+                record = ItemRecord(record.digest, earlier.key, earlier.values)
+            else:
+                kind = "changed" if earlier.key else "new"
+                changes.append(Change(kind, record.key, record.values, earlier.values))
+            self._records.set_item(each.identity, record)
+        self._log.report(changes)
+        self.frontier.metadata.increment(TOTALS, KNOWN, sum(c.kind == "new" for c in changes))
+        if page.now != page.before:
+            self._records.set_page(visit.node.key, PageItems.of(page.now, self._departures(page)))
+            if self._removals.arrivals is not None:
+                self._removals.arrivals |= page.now.keys() - page.before.keys()
+
+    def _departures(self, page: _Page) -> dict[int, float]:
+        if not (left := page.before.keys() - page.now.keys()) and not page.stored.departures:
+            return {}
+        judged = self._records.judged_until
+        waiting = {each: when for each, when in page.stored.departures.items() if when > judged}
+        return waiting | dict.fromkeys(left, max(time.time(), judged + 1e-3))
+
+    def _has_new_link(self, links: Sequence[DiscoveredLink]) -> bool:
+        keys = [link.key for link in links if link.request is not None]
+        return len(self.frontier.nodes.get(keys)) < len(keys)
+
+    def _item_dropped(self, item: object, response: object) -> None:
+        visit = self.context.visits_by_result.get(id(response))
+        if visit is not None and (page := self._pages.get(visit.node)) is not None:
+            page.dropped.add(id(item))

@@ -1,0 +1,81 @@
+"""What a job remembers of its keyed items: one record for each, and a list for each page."""
+
+from __future__ import annotations
+
+import base64
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import msgpack
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Metadata
+
+_PAIR = struct.Struct("<QQ")
+
+
+class ItemRecord(msgspec.Struct, array_like=True, omit_defaults=True):
+    """The fields of both classes are stored by position: add at the end only."""
+
+    digest: int
+    #: As JSON. The key is empty if a pipeline has dropped the item each time.
+    key: bytes = b""
+    values: bytes = b""
+
+
+class PageItems(msgspec.Struct, array_like=True):
+    #: The identity and the digest of each item, as little-endian 64-bit integers.
+    packed: bytes = b""
+    #: The identities of items that have left the page, and when.
+    departures: dict[int, float] = {}
+
+    @property
+    def digests(self) -> dict[int, int]:
+        return dict(_PAIR.iter_unpack(self.packed))
+
+    @classmethod
+    def of(cls, digests: Mapping[int, int], departures: dict[int, float]) -> PageItems:
+        numbers = chain.from_iterable(digests.items())
+        return cls(struct.pack(f"<{2 * len(digests)}Q", *numbers), departures)
+
+
+_decode_item, _decode_page = msgpack.Decoder(ItemRecord).decode, msgpack.Decoder(PageItems).decode
+
+
+class ItemRecords:
+    def __init__(self, metadata: Metadata) -> None:
+        self._metadata = metadata
+
+    def items(self, identities: Sequence[int]) -> Iterator[ItemRecord | None]:
+        stored = self._metadata.get_many(list(map(_name, identities)))
+        return (_decode_item(packed) if packed else None for packed in stored)
+
+    def set_item(self, identity: int, record: ItemRecord) -> None:
+        self._metadata.set(_name(identity), msgpack.encode(record))
+
+    def delete_item(self, identity: int) -> None:
+        self._metadata.delete(_name(identity))
+
+    def pages(self, keys: Sequence[int]) -> Iterator[PageItems]:
+        stored = self._metadata.get_many([f"page items/{key}" for key in keys])
+        return (_decode_page(packed) if packed else PageItems() for packed in stored)
+
+    def set_page(self, key: int, page: PageItems) -> None:
+        self._metadata.set(f"page items/{key}", msgpack.encode(page))
+
+    @property
+    def judged_until(self) -> float:
+        """Departures up to this time have been dealt with."""
+        return float(self._metadata.get("departures judged") or 0)
+
+    @judged_until.setter
+    def judged_until(self, when: float) -> None:
+        self._metadata.set("departures judged", b"%r" % when)
+
+
+def _name(identity: int) -> str:
+    """Short, since there are millions."""
+    return "i/" + base64.b64encode(identity.to_bytes(8, "big"))[:-1].decode()
