@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
+import os
 import resource
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scrapy import Request, Spider
@@ -23,11 +24,15 @@ from benchmarks.spider import QUIET
 from scrapy_frontiers.backends.codec import RequestCodec
 from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
 from scrapy_frontiers.config import Config
+from scrapy_frontiers.extensions.job.checkpoints import Checkpoints
 from scrapy_frontiers.extensions.worker import Worker
 from scrapy_frontiers.frontier.ranking import Ranker
 from scrapy_frontiers.model.keys import key_of
 from scrapy_frontiers.model.nodes import Node, PageRecord, State
 from scrapy_frontiers.strategies.pagerank import PageRank
+
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterator, Iterator
 
 LINKS_PER_PAGE = 50
 
@@ -61,6 +66,8 @@ class Answering:
     lazy = False
 
     async def download_request(self, request: Request) -> Response:
+        if request.meta.get("hangs"):
+            await asyncio.Event().wait()
         return HtmlResponse(request.url, body=b"<p>A page</p>")
 
     async def close(self) -> None:
@@ -137,20 +144,49 @@ class Filling(Spider):
         pass
 
 
-class Enqueuing(Filling):
-    """Times requests that no page yielded, with all that it takes to store them."""
+class Injecting(Spider):
+    """Queues requests for 1,000 hosts from outside any page, and then crawls them all.
 
-    name = "enqueuing"
+    It counts processor time. The first figure includes storing what was queued.
+    """
+
+    name = "injecting"
+    start_urls = ["https://index.example/"]
+    result: dict[str, Any]
+    size: int
+
+    def parse(self, response: Response) -> None:
+        urls = (f"https://shop{n % 1000}.example/catalogue/item-{n}.html" for n in range(self.size))
+        requests = [Request(url, self.count) for url in urls]
+        scheduler, began = self.crawler.engine._slot.scheduler, time.process_time()
+        for request in requests:
+            scheduler.enqueue_request(request)
+        if (crawl := getattr(scheduler, "_crawl", None)) is not None:
+            crawl.frontier.extensions.find(Checkpoints).checkpoint_soon(now=True)
+        self._began, self.result["pages"] = time.process_time(), 0
+        self.result["enqueue"] = (self._began - began) / self.size
+
+    def count(self, response: Response) -> Iterator[dict[str, str]]:
+        self.result["pages"] += 1
+        self.result["page"] = (time.process_time() - self._began) / self.result["pages"]
+        if self.result["pages"] % 10 == 0:
+            yield {"page": response.url}
+
+
+class Starting(Spider):
+    """Times the start requests of one host, which Scrapy takes without letting the loop turn."""
+
+    name = "starting"
+    result: dict[str, Any]
+    size: int
 
     async def start(self) -> AsyncIterator[Request]:
-        scheduler = self.crawler.engine._slot.scheduler
-        links = [self._link(number, "https://shop.example/") for number in range(self.size)]
-        began = time.perf_counter()
-        for link in links:
-            scheduler.enqueue_request(link)
-        self.result["new"] = (time.perf_counter() - began) / self.size
-        raise CloseSpider
-        yield
+        began = time.process_time()
+        for number in range(self.size):
+            yield Request(f"https://shop.example/{number}", meta={"hangs": True})
+        json.dump({"seconds": time.process_time() - began}, sys.stdout)
+        sys.stdout.flush()
+        os._exit(0)
 
 
 class Resuming(Spider):
@@ -179,6 +215,9 @@ class ManyHosts(Spider):
     def count(self, response: Response) -> None:
         self.result["pages"] += 1
         self.result["page"] = (time.process_time() - self._began) / self.result["pages"]
+
+
+_SPIDERS = Filling, Injecting, Starting, Resuming, ManyHosts
 
 
 def _pagerank(folder: Path, size: int) -> dict[str, Any]:
@@ -214,7 +253,7 @@ def _main() -> None:
         result = _pagerank(Path(settings["JOBDIR"]), order["size"])
     else:
         process = CrawlerProcess(QUIET | {"DOWNLOAD_HANDLERS": {"https": Answering}} | settings)
-        (spider,) = (cls for cls in (Filling, Enqueuing, Resuming, ManyHosts) if cls.name == probe)
+        (spider,) = (cls for cls in _SPIDERS if cls.name == probe)
         process.crawl(spider, result=result, began=began, **order)
         process.start()
     json.dump(result, sys.stdout)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.spider import in_fresh_process, scheduler
+from benchmarks.spider import in_fresh_process, scheduler, share_one_core
 
 _CASES = {
     "Scrapy": scheduler("Scrapy"),
@@ -17,7 +18,7 @@ _CASES = {
 }
 
 
-def _probe(name: str, settings: dict[str, Any], **arguments: Any) -> dict[str, Any]:
+def probe(name: str, settings: dict[str, Any], **arguments: Any) -> dict[str, Any]:
     order = {"probe": name, "settings": settings, "files": 1024, **arguments}
     return in_fresh_process("benchmarks.probes", order)
 
@@ -29,7 +30,7 @@ def _best_of_two(
     for _ in range(2):
         for case, settings in cases.items():
             with tempfile.TemporaryDirectory() as folder:
-                runs[case].append(_probe(name, settings | {"JOBDIR": job * folder}, **arguments))
+                runs[case].append(probe(name, settings | {"JOBDIR": job * folder}, **arguments))
     return {
         case: {key: min(run[key] for run in found) for key in found[0]}
         for case, found in runs.items()
@@ -51,8 +52,35 @@ def links() -> None:
         _print_ratios(f"{title}: with ranking and storing", results, kind, 1e-6)
 
 
+def side_by_side(name: str, cases: dict[str, Any], **arguments: Any) -> dict[str, Any]:
+    """The probes run at once, on one core."""
+    share_one_core()
+    with ThreadPoolExecutor(len(cases)) as pool:
+        runs = pool.map(lambda settings: probe(name, settings, **arguments), cases.values())
+        return dict(zip(cases, runs, strict=True))
+
+
+def print_injected(results: dict[str, Any]) -> None:
+    _print_ratios("Microseconds to enqueue an injected request", results, "enqueue", 1e-6)
+    _print_ratios("Microseconds for a page while that queue drains", results, "page", 1e-6)
+
+
+def injected() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        cases = {
+            name: s | {"JOBDIR": f"{folder}/{n}"} for n, (name, s) in enumerate(_CASES.items())
+        }
+        print_injected(side_by_side("injecting", cases, size=100_000, files=8192))
+
+
+def start() -> None:
+    wide = {"CONCURRENT_REQUESTS_PER_DOMAIN": 16}
+    results = side_by_side("starting", {n: s | wide for n, s in _CASES.items()}, size=30_000)
+    _print_ratios("Seconds for 30,000 start requests", results, "seconds", 1)
+
+
 def memory() -> None:
-    results = {case: _probe("filling", s, size=300_000) for case, s in _CASES.items()}
+    results = {case: probe("filling", s, size=300_000) for case, s in _CASES.items()}
     _print_ratios("Bytes of memory for a pending request, without JOBDIR", results, "memory", 1)
 
 
@@ -64,27 +92,27 @@ def hosts() -> None:
 
 def handles() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        result = _probe("hosts", scheduler("AStar") | {"JOBDIR": folder}, size=100_000)
+        result = probe("hosts", scheduler("AStar") | {"JOBDIR": folder}, size=100_000)
     print(f"{result['pages']} hosts crawled with JOBDIR and 1,024 file handles")
 
 
 def large(size: int = 10_000_000) -> None:
     with tempfile.TemporaryDirectory() as folder:
         settings = scheduler("AStar") | {"JOBDIR": folder}
-        result = _probe("filling", settings, size=size)
+        result = probe("filling", settings, size=size)
         disk = sum(file.stat().st_size for file in Path(folder).iterdir())
         print(
             f"{size} requests under A*: peak {result['peak'] / 1e6:.0f} MB, "
             f"{disk / size:.0f} bytes each on disk, {result['new'] * 1e6:.0f} µs each, "
             f"last tenth {result['growth']:.2f} times the first, "
             f"longest page {result['stall'] * 1e3:.0f} ms, "
-            f"first page {_probe('resuming', settings)['seconds']:.1f} s after resuming"
+            f"first page {probe('resuming', settings)['seconds']:.1f} s after resuming"
         )
 
 
 def pagerank() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        result = _probe("pagerank", {"JOBDIR": folder}, size=1_000_000)
+        result = probe("pagerank", {"JOBDIR": folder}, size=1_000_000)
     print(
         f"PageRank of a million pages and ten million links: {result['seconds']:.0f} s in all, "
         f"longest stall {result['stall'] * 1e3:.0f} ms, peak {result['peak'] / 1e6:.0f} MB"
@@ -92,7 +120,10 @@ def pagerank() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (links, memory, hosts, handles, large, pagerank)}
+    parts = {
+        part.__name__: part
+        for part in (links, injected, start, memory, hosts, handles, large, pagerank)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from benchmarks import tasks
+from benchmarks.apps import ADDON
 from benchmarks.order import BLIND, GUIDED
 from benchmarks.server import serving
 from benchmarks.spider import GUARDS, crawl, scheduler, share_one_core
@@ -22,6 +23,8 @@ def _cases() -> dict[str, dict[str, Any]]:
         **{f"{name}, topic": scheduler(name) | _TOPIC for name in GUIDED},
         "AdaptiveAStar": scheduler("AdaptiveAStar"),
         "Scrapy, guards": GUARDS,
+        "Add-on": ADDON,
+        "Add-on, JOBDIR": ADDON | {"JOBDIR": True},
     }
 
 
@@ -30,7 +33,10 @@ def _rates(cases: list[dict[str, Any]], *, jobdir: bool, **arguments: Any) -> li
 
     def rate(settings: dict[str, Any]) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            run = crawl(settings | ({"JOBDIR": folder} if jobdir else {}), **arguments)
+            run = crawl(
+                settings | ({"JOBDIR": folder} if jobdir or "JOBDIR" in settings else {}),
+                **arguments,
+            )
         return len(run["paths"]) / run["cpu"]
 
     with ThreadPoolExecutor(len(cases)) as pool:

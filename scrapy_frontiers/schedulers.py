@@ -52,6 +52,8 @@ class FrontierScheduler(BaseScheduler):
         self._crawl = open_crawl(self.crawler, self.strategy, is_scheduler=True)
         self._dupefilter = custom_filter(self.crawler)
         if self._dupefilter is None:
+            is_own = type(self).enqueue_request is FrontierScheduler.enqueue_request
+            self._crawl.is_only_filter = is_own
             return None
         opening = self._dupefilter.open()
         if self._crawl.frontier.backend.durable:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import scrapy
 from scrapy.core.downloader import Slot
-from scrapy.crawler import Crawler
 
 from scrapy_frontiers.errors import FrontierError
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
 
 #: Scrapy 2.13 has Deferred methods where later versions have coroutines.
 HAS_COROUTINES = scrapy.version_info >= (2, 14)
@@ -22,7 +25,7 @@ _OF_ENGINE = (
     *("downloader.get_slot_key", "downloader.slots"),
     *("downloader.middleware.methods", "downloader.middleware.middlewares"),
     *(f"scraper.close_spider{_SUFFIX}", "scraper.handle_spider_output_async"),
-    "scraper.spidermw.middlewares",
+    *("scraper.call_spider_async", "scraper.spidermw.middlewares"),
 )
 _OF_SLOT = "close", "concurrency", "delay", "lastseen", "queue"
 

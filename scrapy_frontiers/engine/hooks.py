@@ -7,14 +7,17 @@ finished, so a few methods are wrapped, on this crawl's own objects.
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from scrapy import Request, signals
-from scrapy.crawler import Crawler
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
-from twisted.internet.defer import Deferred
 
 from scrapy_frontiers.engine.compatibility import HAS_COROUTINES
+from scrapy_frontiers.engine.shortcut import Shortcut
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+    from twisted.internet.defer import Deferred
 
 
 class Listener(Protocol):
@@ -45,6 +48,9 @@ class Listener(Protocol):
     def yielded(self, output: object, parent: Request) -> bool:
         """A callback has yielded an item or a request. Return False to discard it."""
 
+    def takes_repeat(self, link: Request, parent: Request) -> bool | None:
+        """Return True if the link is a duplicate, and all has been done for it."""
+
     def finished(self, request: Request) -> None:
         """Its links are enqueued and its items through the pipelines."""
 
@@ -54,7 +60,7 @@ class Hooks:
         self._engine = cast("Any", crawler.engine)
         self._listener = listener
         self._is_in_start = self._is_in_engine_loop = False
-        #: For each request that a callback has yielded, its parent. The reader pops it.
+        #: The request being scheduled, if a callback has yielded it, with its parent.
         self.parents: dict[Request, Request] = {}
         #: The request that ``start()`` yielded last.
         self.seed: Request | None = None
@@ -63,7 +69,8 @@ class Hooks:
         watch_downloads(crawler, listener.downloaded, listener.finished)
         if self._engine._start is not None:
             self._engine._start = self._watch_start(self._engine._start)
-        watch_outputs(crawler, self._note_output, self._forget_children)
+        watch_outputs(crawler, self._note_output)
+        self._shortcut = Shortcut(crawler, listener.takes_repeat)
 
     def _hook_engine_start(self) -> None:
         engine, listener = self._engine, self._listener
@@ -115,16 +122,14 @@ class Hooks:
     def _note_output(self, output: object, parent: Request) -> object:
         if output is None or not self._listener.yielded(output, parent):
             return None
-        if isinstance(output, Request):
-            if output in self.parents:  # the same object, yielded twice
-                output = output.copy()
+        if not isinstance(output, Request):
+            return output
+        # At once, and not through Scrapy's queue of outputs, so that no repeat overtakes it.
+        if not self._shortcut.takes_late(output, parent):
             self.parents[output] = parent
-        return output
-
-    def _forget_children(self, request: Request) -> None:
-        # Offsite requests never reach the scheduler.
-        for ignored in [child for child, parent in self.parents.items() if parent is request]:
-            del self.parents[ignored]
+            self._engine.crawl(output)
+            self.parents.pop(output, None)  # an offsite request never reaches the scheduler
+        return None
 
 
 class _EngineSignals:
@@ -163,11 +168,7 @@ def watch_downloads(
     engine._slot.remove_request = remove_request
 
 
-def watch_outputs(
-    crawler: Crawler,
-    note: Callable[[object, Request], object],
-    ended: Callable[[Request], None] = lambda parent: None,
-) -> None:
+def watch_outputs(crawler: Crawler, note: Callable[[object, Request], object]) -> None:
     """Pass all that callbacks and errbacks yield through ``note``, with its parent."""
     scraper = cast("Any", crawler.engine).scraper
     handle: Callable[..., Awaitable[None]] = scraper.handle_spider_output_async
@@ -181,10 +182,7 @@ def watch_outputs(
 
     async def handle_output(outputs: Any, request: Request, response: object) -> None:
         watcher = watch_async if isinstance(outputs, AsyncIterator) else watch
-        try:
-            await handle(watcher(outputs, request), request, response)
-        finally:
-            ended(request)
+        await handle(watcher(outputs, request), request, response)
 
     scraper.handle_spider_output_async = handle_output
 

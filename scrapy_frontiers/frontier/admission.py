@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
-
-from scrapy import Request
 
 from scrapy_frontiers.frontier import additions
 from scrapy_frontiers.frontier.extension import Extension
@@ -31,6 +28,10 @@ from scrapy_frontiers.model.nodes import (
 from scrapy_frontiers.model.visits import MAX_LINKS, DiscoveredLink, Filtering, Visit
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from scrapy import Request
+
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.model.pages import Page, Values
 
@@ -74,9 +75,18 @@ class Admission:
         return None
 
     def discover(
-        self, visit: Visit, request: Request, page: int, filtering: Filtering
+        self,
+        visit: Visit,
+        request: Request,
+        page: int,
+        filtering: Filtering,
+        *,
+        repeats_only: bool = False,
     ) -> Drop | None:
-        """Note a link. If it is new, it is admitted when its page is ranked."""
+        """Note a link. If it is new, it is admitted when its page is ranked.
+
+        With ``repeats_only``, a new link is left as if it had not been seen.
+        """
         key, flags = page, 0
         if filtering is Filtering.NONE:
             occurrence = visit.repeats[page] = visit.repeats.get(page, -1) + 1
@@ -87,6 +97,8 @@ class Admission:
         is_new = not _is_seen(known, filtering) or self._chain.must_rerun(key, visit.node)
         if known is not None and not is_new:
             is_new = additions.supersedes(request, known) or self._may_renew(visit, known)
+        if is_new and repeats_only:
+            return None
         if is_new and (drop := self._filter.rule_against(request.url)):
             return drop
         is_open = is_new or known is None or known.state in OPEN

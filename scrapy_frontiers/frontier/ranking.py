@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress, count
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.errors import SettingError
@@ -15,6 +15,8 @@ from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.nodes import FIRST, LAST, OPEN, PARKED, ROOT, State
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.backend import Backend
     from scrapy_frontiers.model.nodes import Node, PageRecord
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _MAX_VALUES = 28  # Redis keeps them in 255 bytes
+_LAST = LAST | PARKED
 _MERGES: dict[str, Callable[[float, float], float]] = {"add": operator.add, "min": min, "max": max}
 
 
@@ -54,6 +57,8 @@ class Ranker:
         #: In a fleet, whether this is the worker that does the work on the whole graph.
         self.leads = True
         self.errors = 0
+        #: Nodes with these flags go first or last, whatever the strategy says.
+        self._fixed = FIRST | _LAST | (ROOT if strategy.seeds_first else 0)
         self._pages = backend.nodes.counts[State.DONE]
         self._growth = config.refresh_growth
         self._tasks = [TaskRunner(task, self, self._growth) for task in strategy.periodic_tasks()]
@@ -105,20 +110,23 @@ class Ranker:
         return tuple(0.0 if merge is operator.add else value for merge, value in pairs)
 
     def scores(self, nodes: Sequence[Node]) -> list[float]:
+        fixed = self._fixed
+        scores = iter(self._by_strategy([node for node in nodes if not node.flags & fixed]))
+        return [
+            next(scores) if not flags & fixed else -math.inf if flags & _LAST else math.inf
+            for flags in (node.flags for node in nodes)
+        ]
+
+    def _by_strategy(self, nodes: Sequence[Node]) -> list[float]:
         if not nodes:
             return []
         try:
-            scores = [float(score) for score in self.strategy.scores(nodes)]
+            scores = [-math.inf if math.isnan(s) else float(s) for s in self.strategy.scores(nodes)]
         except Exception:
             self._report("score some links")
             scores = [0.0] * len(nodes)
-        first, last = FIRST | (ROOT if self.strategy.seeds_first else 0), LAST | PARKED
-        for place, node in enumerate(nodes):
-            if node.flags & (first | last):
-                scores[place] = -math.inf if node.flags & last else math.inf
-            elif math.isnan(scores[place]):
-                scores[place] = -math.inf
-            elif self.is_demoted is not None and self.is_demoted(node):
+        if (is_demoted := self.is_demoted) is not None:
+            for place in compress(count(), map(is_demoted, nodes)):
                 scores[place] -= self.strategy.demotion
         return scores
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
 from scrapy.exceptions import CloseSpider, DontCloseSpider
-from twisted.internet.defer import Deferred
 
 from scrapy_frontiers import clock
 from scrapy_frontiers.engine.alarm import Alarm
@@ -23,6 +22,8 @@ from scrapy_frontiers.integration.slow_pages import MAX_UNRANKED, SlowPages
 from scrapy_frontiers.model import meta
 
 if TYPE_CHECKING:
+    from twisted.internet.defer import Deferred
+
     from scrapy_frontiers.integration.environment import ScrapyEnvironment
     from scrapy_frontiers.model.visits import Visit
 
@@ -51,6 +52,8 @@ class Crawl:
         self._seed_error: Exception | None = None
         self._last_download = 0.0
         self._has_started = self._is_start_lazy = False
+        #: Nothing between the engine and the frontier wants to see each request.
+        self.is_only_filter = False
         self._wake = Alarm(self._engine.wake)
         self._ticks = Alarm(self._tick)
         self._hurry = Alarm(self._quick_tick)
@@ -178,6 +181,11 @@ class Crawl:
             return not visit.is_muted
         visit.items += 1
         return self._passes(visit, output) is not False
+
+    @guarded
+    def takes_repeat(self, link: Request, parent: Request) -> bool:
+        visit = self._visits.get(parent) if self.is_only_filter else None
+        return visit is not None and not visit.is_muted and self._adapter.take_repeat(link, visit)
 
     @guarded
     def finished(self, request: Request) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from scrapy import Request, Spider
 from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_frontiers.integration.duplicates import Verdicts
@@ -15,6 +14,8 @@ from scrapy_frontiers.model.nodes import UNFILTERED
 from scrapy_frontiers.model.visits import Filtering, Visit
 
 if TYPE_CHECKING:
+    from scrapy import Request, Spider
+
     from scrapy_frontiers.extensions.context import Context
     from scrapy_frontiers.integration.environment import ScrapyEnvironment
 
@@ -41,6 +42,16 @@ class RequestAdapter:
                 request, page, filtering, is_seed=is_seed and self._takes_seeds
             )
         return drop is None or self._reject(request, drop, seen)
+
+    def take_repeat(self, request: Request, parent: Visit) -> bool:
+        """Count a duplicate and note its offer. Leave any other link alone, and return False."""
+        if request.dont_filter:
+            return False
+        page, admission = self._page_key(request), self._frontier.admission
+        if not admission.discover(parent, request, page, Filtering.BY_STORE, repeats_only=True):
+            return False
+        self._env.note_drop(request, Drop.DUPLICATE)
+        return True
 
     def replace(self, visit: Visit, request: Request, seen: bool | None) -> bool:
         """End the visit with the retry, rewrite or redirect that a middleware returned."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +14,8 @@ from scrapy_frontiers.learning.features import DIMENSIONS, KINDS, SLOTS, unpack
 from scrapy_frontiers.learning.regression import Examples, Floats, fit, sigmoid
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.model.nodes import Node, PageRecord
 
@@ -117,6 +118,8 @@ class LinkModel:
     def take_news(self) -> bool:
         """Whether enough has been learned, since this last said yes, to rank the queue again."""
         pages = self.experience.added
+        if self._fitted <= self._reported and pages > _EARLY_PAGES:
+            return False  # no link has been followed since, as in a queue of start requests
         if self._surprise < _SURPRISING and _EARLY_PAGES < pages < _ROUTINE_GROWTH * self._reported:
             return False
         self._surprise, self._reported = 0.0, pages

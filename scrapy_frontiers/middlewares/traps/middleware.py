@@ -140,7 +140,8 @@ class SpiderTrapMiddleware(Guard):
         context.frontier.extensions.append(self._steering)
 
     def _open(self) -> None:
-        watch_outputs(self._crawler, self._evidence.note_link)
+        if self._steering is None or not self._steering.sees_links:
+            watch_outputs(self._crawler, self._evidence.note_link)
         if self._steering is None:
             self._standalone = Standalone(self._crawler, self._evidence)
 

@@ -16,8 +16,10 @@ from scrapy_frontiers.yields.patterns import Pattern
 from scrapy_frontiers.yields.tracker import tracker_of
 
 if TYPE_CHECKING:
+    from scrapy import Request
+
     from scrapy_frontiers.middlewares.traps.evidence import Evidence
-    from scrapy_frontiers.model.visits import Visit
+    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
 _RULE = Drop.TRAP_BARREN
 MAX_KEPT = 10_000
@@ -34,6 +36,12 @@ class Steering(CrawlExtension):
         self._versions: dict[str, int] = {}
         self.frontier.ranker.is_demoted = self._is_demoted
         self.frontier.ranker.add_task(PeriodicTask(self._demote))
+        #: Under Scrapy's scheduler, duplicates do not all reach the frontier.
+        self.sees_links = context.is_scheduler
+
+    def link_found(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
+        if self.sees_links:
+            self._evidence.note_link(request, visit.request)
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
         """Of a pattern's dropped requests, only so many are kept whole."""

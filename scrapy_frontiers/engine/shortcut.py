@@ -1,0 +1,86 @@
+"""Take the links that are repeats out of a callback's output, where nobody would miss them.
+
+Most links of a real site are repeats, and each costs Scrapy several middlewares and two signals.
+"""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, cast
+
+from pydispatch.dispatcher import getAllReceivers, liveReceivers
+from scrapy import Request, signals
+from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
+from scrapy.http import Response
+from scrapy.utils.request import RequestFingerprinter
+
+if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
+#: One link in so many goes the long way, which keeps the stats of depth and lets the loop turn.
+_ONE_IN = 64
+
+
+class Shortcut:
+    """It is taken before the spider middlewares if they are all Scrapy's own, or else after."""
+
+    def __init__(self, crawler: Crawler, takes: Callable[[Request, Request], bool | None]) -> None:
+        self._signals, self._takes = crawler.signals, takes
+        self._is_open = self._is_early = False
+        settings, scraper = crawler.settings, cast("Any", crawler.engine).scraper
+        has_own_keys = type(crawler.request_fingerprinter) is not RequestFingerprinter
+        if has_own_keys or settings.getbool("DUPEFILTER_DEBUG"):
+            return
+        self._is_early = not (
+            settings.getint("DEPTH_LIMIT")
+            or settings.getbool("DEPTH_STATS_VERBOSE")
+            or any(map(_may_read_links, scraper.spidermw.middlewares))
+        )
+        call = scraper.call_spider_async
+
+        async def call_spider(result: object, request: Request) -> object:
+            outputs = await call(result, request)
+            self._is_open = not self._has_listeners()
+            if not (self._is_early and self._is_open and isinstance(result, Response)):
+                return outputs
+            if isinstance(outputs, AsyncIterator):
+                return self._filter_async(outputs, request)
+            return self._filter(outputs, request)
+
+        scraper.call_spider_async = call_spider
+
+    def takes_late(self, link: Request, parent: Request) -> bool:
+        return self._is_open and not self._is_early and bool(self._takes(link, parent))
+
+    def _filter(self, outputs: Iterable[object], parent: Request) -> Iterator[object]:
+        takes, links = self._takes, 0
+        for output in outputs:
+            if isinstance(output, Request):
+                links += 1
+                if links % _ONE_IN != 1 and takes(output, parent):
+                    continue
+            yield output
+
+    async def _filter_async(
+        self, outputs: AsyncIterator[object], parent: Request
+    ) -> AsyncIterator[object]:
+        links = 0
+        async for output in outputs:
+            if isinstance(output, Request):
+                links += 1
+                if links % _ONE_IN != 1 and self._takes(output, parent):
+                    continue
+            yield output
+
+    def _has_listeners(self) -> bool:
+        return any(
+            type(getattr(receiver, "__self__", None)) is not OffsiteMiddleware
+            for signal in (signals.request_scheduled, signals.request_dropped)
+            for receiver in liveReceivers(getAllReceivers(self._signals.sender, signal))
+        )
+
+
+def _may_read_links(middleware: object) -> bool:
+    reads = ("process_spider_output", "process_spider_output_async")
+    is_scrapys = type(middleware).__module__.startswith("scrapy.spidermiddlewares.")
+    return not is_scrapys and any(hasattr(middleware, name) for name in reads)
