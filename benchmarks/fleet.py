@@ -1,9 +1,10 @@
-"""Workers on Redis, beside scrapy-redis: python -m benchmarks.fleet costs|speed|scaling|chaos"""
+"""Workers on Redis, beside scrapy-redis: python -m benchmarks.fleet"""
 
 from __future__ import annotations
 
 import argparse
 import json
+import random
 import statistics
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -19,8 +21,9 @@ from typing import Any
 from benchmarks import tasks
 from benchmarks.order import requests_until
 from benchmarks.redis_server import RedisServer, delayed
+from benchmarks.scale import print_injected, probe, side_by_side
 from benchmarks.server import serving
-from benchmarks.spider import crawl, in_fresh_process, scheduler, share_one_core
+from benchmarks.spider import crawl, scheduler, share_one_core
 
 _THEIRS = {
     "SCHEDULER": "scrapy_redis.scheduler.Scheduler",
@@ -50,19 +53,49 @@ def _redis_seconds(redis: RedisServer) -> float:
 
 
 def costs(redis: RedisServer) -> None:
-    print(f"{'':16}{'µs, injected':>14}{'µs, a link':>12}{'the call':>10}{'bytes':>8}")
+    print(f"{'':16}{'µs, a link':>12}{'bytes':>8}")
     for name, settings in _CASES.items():
-        runs = {}
-        for probe in ("enqueuing", "filling"):
-            redis.client.flushall()
-            before = redis.client.info("memory")["used_memory"]
-            order = {"probe": probe, "size": _LINKS, "files": 1024}
-            order["settings"] = settings | {"REDIS_URL": redis.url, "FRONTIER_POLITENESS": False}
-            runs[probe] = in_fresh_process("benchmarks.probes", order)
+        redis.client.flushall()
+        before = redis.client.info("memory")["used_memory"]
+        link = probe("filling", settings | _unpaced(redis), size=_LINKS)
         size = (redis.client.info("memory")["used_memory"] - before) / _LINKS
-        injected, link = runs["enqueuing"]["new"], runs["filling"]
-        times = f"{injected * 1e6:14.0f}{link['new'] * 1e6:12.0f}{link['new_call'] * 1e6:10.0f}"
-        print(f"{name:16}{times}{size:8.0f}", flush=True)
+        print(f"{name:16}{link['new'] * 1e6:12.0f}{size:8.0f}", flush=True)
+
+
+def injected(redis: RedisServer) -> None:
+    cases = {
+        name: _CASES[name] | {"REDIS_URL": redis.url} for name in ("scrapy-redis", "A*, learning")
+    }
+    print_injected(side_by_side("injecting", cases, size=40_000, files=8192))
+
+
+def limit(redis: RedisServer) -> None:
+    """The server's time for a page, in a real crawl. A tenth of each page's links are new."""
+    for links, name in product((20, 200), ("Breadth first", "A*, learning")):
+        redis.client.flushall()
+        settings = _CASES[name] | {"REDIS_URL": redis.url, "FRONTIER_MAX_PAGES": 1000}
+        with serving(partial(_web, links)) as root:
+            before = _redis_seconds(redis)
+            run = crawl(settings, root=root, first="/0", records=r"/(\d+7)$")
+        server, worker = _redis_seconds(redis) - before, run["cpu"]
+        pages = len(run["paths"])
+        print(
+            f"{links:3} links, {name:14}: {server / pages * 1e3:.2f} ms a page in Redis, "
+            f"{pages / server:.0f} pages a second, {worker / server:.1f} busy workers",
+            flush=True,
+        )
+
+
+def _web(links: int, target: str) -> tuple[int, str, bytes]:
+    number, new = int(target[1:]), links // 10
+    dice, known = random.Random(number), number * new + 1
+    numbers = [*range(known, known + new)]
+    numbers += (int(known * dice.random() ** 3) for _ in range(links - new))
+    return 200, "text/html", "".join(f"<a href=/{n}>page</a>" for n in numbers).encode()
+
+
+def _unpaced(redis: RedisServer) -> dict[str, Any]:
+    return {"REDIS_URL": redis.url, "FRONTIER_POLITENESS": False}
 
 
 def speed(redis: RedisServer) -> None:
@@ -180,7 +213,7 @@ def chaos(redis: RedisServer) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (costs, speed, scaling, chaos)}
+    parts = {part.__name__: part for part in (costs, injected, limit, speed, scaling, chaos)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     part = parser.parse_args().part

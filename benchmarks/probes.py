@@ -67,7 +67,7 @@ class Answering:
 
     async def download_request(self, request: Request) -> Response:
         if request.meta.get("hangs"):
-            await asyncio.Event().wait()
+            await asyncio.sleep(3600)
         return HtmlResponse(request.url, body=b"<p>A page</p>")
 
     async def close(self) -> None:
@@ -163,6 +163,8 @@ class Injecting(Spider):
             scheduler.enqueue_request(request)
         if (crawl := getattr(scheduler, "_crawl", None)) is not None:
             crawl.frontier.extensions.find(Checkpoints).checkpoint_soon(now=True)
+            if crawl.frontier.backend.shared:
+                crawl.frontier.extensions.find(Worker).turn()
         self._began, self.result["pages"] = time.process_time(), 0
         self.result["enqueue"] = (self._began - began) / self.size
 

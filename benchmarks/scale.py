@@ -67,9 +67,8 @@ def print_injected(results: dict[str, Any]) -> None:
 
 def injected() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        cases = {
-            name: s | {"JOBDIR": f"{folder}/{n}"} for n, (name, s) in enumerate(_CASES.items())
-        }
+        names = "Scrapy", "AStar, learning"
+        cases = {name: _CASES[name] | {"JOBDIR": f"{folder}/{name}"} for name in names}
         print_injected(side_by_side("injecting", cases, size=100_000, files=8192))
 
 

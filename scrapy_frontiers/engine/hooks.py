@@ -6,10 +6,11 @@ finished, so a few methods are wrapped, on this crawl's own objects.
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from scrapy import Request, signals
+from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 
 from scrapy_frontiers.engine.compatibility import HAS_COROUTINES
@@ -18,6 +19,8 @@ from scrapy_frontiers.engine.shortcut import Shortcut
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from twisted.internet.defer import Deferred
+
+_OUTPUTS_IN_ONE_TURN = 200  # of the event loop, as in Scrapy
 
 
 class Listener(Protocol):
@@ -169,22 +172,42 @@ def watch_downloads(
 
 
 def watch_outputs(crawler: Crawler, note: Callable[[object, Request], object]) -> None:
-    """Pass all that callbacks and errbacks yield through ``note``, with its parent."""
+    """Pass all that callbacks and errbacks yield through ``note``, with its parent.
+
+    Scrapy gets what ``note`` returns, and ignores None.
+    """
     scraper = cast("Any", crawler.engine).scraper
     handle: Callable[..., Awaitable[None]] = scraper.handle_spider_output_async
 
-    def watch(outputs: Iterator[Any], parent: Request) -> Iterator[Any]:
-        return (note(output, parent) for output in outputs)
-
-    async def watch_async(outputs: AsyncIterator[Any], parent: Request) -> AsyncIterator[Any]:
-        async for output in outputs:
-            yield note(output, parent)
-
     async def handle_output(outputs: Any, request: Request, response: object) -> None:
-        watcher = watch_async if isinstance(outputs, AsyncIterator) else watch
-        await handle(watcher(outputs, request), request, response)
+        noted = (note(output, request) async for output in as_async_generator(outputs))
+        if (rest := await _from_first_output(noted)) is not None:
+            await handle(rest, request, response)
 
     scraper.handle_spider_output_async = handle_output
+
+
+async def _from_first_output(outputs: AsyncIterator[object]) -> AsyncIterator[object] | None:
+    """None if there is none. Scrapy would start 100 tasks to find that out."""
+    first: object = None
+    error: Exception | None = None
+    try:
+        for _ in range(_OUTPUTS_IN_ONE_TURN):
+            if (first := await anext(outputs)) is not None:
+                break
+    except StopAsyncIteration:
+        return None
+    except Exception as raised:
+        error = raised
+
+    async def rest() -> AsyncIterator[object]:
+        if error is not None:
+            raise error  # where Scrapy expects a callback's errors
+        yield first
+        async for output in outputs:
+            yield output
+
+    return rest()
 
 
 def watch_pipelines_closing(crawler: Crawler, failed: Callable[[BaseException], None]) -> None:

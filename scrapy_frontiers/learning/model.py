@@ -118,7 +118,7 @@ class LinkModel:
     def take_news(self) -> bool:
         """Whether enough has been learned, since this last said yes, to rank the queue again."""
         pages = self.experience.added
-        if self._fitted <= self._reported and pages > _EARLY_PAGES:
+        if self._fitted <= self._reported and (pages > _EARLY_PAGES or not self._fitted):
             return False  # no link has been followed since, as in a queue of start requests
         if self._surprise < _SURPRISING and _EARLY_PAGES < pages < _ROUTINE_GROWTH * self._reported:
             return False

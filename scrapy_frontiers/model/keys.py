@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
+from hashlib import sha1
 from typing import Any, ClassVar, cast
 
 from scrapy import Request
@@ -16,6 +18,12 @@ from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
 _CACHED_URLS = 30_000
 _BUCKETS = 16_384
+#: URLs in which there is nothing to escape, sort, resolve or leave out.
+_CANONICAL = re.compile(
+    r"https?://[a-z0-9]+(?:[.-][a-z0-9]+)*(?::(?!80/|443/)[1-5]?[1-9]\d{0,3})?"
+    r"/(?:[\w-][\w.-]*(?:/|(?![\w.-])))*(?:\?[\w.-]+=[\w.-]*)?",
+    re.ASCII,
+)
 
 
 def key_of(data: bytes) -> int:
@@ -48,13 +56,24 @@ class _PlainGet:
         self.url = url
 
 
+def _quick_fingerprint(canonical_url: str) -> bytes:
+    """What Scrapy gives for a GET request, in a tenth of the time."""
+    data = f'{{"body": "", "headers": {{}}, "method": "GET", "url": "{canonical_url}"}}'
+    return sha1(data.encode(), usedforsecurity=False).digest()
+
+
 def page_keys(fingerprinter: RequestFingerprinterProtocol | None) -> Callable[[Request], int]:
     """Build the function from a request to the key of its fingerprint."""
     if fingerprinter is not None and type(fingerprinter) is not RequestFingerprinter:
         return lambda request: key_of(fingerprinter.fingerprint(request))
 
+    sample = "https://example.com/a?b=c"
+    is_quick_exact = _quick_fingerprint(sample) == fingerprint(Request(sample))
+
     @lru_cache(_CACHED_URLS)
     def plain_key(url: str) -> int:
+        if is_quick_exact and _CANONICAL.fullmatch(url):
+            return key_of(_quick_fingerprint(url))
         return key_of(fingerprint(cast("Request", _PlainGet(url))))
 
     def page_key(request: Request) -> int:

@@ -12,6 +12,7 @@ from scrapy_frontiers.learning.experience import MAX_PAGES
 from scrapy_frontiers.learning.features import describe
 from scrapy_frontiers.learning.model import LinkModel
 from scrapy_frontiers.learning.regression import sigmoid
+from scrapy_frontiers.model.nodes import ROOT
 from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
 from scrapy_frontiers.strategies.astar import COST, AStar
 from scrapy_frontiers.strategies.pagerank import locate
@@ -85,13 +86,14 @@ class AdaptiveAStar(AStar):
         if not self.model.take_news():
             return
         keys, promises = self.model.experience.promises()
-        for nodes in graph.open_nodes():
+        for batch in graph.open_nodes():
+            nodes = [node for node in batch if not node.flags & ROOT]  # their place is fixed
             places, found = locate(keys, np.array([node.page for node in nodes], np.int64))
             known = (node for node, is_known in zip(nodes, found, strict=True) if is_known)
             for node, promise in zip(known, promises[places[found]].tolist(), strict=True):
                 node.values = (*node.values[:-1], promise)
             graph.rescore(nodes)
-            yield len(nodes) + 10
+            yield len(batch) + 10
 
     def close(self) -> None:
         self.model.save()

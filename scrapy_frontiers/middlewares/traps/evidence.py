@@ -26,9 +26,10 @@ if TYPE_CHECKING:
 _CACHED_HOSTS = 1000
 _FEW_PARAMETERS = 3
 _MAX_PATTERNS = 100  # among the links of one page
-#: Reading is most of the guard's cost. A pattern that has been new so often in a row is trusted,
-_TRUSTED_AFTER = 100
+#: Reading is most of the guard's cost. A pattern that has been new so often is trusted,
+_TRUSTED_AFTER = 64
 _READ_ONE_IN = 16  # and only some of its pages are read.
+_SETBACK = 16  # for each page that is not new
 
 
 @dataclass(slots=True)
@@ -99,6 +100,8 @@ class Evidence:
             )
         if outcome.novelty is Novelty.NEW and len(self._streaks) < _CACHED_HOSTS:
             self._streaks[pattern] += 1
+        elif streak > _SETBACK:
+            self._streaks[pattern] = min(streak, _TRUSTED_AFTER) - _SETBACK
         else:
             del self._streaks[pattern]
         if request.method == "GET" and self.aliases.record(request.url, pattern.host, content):

@@ -34,6 +34,7 @@ _DATE_OR_TIME = re.compile(
     re.IGNORECASE,
 )
 _CLOCK = re.compile(r"\d\d?:\d\d(?:[:.]\d+)+|\b\d+\.\d+ ?(?:m?s|sec|seconds)\b")
+_DIGIT = re.compile(r"\d")
 _YEAR = re.compile(r"(?<!\d)(?:1[89]|2\d)\d\d(?=[-/_]\d|&)")
 _TAG_OR_BREAK = re.compile(r"<[^<>]*>|\n")
 _MAX_HTML = 2_000_000  # bytes
@@ -123,7 +124,10 @@ class Content:
         path = self._target.partition("?")[0]
         if len(path) > 1:
             line = line.replace(self._target, " ").replace(path, " ")
-        return [word for word in words(_DATE_OR_TIME.sub(" ", line)) if word not in self._echoes]
+        found = words(line)
+        if _DIGIT.search(line) or not _NAMES.isdisjoint(found):  # the search for dates is slow
+            found = words(_DATE_OR_TIME.sub(" ", line))
+        return [word for word in found if word not in self._echoes] if self._echoes else found
 
     @cached_property
     def _echoes(self) -> set[str]:
