@@ -63,10 +63,14 @@ def costs(redis: RedisServer) -> None:
 
 
 def injected(redis: RedisServer) -> None:
-    cases = {
-        name: _CASES[name] | {"REDIS_URL": redis.url} for name in ("scrapy-redis", "A*, learning")
-    }
-    print_injected(side_by_side("injecting", cases, size=40_000, files=8192))
+    with tempfile.TemporaryDirectory() as folder:
+        other = RedisServer(Path(folder, "redis"))  # or our worker would take over their queue
+        urls = {"scrapy-redis": other.url, "A*, learning": redis.url}
+        cases = {name: _CASES[name] | {"REDIS_URL": url} for name, url in urls.items()}
+        try:
+            print_injected(side_by_side("injecting", cases, size=40_000, files=8192))
+        finally:
+            other.kill()
 
 
 def limit(redis: RedisServer) -> None:

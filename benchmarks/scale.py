@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import subprocess
+import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -107,6 +110,11 @@ def large(size: int = 10_000_000) -> None:
             f"longest page {result['stall'] * 1e3:.0f} ms, "
             f"first page {probe('resuming', settings)['seconds']:.1f} s after resuming"
         )
+        for action in ("status", "patterns"):
+            began = time.perf_counter()
+            command = [sys.executable, "-m", "scrapy", "frontier", action, f"-sJOBDIR={folder}"]
+            subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+            print(f"scrapy frontier {action}: {time.perf_counter() - began:.1f} s")
 
 
 def pagerank() -> None:

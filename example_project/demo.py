@@ -65,7 +65,23 @@ def show_guards(job: str) -> None:
     print_table(["", "Requests in traps, to depth 200", "Duplicate items", "Products"], columns)
 
 
+def stop_in_time() -> None:
+    shop = Shop()
+    shop.start()
+    print("With FRONTIER_COVERAGE=0.9 a crawl stops by itself, once it has about 90% of the items.")
+    with tempfile.TemporaryDirectory() as job:
+        settings = ADDON, f"JOBDIR={job}", "FRONTIER_COVERAGE=0.9"
+        items = crawl("shop", shop.url, *ON_LOOPBACK, *settings)
+        print(
+            f"It stopped after {len(shop.requested)} requests of {len(shop.pages)}, "
+            f"with {len(items)} of the {PRODUCTS} products.\n"
+        )
+        print(scrapy("frontier", "status", "-s", f"JOBDIR={job}"))
+
+
 def compare_and_report(job: str, report: Path) -> None:
+    print("This is where its requests went:\n")
+    print(scrapy("frontier", "patterns", "-n", "8", "-s", f"JOBDIR={job}"))
     print("That crawl was recorded. Replaying it under each algorithm...\n", flush=True)
     print(scrapy("frontier", "compare", "-s", f"JOBDIR={job}"))
     scrapy("frontier", "report", "-o", str(report), "-s", f"JOBDIR={job}")
@@ -102,6 +118,7 @@ if __name__ == "__main__":
         crawl_site(options.url, options.topic, options.pages)
     else:
         compare_on_shop()
+        stop_in_time()
         with tempfile.TemporaryDirectory() as job:
             show_guards(job)
             compare_and_report(job, options.report.resolve())

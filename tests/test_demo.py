@@ -24,6 +24,11 @@ def test_a_star_finds_the_shops_products_sooner_and_the_guards_save_requests(tmp
     stock, ours = map(int, re.search(r"depth 200 +(\d+) +(\d+)", output).groups())
     assert ours < stock / 3
     assert re.search(r"Duplicate items +[1-9]\d* +0\nProducts +\d+ +160", output)
+    requests, pages, found = map(
+        int, re.search(r"after (\d+) \D+(\d+), with (\d+)", output).groups()
+    )
+    assert (requests < pages / 2, found >= 0.85 * 160) == (True, True)
+    assert "FRONTIER_DENY = [" in output
     assert "scrapy_frontiers.AdaptiveAStarScheduler" in output
     assert output.endswith(f"{tmp_path / 'report.html'}\n")
     assert "<svg" in (tmp_path / "report.html").read_text()

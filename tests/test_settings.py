@@ -145,6 +145,7 @@ def test_every_drop_is_counted_under_its_rule(scrapy, site, order):
     links = [("/in/birds", "birds"), ("/in/cars", "cars"), ("/in/x.pdf", "birds"), "/out/birds"]
     site.pages = {"/": html(*links), "/in/birds": html(text="birds")}
     rules = {"FRONTIER_ALLOW": "/in/", "FRONTIER_DENY": ".pdf", "FRONTIER_MIN_SCORE": 0.1}
+    rules["COUNT_REQUESTS"] = True
     stats = scrapy(order, FRONTIER_TOPIC="birds", FRONTIER_PARENT_WEIGHT=0, **rules).stats
     assert site.paths == ["/", "/in/birds"]
     assert [stats[f"frontier/dropped/{rule}"] for rule in ("allow", "deny", "min_score")] == [1] * 3

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from scrapy_frontiers.cli.terminal import as_text
 
@@ -18,10 +19,23 @@ def escaped(value: object) -> str:
     return html.escape(as_text(value))
 
 
-def curves(found_at: Sequence[tuple[str, str, Sequence[int]]]) -> str:
-    """Each curve is a name, a colour and the numbers of the requests that brought a target."""
-    xs = _ticks(max((numbers[-1] for _, _, numbers in found_at if numbers), default=1))
-    ys = _ticks(max(len(numbers) for _, _, numbers in found_at))
+class Curve(NamedTuple):
+    name: str
+    colour: str
+    #: Requests made, and what had been found by then.
+    points: Sequence[tuple[int, int]]
+
+
+def steps(found_at: Sequence[int], end: int = 0) -> list[tuple[int, int]]:
+    """The points for the numbers of the requests that brought a target."""
+    points = [(request, found) for found, request in enumerate([0, *found_at])]
+    return [*points, (max(end, points[-1][0]), len(found_at))]
+
+
+def curves(lines: Sequence[Curve], noun: str, estimate: int = 0) -> str:
+    """``estimate`` is how many there probably are in all."""
+    xs = _ticks(max(line.points[-1][0] for line in lines))
+    ys = _ticks(max(estimate, *(line.points[-1][1] for line in lines)))
 
     def x_of(requests: int) -> float:
         return round(_LEFT + requests / xs[-1] * (_WIDTH - _LEFT - _RIGHT), 1)
@@ -29,15 +43,18 @@ def curves(found_at: Sequence[tuple[str, str, Sequence[int]]]) -> str:
     def y_of(targets: int) -> float:
         return round(_HEIGHT - _BOTTOM - targets / ys[-1] * (_HEIGHT - _TOP - _BOTTOM), 1)
 
-    parts = [_text(0, 12, "Targets", "start"), _text(x_of(xs[-1] // 2), _HEIGHT - 4, "Requests")]
+    parts = [_text(0, 12, noun, "start"), _text(x_of(xs[-1] // 2), _HEIGHT - 4, "Requests")]
     for y in ys:
         parts.append(f'<line x1="{_LEFT}" x2="{x_of(xs[-1])}" y1="{y_of(y)}" y2="{y_of(y)}"/>')
         parts.append(_text(_LEFT - 8, y_of(y) + 4, y, "end"))
     parts += [_text(x_of(x), y_of(0) + 18, x) for x in xs]
-    for place, (name, colour, numbers) in reversed(list(enumerate(found_at))):
-        steps = list(enumerate([0, *numbers]))
-        kept = [*steps[:: len(steps) // _MAX_POINTS + 1], steps[-1]]
-        points = " ".join(f"{x_of(request)},{y_of(found)}" for found, request in kept)
+    if estimate:
+        at = y_of(estimate)
+        parts.append(f'<path class="estimate" d="M{_LEFT} {at}H{x_of(xs[-1])}"/>')
+        parts.append(_text(_LEFT + 6, at - 6, f"About {estimate:,} in all, by estimate", "start"))
+    for place, (name, colour, every) in reversed(list(enumerate(lines))):
+        kept = [*every[:: len(every) // _MAX_POINTS + 1], *every[-2:]]
+        points = " ".join(f"{x_of(request)},{y_of(found)}" for request, found in sorted(kept))
         kind = "other" if place else "best"
         parts.append(
             f'<polyline class="{kind}" style="stroke:{colour}" points="{points}">'
@@ -45,7 +62,7 @@ def curves(found_at: Sequence[tuple[str, str, Sequence[int]]]) -> str:
         )
     return (
         f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" '
-        f'aria-label="Targets found against requests">{"".join(parts)}</svg>'
+        f'aria-label="{escaped(noun)} found against requests">{"".join(parts)}</svg>'
     )
 
 

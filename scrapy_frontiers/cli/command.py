@@ -13,13 +13,16 @@ from scrapy_frontiers.errors import FrontierError
 
 #: For each action, its arguments and what it does.
 ACTIONS = {
-    "status": ("", "counts, busy and waiting hosts, and workers"),
+    "status": ("[--watch]", "items, coverage, rate, time left, hosts and workers"),
+    "patterns": ("[-n N]", "what each URL pattern has cost and brought, and what to deny"),
     "top": ("[-n N]", "the requests that come next"),
     "why": ("URL", "a URL's state, path and score, or the rule that dropped it"),
     "failed": ("[-n N]", "the requests that failed"),
     "dropped": ("[PATTERN ...]", "what the rules dropped, by rule and pattern"),
     "retry": ("[--dropped] [URL ...]", "queue failed or dropped requests again: these, or all"),
-    "add": ("URL|FILE ...", "queue URLs; - reads them from standard input"),
+    "add": ("[--callback NAME] URL|FILE ...", "queue URLs; - reads standard input"),
+    "deny": ("PATTERN ...", "fetch no more URLs that match"),
+    "undeny": ("PATTERN ...", "end a denial, and queue what it dropped"),
     "pause": ("HOST ...", "fetch no more from these hosts, and keep their queues"),
     "unpause": ("HOST ...", "go on with paused or retired hosts"),
     "reset": ("[--yes]", "delete the job"),
@@ -33,7 +36,7 @@ class Command(ScrapyCommand):
     requires_crawler_process = False
 
     def syntax(self) -> str:
-        lines = (f"  {f'{name} {usage}':32}{text}" for name, (usage, text) in ACTIONS.items())
+        lines = (f"  {f'{name} {usage}':37}{text}" for name, (usage, text) in ACTIONS.items())
         return "<action> [options]\n\n" + "\n".join(lines)
 
     def short_desc(self) -> str:
@@ -47,6 +50,8 @@ class Command(ScrapyCommand):
         parser.add_argument("-o", "--output", metavar="FILE", help="the file to write")
         parser.add_argument("--topic", metavar="WORDS", help="take the pages on this as targets")
         parser.add_argument("--dropped", action="store_true", help="retry what rules dropped")
+        parser.add_argument("--watch", action="store_true", help="keep the status on screen")
+        parser.add_argument("--callback", metavar="NAME", help="the spider's method for added URLs")
         parser.add_argument("-y", "--yes", action="store_true", help="do not ask before a reset")
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:

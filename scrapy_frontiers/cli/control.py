@@ -1,4 +1,4 @@
-"""``add``, ``retry``, ``pause`` and ``reset``."""
+"""``add``, ``retry``, ``deny``, ``pause`` and ``reset``."""
 
 from __future__ import annotations
 
@@ -6,11 +6,19 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
+from types import MethodType
 from typing import Any
 
 from scrapy import Request
 
-from scrapy_frontiers.cli.inspection import dropped_nodes, failed_nodes
+from scrapy_frontiers.cli.denials import expression_for
+from scrapy_frontiers.cli.inspection import (
+    dropped_nodes,
+    failed_nodes,
+    table_patterns,
+    without_callback,
+)
 from scrapy_frontiers.cli.jobs import FolderJob, StoredJob
 from scrapy_frontiers.cli.terminal import progress
 from scrapy_frontiers.config import Config
@@ -20,27 +28,44 @@ from scrapy_frontiers.extensions.job.commands import JobCommand, can_be_allowed
 from scrapy_frontiers.frontier.backend import BATCH, Backend
 from scrapy_frontiers.frontier.budget import RETIRED
 from scrapy_frontiers.frontier.environment import Environment
-from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.frontier.filters import UrlFilter, denials
 from scrapy_frontiers.frontier.frontier import Frontier
+from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.nodes import UNSEEN, UNSTORED
 from scrapy_frontiers.strategies.base import Strategy
 from scrapy_frontiers.strategies.bundled import build_strategy
 
 
-def add(job: StoredJob, urls: Sequence[str]) -> dict[str, Any]:
-    url_filter, outcomes, new = UrlFilter(job.config), Counter[str](), {}
+def add(job: StoredJob, urls: Sequence[str], callback: str) -> dict[str, Any]:
+    method = _callback(job, callback)
+    outcomes, new = Counter[str](), {}
     for start in progress(range(0, len(urls), BATCH), "Reading"):
-        keys = {url: job.page_key(Request(url)) for url in urls[start : start + BATCH]}
+        keys = {url: job.page_key(Request(url, method)) for url in urls[start : start + BATCH]}
         known = job.backend.nodes.get(list(keys.values()))
         for url, key in keys.items():
             if key in new or (key in known and known[key].state not in UNSEEN):
                 outcomes["already_known"] += 1
-            elif rule := url_filter.rule_against(url):
-                outcomes[f"dropped_by_{rule}"] += 1
+            elif rule := job.filter.rule_against(url):
+                outcomes[f"dropped_by_{rule.value}"] += 1
             else:
                 new[key] = url
-    _send(job, [JobCommand(add=part) for part in _batches(list(new.values()))])
+    _send(job, [JobCommand(add=part, callback=callback) for part in _batches([*new.values()])])
     return {"added": len(new), **outcomes}
+
+
+def _callback(job: StoredJob, name: str) -> MethodType | None:
+    """A stand-in for the spider's method, since a request stores only the name."""
+    known = job.about.callbacks
+    if known is None and name:
+        raise FrontierError("The job does not know its spider's callbacks yet. Resume it once.")
+    if known is not None and name not in known:
+        fault = f"has no callback {name!r}" if name else "has no parse method, so give --callback"
+        choices = ", ".join(filter(None, known)) or "none"
+        raise FrontierError(f"The spider {job.about.spider} {fault}. Its callbacks: {choices}.")
+    if not name:
+        return None
+    setattr(job.spider, name, method := MethodType(lambda spider, response: None, job.spider))
+    return method
 
 
 def retry(job: StoredJob, urls: Sequence[str]) -> dict[str, Any]:
@@ -65,6 +90,42 @@ def retry_dropped(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
     _send(job, [JobCommand(allow=part) for part in _batches(keys)])
     unstored = {"not_stored": len(nodes) - len(keys)} if len(keys) < len(nodes) else {}
     return {"queued_again": len(keys), **unstored}
+
+
+def deny(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
+    """Each is a row of ``patterns``, or as an entry of FRONTIER_DENY."""
+    rows, entries = table_patterns(job), dict[str, str]()
+    for name in map(without_callback, patterns):
+        if not name or not name.isprintable():
+            raise FrontierError(f"{name!r} is not a pattern. See scrapy frontier patterns.")
+        entries[name] = expression_for(rows[name]) if name in rows else name
+    denies = UrlFilter(Config(deny=tuple(entries.values()))).denies
+    tallies = (tally for host in job.ledger.hosts.values() for _, tally in host.tallies())
+    like = [tally for tally in tallies if tally.example and denies(tally.example)]
+    _send(job, [JobCommand(deny={**entries})])
+    return {
+        "denied": len(entries),
+        "requests_so_far_like_these": sum(tally.requests for tally in like),
+        "their_new_items": sum(tally.new_items for tally in like),
+    }
+
+
+def undeny(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
+    names, entries = list(map(without_callback, patterns)), denials(job.backend.metadata)
+    if unknown := [name for name in names if name not in entries]:
+        raise FrontierError(f"{unknown[0]} is not denied. See scrapy frontier status.")
+    rest = (entry for name, entry in entries.items() if name not in names)
+    ended = UrlFilter(Config(deny=tuple(entries[name] for name in names)))
+    others = UrlFilter(replace(job.config, deny=(*job.config.deny, *rest)))
+    # Links that the crawl drops between this look and the command are left to ``retry``.
+    keys = [
+        node.key
+        for node, drop, _ in dropped_nodes(job, [Drop.DENY.value])
+        if can_be_allowed(node) and ended.denies(node.url) and not others.rule_against(node.url)
+    ]
+    releases = [JobCommand(release=part) for part in _batches(keys)]
+    _send(job, [JobCommand(deny=dict.fromkeys(names)), *releases])
+    return {"undenied": len(names), "queued_again": len(keys)}
 
 
 def pause(job: StoredJob, hosts: Sequence[str], *, is_paused: bool) -> dict[str, Any]:
@@ -125,5 +186,5 @@ def _carry_out(job: StoredJob, backend: Backend, commands: list[JobCommand]) -> 
 
     frontier = Frontier(Config(), build_strategy(Seeding, Config()), backend, Environment())
     for command in progress(commands, "Writing"):
-        command.carry_out(frontier, job.page_key)
+        command.carry_out(frontier, job.page_key, job.spider)
         backend.commit()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 from scrapy_frontiers.cli.terminal import each, progress
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions import recording
+from scrapy_frontiers.frontier.filters import is_filtered
 from scrapy_frontiers.model.document import EMPTY, Document
 from scrapy_frontiers.model.drops import Reason
 from scrapy_frontiers.model.nodes import ROOT, UNFILTERED, Node, PageRecord, State
@@ -49,9 +50,8 @@ class Corpus:
 
     def __init__(self, job: StoredJob, config: Config, *, is_new_topic: bool) -> None:
         backend = job.backend
-        everything = list(
-            each(backend.nodes.scan(set(State)), "Pages", backend.nodes.counts.total())
-        )
+        scan = each(backend.nodes.scan(set(State)), "Pages", backend.nodes.counts.total())
+        everything = [node for node in scan if not is_filtered(node)]
         self.nodes = {node.page: node for node in everything}
         self._requests: dict[tuple[int, str, bool], RecordedRequest] = {}
         refused = {node.key for node in everything if _was_never_sent(node)}

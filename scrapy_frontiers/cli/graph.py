@@ -19,6 +19,7 @@ from scrapy_frontiers.cli.terminal import each, printable
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions import recording
+from scrapy_frontiers.frontier.filters import is_filtered
 from scrapy_frontiers.frontier.ranking import Ranker
 from scrapy_frontiers.model.nodes import Node, State
 from scrapy_frontiers.strategies.pagerank import PageRank, locate, pagerank
@@ -48,9 +49,8 @@ def graph_of(job: StoredJob) -> nx.DiGraph:
     backend, graph = job.backend, nx.DiGraph()
     nodes: dict[int, Node] = {}
     for node in each(backend.nodes.scan(set(State)), "Pages", backend.nodes.counts.total()):
-        if node.url and (
-            node.page not in nodes or _precedence(node) < _precedence(nodes[node.page])
-        ):
+        is_best = node.page not in nodes or _precedence(node) < _precedence(nodes[node.page])
+        if is_best and node.url and not is_filtered(node):
             nodes[node.page] = node
     for node, rank in zip(nodes.values(), _ranks(job, list(nodes)), strict=True):
         state = "pending" if node.state in {State.STALE, State.DELAYED} else node.state.name.lower()

@@ -1,9 +1,10 @@
-"""``status``, ``top``, ``failed`` and ``dropped``."""
+"""``top``, ``failed`` and ``dropped``."""
 
 from __future__ import annotations
 
 import heapq
 import math
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -11,60 +12,14 @@ from typing import TYPE_CHECKING, Any
 from scrapy_frontiers.cli.terminal import Row, each, progress
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import SettingError
-from scrapy_frontiers.extensions.freshness.change_log import KINDS
 from scrapy_frontiers.extensions.job.commands import can_be_allowed
-from scrapy_frontiers.frontier.backend import TOTALS
-from scrapy_frontiers.frontier.budget import RETIRED
 from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import Node, State
-from scrapy_frontiers.yields.storage import read_ledger
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
-
-_HOSTS = 10
-
-
-def status(job: StoredJob) -> dict[str, Any]:
-    backend, workers = job.backend, job.workers()
-    counts, totals = backend.nodes.counts, backend.metadata.counters(TOTALS)
-    leased = counts[State.LEASED] + counts[State.WAITING]
-    queues = backend.nodes.queue_sizes()
-    waiting = job.waiting_hosts() if workers else {}
-    return {
-        "job": job.name,
-        "spider": job.about.spider,
-        "strategy": job.about.strategy,
-        # What a dead crawl had in flight runs again.
-        "pending": counts[State.PENDING]
-        + counts[State.DELAYED]
-        + counts[State.STALE]
-        + leased * (not workers),
-        "in_flight": leased * bool(workers),
-        "done": counts[State.DONE],
-        "failed": counts[State.FAILED],
-        "dropped": sum(totals_under(job, "dropped/").values()),
-        "relevant": totals["relevant"],
-        "precision": round(totals["relevant"] / max(totals["fetched"], 1), 4),
-        "item_changes": {kind: totals[f"item_changes/{kind}"] for kind in KINDS},
-        "workers": workers,
-        "paused_hosts": sorted(+backend.metadata.counters(RETIRED)),
-        "busiest_hosts": [
-            {"host": host, "pending": queues[host]}
-            for host in heapq.nlargest(_HOSTS, queues, key=queues.__getitem__)
-        ],
-        "waiting_hosts": [
-            {"host": host, "seconds": round(seconds, 1)}
-            for host, seconds in waiting.items()
-            if seconds > 0
-        ][:_HOSTS],
-    }
-
-
-def totals_under(job: StoredJob, prefix: str) -> dict[str, int]:
-    totals = job.backend.metadata.counters(TOTALS).most_common()
-    return {name.removeprefix(prefix): n for name, n in totals if name.startswith(prefix) and n}
+    from scrapy_frontiers.yields.patterns import Pattern
 
 
 def top(job: StoredJob, count: int) -> list[Row]:
@@ -97,20 +52,32 @@ def failed(job: StoredJob, count: int | None) -> list[Row]:
 
 def dropped_nodes(job: StoredJob, patterns: Sequence[str]) -> Iterator[tuple[Node, Drop, str]]:
     """With the rule and the URL pattern of each. ``patterns`` are as in FRONTIER_DENY, or these."""
-    ledger, nodes = read_ledger(job.backend.metadata), job.backend.nodes
-    matchers = [_matcher(pattern) for pattern in patterns]
+    patterns = list(map(without_callback, patterns))
+    ledger, nodes = job.ledger, job.backend.nodes
+    names = {drop.value for drop in Drop} | table_patterns(job).keys() if patterns else set()
+    matchers = [_matcher(pattern) for pattern in patterns if pattern not in names]
     states = {State.DROPPED, State.DONE}
     for node in each(nodes.scan(states), "Reading", sum(nodes.counts[s] for s in states)):
         if (drop := Reason.unpack(node.reason).drop) is not None:
             pattern = str(ledger.pattern_of(node.url))
             is_named = pattern in patterns or drop.value in patterns
-            if not patterns or is_named or any(f.rule_against(node.url) for f in matchers if f):
+            if not patterns or is_named or any(f.denies(node.url) for f in matchers if f):
                 yield node, drop, pattern
+
+
+def table_patterns(job: StoredJob) -> dict[str, Pattern]:
+    found = (pattern for host in job.ledger.hosts.values() for pattern, _ in host.tallies())
+    return {str(pattern._replace(callback="")): pattern for pattern in found}
+
+
+def without_callback(pattern: str) -> str:
+    """The table of patterns shows each one's callback, which a dropped node does not know."""
+    return re.sub(r" \([\w <>]+\)$", "", pattern.strip())
 
 
 def _matcher(pattern: str) -> UrlFilter | None:
     try:
-        return UrlFilter(Config(deny=(pattern,)))
+        return UrlFilter(Config(deny=(pattern,))) if pattern else None
     except SettingError:  # a URL pattern need not be a regular expression
         return None
 

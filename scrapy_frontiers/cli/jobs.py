@@ -28,11 +28,14 @@ from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions.job import job_folders
 from scrapy_frontiers.extensions.job.about import About, read_about, read_waiting
 from scrapy_frontiers.extensions.job.commands import CommandQueue
+from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.integration import redis_takeover
 from scrapy_frontiers.model.keys import page_keys
+from scrapy_frontiers.yields.storage import read_ledger
 
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Backend
+    from scrapy_frontiers.yields.ledger import Ledger
 
 # These can load code or write a file, so they come from the user's settings and never the job's.
 _UNTRUSTED = {"FRONTIER_SCORER", "FRONTIER_SEMANTIC_MODEL", "FRONTIER_STRATEGY", "FRONTIER_MODEL"}
@@ -45,7 +48,9 @@ class StoredJob(ABC):
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
         self.settings = settings
-        self._codec = RequestCodec(Spider("none"), is_trusted=False)
+        #: It stands in for the job's own, which may not be importable here.
+        self.spider = Spider("none")
+        self._codec = RequestCodec(self.spider, is_trusted=False)
 
     @property
     @abstractmethod
@@ -69,6 +74,16 @@ class StoredJob(ABC):
     @cached_property
     def about(self) -> About:
         return read_about(self.backend.metadata)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return read_ledger(self.backend.metadata)
+
+    @cached_property
+    def filter(self) -> UrlFilter:
+        url_filter = UrlFilter(self.config)
+        url_filter.read_denials(self.backend.metadata)
+        return url_filter
 
     @cached_property
     def config(self) -> Config:

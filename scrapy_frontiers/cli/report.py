@@ -5,26 +5,31 @@ from __future__ import annotations
 import math
 from collections import Counter
 from importlib.resources import files
-from typing import TYPE_CHECKING
+from itertools import compress, count
+from typing import TYPE_CHECKING, Any
 
-from scrapy_frontiers.cli.charts import bars, curves, escaped
+from scrapy_frontiers.cli.charts import Curve, bars, curves, escaped, steps
 from scrapy_frontiers.cli.compare import STOCK, Comparison, short_headings
 from scrapy_frontiers.cli.insights import feature_weights
-from scrapy_frontiers.cli.inspection import status, totals_under
+from scrapy_frontiers.cli.patterns import advice, patterns
+from scrapy_frontiers.cli.status import status, totals_under
 from scrapy_frontiers.cli.terminal import each, heading
+from scrapy_frontiers.cli.views import coverage_text
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.model.nodes import State
+from scrapy_frontiers.yields.coverage import counts_items
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
 
 _ROWS = 8
+_PATTERNS = 15
 _LEAST_WEIGHT = 0.02
 
 
 def report(job: StoredJob, topic: str | None) -> str:
     facts = status(job)
-    comparison, excuse = None, ""
+    comparison, excuse = None, "To compare the algorithms, crawl with FRONTIER_RECORD=True."
     try:
         comparison = Comparison(job, topic, None) if job.config.record or topic else None
     except FrontierError as error:
@@ -33,10 +38,12 @@ def report(job: StoredJob, topic: str | None) -> str:
         excuse = str(error)
     figures = "".join(
         f"<div><dt>{heading(name)}</dt><dd>{escaped(facts[name])}</dd></div>"
-        for name in ("done", "pending", "failed", "dropped", "relevant", "precision")
+        for name in ("items", "done", "pending", "failed", "dropped", "relevant", "precision")
     )
     sections = [
-        _this_crawl(job, excuse) if comparison is None else _algorithms(comparison),
+        _this_crawl(job, facts["coverage"]),
+        _patterns(patterns(job, _PATTERNS)),
+        _algorithms(comparison) if comparison else _section("Algorithms", excuse, kind="wide"),
         *_shape(job),
         _counts(
             "Traps and duplicates",
@@ -45,7 +52,13 @@ def report(job: StoredJob, topic: str | None) -> str:
             "No request was dropped.",
         ),
         _counts(
-            "Changes",
+            "Item changes",
+            "Items that revisits found new, changed or removed, in all runs.",
+            totals_under(job, "item_changes/"),
+            "There are none. They take revisits and FRONTIER_ITEM_KEY.",
+        ),
+        _counts(
+            "Page changes",
             "What revisits found, in all runs.",
             totals_under(job, "changes/"),
             "No page has been revisited.",
@@ -73,19 +86,53 @@ def _counts(title: str, text: str, counts: dict[str, int], if_empty: str) -> str
     return _section(title, text, bars(counts)) if counts else _section(title, if_empty)
 
 
-def _this_crawl(job: StoredJob, excuse: str) -> str:
-    threshold, backend = job.config.relevance_threshold, job.backend
-    pages = enumerate(each(backend.graph.scan(), "Pages", backend.nodes.counts[State.DONE]), 1)
-    found_at = [number for number, page in pages if page.is_relevant(threshold)]
-    advice = excuse or "Crawl with FRONTIER_RECORD=True to compare it with the other algorithms."
-    chart = f'<div class="scroll">{curves([("This crawl", "var(--c0)", found_at)])}</div>'
-    return _section("Targets found", f"Relevant pages in this crawl. {advice}", chart, "wide")
+def _this_crawl(job: StoredJob, coverage: dict[str, Any] | None) -> str:
+    ledger, backend, noun = job.ledger, job.backend, "relevant pages"
+    if counts_items(ledger, has_topic=job.config.has_scorer):
+        curve, noun = ledger.item_curve, "items"
+    else:
+        curve = ledger.relevant_curve
+    points = [(0, 0), *((point.requests, point.found) for point in [*curve.points, curve.now])]
+    if 2 * curve.now.requests < backend.nodes.counts[State.DONE] and not curve.now.found:
+        # A job of an earlier release has only its link graph.
+        pages = each(backend.graph.scan(), "Pages", backend.nodes.counts[State.DONE])
+        hits = [page.is_relevant(job.config.relevance_threshold) for page in pages]
+        points, noun = steps([*compress(count(1), hits)], len(hits)), "relevant pages"
+    requests, found = points[-1]
+    last = next(made for made, so_far in points if so_far == found)
+    text = f"{requests:,} requests brought {found:,} {noun}."
+    if found and last < 0.95 * requests:
+        text += f" About {requests - last:,} of the requests came after the last of them."
+    if coverage is not None:
+        text += f" That is {coverage_text(coverage)}."
+    remaining = coverage["remaining"] if coverage else 0
+    line = Curve("This crawl", "var(--c0)", points)
+    chart = curves([line], noun.capitalize(), found + remaining if remaining else 0)
+    return _section("The whole crawl", text, f'<div class="scroll">{chart}</div>', "wide")
+
+
+def _patterns(table: dict[str, Any]) -> str:
+    if not (rows := table["patterns"]):
+        return ""
+    names = [name for name in rows[0] if name != "example"]
+    cells = "<tr>" + "".join(f"<th>{heading(name)}" for name in names)
+    for row in rows:
+        cells += f'<tr><td class="text">{escaped(row["pattern"])}'
+        cells += f"<small>{escaped(row['example'] or '')}</small>"
+        cells += "".join(f"<td>{escaped(row[name])}" for name in names[1:])
+    line = f"<pre>{escaped(table['deny_line'])}</pre>" if table["deny_line"] else ""
+    body = f'<div class="scroll"><table>{cells}</table></div><p>{escaped(advice(table))}</p>{line}'
+    text = (
+        f"The {len(rows)} that took the most requests, of {len(rows) + table['more_patterns']:,}."
+    )
+    return _section("URL patterns", text, body, "wide")
 
 
 def _algorithms(comparison: Comparison) -> str:
     names, corpus = list(comparison.runs), comparison.corpus
     colours = {name: f"var(--c{place})" for place, name in enumerate(names)} | {STOCK: "var(--ink)"}
-    chart = curves([(name, colours[name], run.found_at) for name, run in comparison.runs.items()])
+    lines = [Curve(name, colours[name], steps(comparison.runs[name].found_at)) for name in names]
+    chart = curves(lines, "Targets")
     rows = list(map(short_headings, comparison.rows()))
     table = "<tr>" + "".join(f"<th>{heading(name)}" for name in rows[0])
     for row in rows:
@@ -93,14 +140,14 @@ def _algorithms(comparison: Comparison) -> str:
         table += f'<tr><td><i style="background:{colours[name]}"></i>{escaped(name)}'
         table += "".join(f"<td>{escaped(figure)}" for figure in figures)
     warnings = "".join(f'<p class="warning">{escaped(text)}</p>' for text in comparison.warnings())
-    lines = "\n".join(map(escaped, comparison.settings_lines()))
+    code = "\n".join(map(escaped, comparison.settings_lines()))
     text = (
         f"Each algorithm, replayed until it had 95% of the {len(corpus.targets):,} "
         f"{corpus.description}. Precision, acquisition rate and recall are those after "
         f"{comparison.budget:,} requests."
     )
-    body = f'{warnings}<div class="scroll">{chart}<table>{table}</table></div><pre>{lines}</pre>'
-    return _section("Targets found", text, body, "wide")
+    body = f'{warnings}<div class="scroll">{chart}<table>{table}</table></div><pre>{code}</pre>'
+    return _section("Algorithms", text, body, "wide")
 
 
 def _shape(job: StoredJob) -> list[str]:

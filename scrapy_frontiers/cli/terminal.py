@@ -9,14 +9,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
-from tqdm import tqdm
+from rich.console import Console, Group, RenderableType
+from rich.progress import track
+from rich.table import Column, Table
+from rich.text import Text
 
 T = TypeVar("T")
 Row = Mapping[str, Any]
 
+_ENDLESS = 100_000  # columns
+
 
 def printable(text: str) -> str:
     """Without the characters that would steer a terminal or turn the text around."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -29,40 +36,56 @@ def as_text(value: object) -> str:
 
 
 def say(text: str = "") -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+    print(_text(text).plain)
+
+
+def fields_table(fields: Row) -> Table:
+    table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, value in fields.items():
+        table.add_row(heading(name), _text(value))
+    return table
+
+
+def rows_table(rows: Sequence[Row], title: str = "") -> RenderableType:
+    table = Table(box=None, pad_edge=False)
+    for name in rows[0]:
+        if any(isinstance(row[name], str) for row in rows):
+            table.add_column(heading(name), overflow="fold")
+        else:
+            table.add_column(heading(name), justify="right", min_width=len(heading(name)))
+    for row in rows:
+        table.add_row(*map(_text, row.values()))
+    return Group("", Text(title, "bold"), table) if title else table
+
+
+def show(renderable: RenderableType) -> None:
+    """A file or a pipe gets whole lines, however long."""
+    if sys.stdout.isatty():
+        Console().print(renderable)
+        return
+    with (console := Console(width=_ENDLESS, force_terminal=False)).capture() as capture:
+        console.print(renderable)
+    print(*map(str.rstrip, capture.get().splitlines()), sep="\n")
 
 
 def print_fields(fields: Row) -> None:
-    width = max(map(len, fields), default=0) + 2
-    for name, value in fields.items():
-        say(f"{heading(name):{width}}{as_text(value)}")
+    show(fields_table(fields))
 
 
 def print_table(rows: Sequence[Row], title: str = "") -> None:
-    if not rows:
-        return
-    if title:
-        say()
-        say(title)
-    columns = []
-    for name in rows[0]:
-        cells = [heading(name), *(as_text(row[name]) for row in rows)]
-        is_text = any(isinstance(row[name], str) for row in rows)
-        width = min(max(map(len, cells)), 60)
-        columns.append([cell.ljust(width) if is_text else cell.rjust(width) for cell in cells])
-    for line in zip(*columns, strict=True):
-        say("  ".join(line).rstrip())
+    if rows:
+        show(rows_table(rows, title))
 
 
-def print_json(value: object) -> None:
-    print(json.dumps(_finite(value), indent=2))
+def print_json(value: object, indent: int | None = 2) -> None:
+    print(json.dumps(_finite(value), indent=indent), flush=True)
 
 
 def progress(steps: Iterable[T], title: str, total: int | None = None) -> Iterable[T]:
-    """A bar on standard error, if that is a terminal and the work takes over a second."""
-    bar: Iterable[T] = tqdm(steps, title, total, leave=False, disable=None, delay=1, unit="")
-    return bar
+    """A bar on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        return steps
+    return track(steps, title, total, console=Console(stderr=True), transient=True)
 
 
 def each(batches: Iterable[list[T]], title: str, total: int) -> Iterable[T]:
@@ -71,6 +94,12 @@ def each(batches: Iterable[list[T]], title: str, total: int) -> Iterable[T]:
 
 def heading(name: str) -> str:
     return "URL" if name == "url" else name.replace("_", " ").capitalize()
+
+
+def _text(value: object) -> Text:
+    """Rich would read a plain string as markup."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return Text(as_text(value).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _finite(value: object) -> object:

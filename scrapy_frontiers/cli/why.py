@@ -10,7 +10,7 @@ from scrapy import Request
 
 from scrapy_frontiers.cli.terminal import each
 from scrapy_frontiers.config import BUDGETS
-from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.frontier.filters import is_filtered
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.keys import derived_key
 from scrapy_frontiers.model.nodes import Node, State
@@ -33,9 +33,11 @@ def why(job: StoredJob, url: str) -> dict[str, Any]:
     # A start page that is also linked to has two nodes.
     node = min(nodes, key=lambda node: (node.state is not State.DONE, node.depth), default=None)
     if node is None:
-        rule = UrlFilter(job.config).rule_against(url)
+        rule = job.filter.rule_against(url)
         answer = {"url": url, "state": "dropped" if rule else "unknown"}
         return answer | (_rule(rule) if rule else {"reason": _UNKNOWN})
+    if is_filtered(node):  # it was never scored
+        return {"url": node.url, "state": "dropped"} | _rule(Reason.unpack(node.reason).drop)
     state = _STATES.get(node.state, node.state.name.lower())
     if state == "in flight" and not job.workers():
         state = "pending"

@@ -9,6 +9,7 @@ from scrapy_frontiers.extensions.advice import Advice
 from scrapy_frontiers.extensions.coverage import Coverage
 from scrapy_frontiers.extensions.depth_limit import DepthLimit
 from scrapy_frontiers.extensions.feed_errors import FeedErrors
+from scrapy_frontiers.extensions.filtering import UrlFiltering
 from scrapy_frontiers.extensions.freshness.freshness import Freshness
 from scrapy_frontiers.extensions.freshness.item_changes import ItemChanges
 from scrapy_frontiers.extensions.host_budgets import HostBudgets
@@ -16,6 +17,7 @@ from scrapy_frontiers.extensions.job.about import Description
 from scrapy_frontiers.extensions.job.checkpoints import Checkpoints
 from scrapy_frontiers.extensions.job.commands import Commands
 from scrapy_frontiers.extensions.job.feeds import FeedMending
+from scrapy_frontiers.extensions.job.progress import ProgressNotes
 from scrapy_frontiers.extensions.job.rerank import Reranking
 from scrapy_frontiers.extensions.job.spider_state import SpiderStateKeeper
 from scrapy_frontiers.extensions.pipeline_errors import PipelineErrors
@@ -34,6 +36,7 @@ EXTENSIONS: Sequence[type[CrawlExtension]] = (
     Reranking,
     Description,
     Commands,
+    UrlFiltering,
     FeedErrors,
     FeedMending,
     PipelineErrors,
@@ -50,4 +53,5 @@ EXTENSIONS: Sequence[type[CrawlExtension]] = (
     ItemChanges,
     Recording,
     Stats,
+    ProgressNotes,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -36,7 +37,8 @@ class Coverage(CrawlExtension):
             )
         self._sample: Sample | None = None
         self._is_starting = True
-        self._due = 0.0
+        self._due = self._recent_until = 0.0
+        self._recent: Estimate | None = None
 
     @property
     def noun(self) -> str:
@@ -52,6 +54,13 @@ class Coverage(CrawlExtension):
             is_guided=self._strategy.learns
             or not (self._counts_items or self._strategy.is_structural),
         )
+
+    def recent_estimate(self, *, is_fresh: bool) -> Estimate | None:
+        """An estimate reads every pattern, so it is made less often the longer it takes."""
+        if (began := time.monotonic()) >= self._recent_until or is_fresh:
+            self._recent = self.estimate()
+            self._recent_until = began + 200 * (time.monotonic() - began)
+        return self._recent
 
     def start_ended(self) -> None:
         self._is_starting = False

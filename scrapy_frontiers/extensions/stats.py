@@ -13,7 +13,7 @@ from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.yields.coverage import describe
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.yields.curve import Estimate
+    pass
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,6 @@ class Stats(CrawlExtension):
         self._interval = context.crawler.settings.getfloat("LOGSTATS_INTERVAL")
         self._logged_at = time.monotonic()
         self._coverage = self.frontier.extensions.find(Coverage)
-        self._estimate_due = 0.0
 
     def tick(self) -> None:
         self._publish(is_logged=0 < self._interval <= time.monotonic() - self._logged_at)
@@ -43,14 +42,6 @@ class Stats(CrawlExtension):
             if name.startswith("frontier/"):
                 self.frontier.metadata.increment(TOTALS, name.removeprefix("frontier/"), count)
         self.context.stats.clear()
-
-    def _estimate(self, *, is_due: bool) -> Estimate | None:
-        """It reads every pattern, so it is made less often the longer it takes."""
-        if (began := time.monotonic()) < self._estimate_due and not is_due:
-            return None
-        found = self._coverage.estimate()
-        self._estimate_due = began + 200 * (time.monotonic() - began)
-        return found
 
     def _publish(self, *, is_logged: bool) -> None:
         self._count()
@@ -69,7 +60,7 @@ class Stats(CrawlExtension):
         }
         if errors := frontier.ranker.errors + self.context.assessor.errors:
             figures["errors"] = errors
-        found = self._estimate(is_due=is_logged)
+        found = self._coverage.recent_estimate(is_fresh=is_logged)
         if found is not None:
             shares = zip(("low", "high", "estimate"), (*found.range, found.share), strict=True)
             figures |= {f"coverage/{name}": round(share, 3) for name, share in shares}

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.frontier import additions
 from scrapy_frontiers.frontier.extension import Extension
-from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.frontier.ranking import reads_links
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.keys import Occurrences, derived_key
@@ -43,7 +42,7 @@ class Admission:
         self._frontier = frontier
         self._nodes, self._ranker, self._env = frontier.nodes, frontier.ranker, frontier.env
         self._chain, self._extensions = frontier.chain, frontier.extensions
-        self._filter = UrlFilter(frontier.config)
+        self._filter = frontier.filter
         self._reads_links = reads_links(frontier.ranker.strategy, frontier.config)
         self._seeds = Occurrences()
         #: Dropped requests that may yet be released, and that the backend cannot keep.
@@ -53,13 +52,13 @@ class Admission:
         self, request: Request, page: int, filtering: Filtering, *, is_seed: bool, flags: int = 0
     ) -> Drop | None:
         """Admit a start request, or one that was injected with ``engine.crawl``."""
-        if drop := self._filter.rule_against(request.url, seed=is_seed):
-            return drop
         key, flags = page, flags | ROOT
         if filtering is Filtering.NONE:
             occurrence = self._seeds.add(page) if is_seed else secrets.randbits(63)
             key, flags = derived_key(page, 0, occurrence), flags | UNFILTERED
             flags |= 0 if is_seed else INJECTED
+        if drop := self._filter.rule_against(request.url, seed=is_seed):
+            return self._filtered(Node(key, page, flags=flags), request, None, drop)
         is_rerun = is_seed and self._chain.must_rerun(key, None)
         earlier = self._nodes.find(key) if is_rerun or self._nodes.peek(key) else None
         if not flags & ADDED:
@@ -100,7 +99,7 @@ class Admission:
         if is_new and repeats_only:
             return None
         if is_new and (drop := self._filter.rule_against(request.url)):
-            return drop
+            return self._filtered(Node(key, page, flags=flags), request, visit.node, drop)
         is_open = is_new or known is None or known.state in OPEN
         link = DiscoveredLink(request.url, visit.link_count, visit.document, is_open)
         link.key, link.page_key, link.flags = key, page, flags
@@ -159,7 +158,7 @@ class Admission:
         """Hand the node's values on to the request that replaces it."""
         old = visit.node
         if drop := self._filter.rule_against(request.url, seed=bool(old.flags & ROOT)):
-            return drop
+            return self._filtered(Node(page, page, flags=REDIRECTED), request, old, drop)
         key, flags = page, REDIRECTED | old.flags & (ROOT | ADDED)
         if filtering is Filtering.NONE:
             flags |= UNFILTERED
@@ -201,6 +200,14 @@ class Admission:
                 break
             node = parent
         return node.page == page
+
+    def _filtered(self, node: Node, request: Request, parent: Node | None, drop: Drop) -> Drop:
+        node.url, node.priority = request.url, request.priority
+        node.state, node.reason = State.DROPPED, Reason(drop).pack()
+        if parent is not None:
+            node.depth, node.parent = parent.depth + 1, parent.key
+        self._extensions.notify(Extension.filtered, node, request, parent)
+        return drop
 
     def _beside_addition(
         self, request: Request, key: int, node: Node | None

@@ -39,6 +39,9 @@ class Extension:
     def admitted(self, node: Node, request: Request) -> None:
         """A start request, a link or a redirect has joined the queue."""
 
+    def filtered(self, node: Node, request: Request, parent: Node | None) -> None:
+        """The URL filter has dropped a request. The node is not in the backend."""
+
     def before_request(self, visit: Visit) -> bool:
         """A request is leased. Return False to finish its page without sending it."""
         return True

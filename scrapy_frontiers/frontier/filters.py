@@ -1,4 +1,4 @@
-"""``FRONTIER_ALLOW`` and ``FRONTIER_DENY``."""
+"""``FRONTIER_ALLOW``, ``FRONTIER_DENY``, and what ``scrapy frontier deny`` has added."""
 
 from __future__ import annotations
 
@@ -11,13 +11,18 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from tldextract import TLDExtract
 
 from scrapy_frontiers.errors import SettingError
-from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.model.drops import Drop, Reason
+from scrapy_frontiers.model.nodes import Node, State
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
+    from scrapy_frontiers.frontier.backend import Metadata
 
 Matcher = Callable[[str, SplitResult], object]
 
+RULES = Drop.ALLOW, Drop.DENY
+#: The counters that are 1 for each denial. Its name, a tab and its entry make a counter's name.
+_DENIED = "denied"
 _NAME = re.compile(r"(\*?\.)?((?:[\w-]+\.)*[\w-]+)(?::(\d+))?")
 
 
@@ -25,6 +30,16 @@ class UrlFilter:
     def __init__(self, config: Config) -> None:
         self._allow = _compile("FRONTIER_ALLOW", config.allow)
         self._deny = _compile("FRONTIER_DENY", config.deny)
+        self._own_deny = self._deny
+        self._denials: dict[str, str] = {}
+
+    def read_denials(self, metadata: Metadata) -> None:
+        if (found := denials(metadata)) != self._denials:
+            self._denials = found
+            self._deny = self._own_deny + _compile("scrapy frontier deny", found.values())
+
+    def denies(self, url: str) -> bool:
+        return bool(self._deny) and self.rule_against(url, seed=True) is not None
 
     def rule_against(self, url: str, *, seed: bool = False) -> Drop | None:
         """The rule that drops the URL, if one does.
@@ -39,6 +54,24 @@ class UrlFilter:
         if self._allow and not seed and not any(matches(url, parts) for matches in self._allow):
             return Drop.ALLOW
         return None
+
+
+def is_filtered(node: Node) -> bool:
+    """Whether the filter has dropped it, so that it is no part of the link graph."""
+    return node.state is State.DROPPED and Reason.unpack(node.reason).drop in RULES
+
+
+def denials(metadata: Metadata) -> dict[str, str]:
+    """What the user typed, and the entry of FRONTIER_DENY that it stands for."""
+    return dict(name.partition("\t")[::2] for name in +metadata.counters(_DENIED))
+
+
+def set_denial(metadata: Metadata, name: str, entry: str | None) -> None:
+    for counter, count in list(metadata.counters(_DENIED).items()):
+        if counter.partition("\t")[0] == name:
+            metadata.increment(_DENIED, counter, -count)
+    if entry is not None:
+        metadata.increment(_DENIED, f"{name}\t{entry}")
 
 
 def _compile(setting: str, entries: Iterable[str | re.Pattern[str]]) -> list[Matcher]:

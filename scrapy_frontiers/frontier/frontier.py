@@ -12,6 +12,7 @@ from scrapy_frontiers.frontier.acknowledgements import Acknowledgements
 from scrapy_frontiers.frontier.admission import Admission
 from scrapy_frontiers.frontier.backend import TOTALS, Backend
 from scrapy_frontiers.frontier.extension import Extension, Extensions
+from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.frontier.ranking import Ranker
 from scrapy_frontiers.frontier.start_chain import StartChain
 from scrapy_frontiers.frontier.start_requests import StartRequests
@@ -47,6 +48,7 @@ class Frontier:
         """``slots`` is how many requests may be downloaded at once, or 0 for any number."""
         self.config, self.backend, self.env, self.slots = config, backend, env, slots
         self.nodes, self.graph, self.metadata = backend.nodes, backend.graph, backend.metadata
+        self.filter = UrlFilter(config)
         self.extensions = Extensions()
         self.extensions.append(StartRequests(self.nodes))
         self.ranker = Ranker(strategy, backend, config)
@@ -121,8 +123,10 @@ class Frontier:
     def requeue(self, nodes: Sequence[Node], flags: int = 0) -> None:
         """Queue stored requests again. ``flags`` replace those that they last had in the queue."""
         for node in nodes:
-            node.flags = node.flags & ~QUEUE_FLAGS | flags
-            node.values, node.due = node.values or self.ranker.seed, None
+            node.flags, node.due = node.flags & ~QUEUE_FLAGS | flags, None
+            if not node.values:  # it was dropped before any page had made it an offer
+                node.values = self.ranker.seed
+                self.nodes.update([node], [node.score])
         for node, score in zip(nodes, self.ranker.scores(nodes), strict=True):
             self.nodes.move(node, State.PENDING, score)
 

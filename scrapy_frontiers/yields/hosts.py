@@ -107,7 +107,7 @@ class HostYields:
 
     def _forget_smallest(self) -> None:
         def size(entry: tuple[Pattern, Tally]) -> tuple[bool, int, int]:
-            return entry[1].fruitful > 0, entry[1].requests, entry[1].pending
+            return bool(entry[1].fruitful or entry[1].route), entry[1].requests, entry[1].pending
 
         by_size = sorted(self.record.tallies.items(), key=size)
         self.record.tallies = dict(by_size[_MAX_PATTERNS // 4 :])

@@ -27,6 +27,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
     drops: list[tuple[Pattern, str, int, str]] = []
     #: A host, a rule of ``middlewares.aliases``, and whether a page agreed with it.
     aliases: list[tuple[str, str, bool]] = []
+    #: Pages through which a new item was first reached.
+    routes: list[str] = []
     #: Hashes, as little-endian 64-bit integers.
     items: bytes = b""
     texts: bytes = b""
@@ -79,6 +81,9 @@ class Ledger:
             tally = self._open(pattern)
             tally.dropped[rule] = max(tally.dropped.get(rule, 0) + change, 0)
             tally.dropped_example = tally.dropped_example or url
+        for url in entry.routes:
+            tally = self._open(outline(url))
+            tally.route = tally.route or url
         for name, rule, agrees in entry.aliases:
             rules = self.host(name).aliases
             agreed, disagreed = rules.get(rule, (0, 0))

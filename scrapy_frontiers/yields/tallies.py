@@ -68,6 +68,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     #: By rule.
     dropped: dict[str, int] = {}
     dropped_example: str = ""
+    #: One of its pages through which a new item was reached, whatever its callback.
+    route: str = ""
 
     #: Pages whose content was at least distinct, and pages that were views.
     distinct: int = 0
@@ -136,6 +138,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
             self.dropped[rule] = self.dropped.get(rule, 0) + count
         self.longest_gap = max(self.longest_gap, other.longest_gap)
         self.example = self.example or other.example
+        self.route = self.route or other.route
         self.dropped_example = self.dropped_example or other.dropped_example
 
 

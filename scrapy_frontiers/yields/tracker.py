@@ -106,12 +106,15 @@ class Tracker:
     def change_drops(self, pattern: Pattern, drop: Drop, change: int, url: str = "") -> None:
         self._entry.drops.append((pattern, drop.value, change, url))
 
+    def note_route(self, url: str) -> None:
+        self._entry.routes.append(url[:500])
+
     def note_alias(self, host: str, rule: str, *, agrees: bool) -> None:
         self._entry.aliases.append((host, rule, agrees))
 
     def flush(self) -> None:
         entry, ledger = self._entry, self.ledger
-        if not (entry.page or entry.drops or entry.aliases or self._pending):
+        if not (entry.page or entry.drops or entry.aliases or entry.routes or self._pending):
             return
         entry.pending = [pair for pair in self._pending.items() if pair[1]]
         self._entry, self._pending = Entry(), Counter()

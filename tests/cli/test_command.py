@@ -157,7 +157,7 @@ def test_the_graph_and_the_report_keep_crawled_text_inert(scrapy, site, job, fro
     assert {row["title"][:5] for row in rows} == {"", "'=cmd"}
     frontier("report", "-o", "report.html", "--spider", "links")
     page = lxml_html.parse(scrapy.folder / "report.html")
-    assert len(page.xpath("//polyline")) == 11
+    assert len(page.xpath("//polyline")) == 12
     assert not page.xpath("//script|//*[@src or @href]")
 
 

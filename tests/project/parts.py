@@ -7,6 +7,7 @@ from pathlib import Path
 from scrapy import signals
 from scrapy.dupefilters import RFPDupeFilter
 from scrapy.exceptions import DropItem
+from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 from scrapy.utils.request import fingerprint
 from twisted.internet.task import deferLater
 
@@ -32,7 +33,9 @@ class Report:
         self = cls()
         self.crawler, self.items = crawler, []
         crawler.signals.connect(self.scraped, signals.item_scraped)
-        crawler.signals.connect(self.dropped, signals.request_dropped)
+        if crawler.settings.getbool("COUNT_REQUESTS"):  # a listener turns the shortcut off
+            crawler.signals.connect(self.scheduled, signals.request_scheduled)
+            crawler.signals.connect(self.dropped, signals.request_dropped)
         crawler.signals.connect(self.gone, scrapy_frontiers.signals.page_gone)
         if crawler.settings.getbool("LISTEN"):
             crawler.signals.connect(self.changed, scrapy_frontiers.signals.item_changed)
@@ -42,6 +45,9 @@ class Report:
 
     def scraped(self, item):
         self.items.append(item)
+
+    def scheduled(self):
+        self.crawler.stats.inc_value("test/request_scheduled")
 
     def dropped(self):
         self.crawler.stats.inc_value("test/request_dropped")
@@ -174,3 +180,9 @@ class Picky:
         if item["sku"] == self.settings["DROP"]:
             raise DropItem("unwanted")
         return item
+
+
+class LinkCounter(BaseSpiderMiddleware):
+    def get_processed_request(self, request, response):
+        self.crawler.stats.inc_value("test/links")
+        return request

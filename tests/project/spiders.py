@@ -347,3 +347,10 @@ class Wares(Links):
                 "at": time.time(),
             }
         yield from super().parse(response)
+
+
+class Details(Links):
+    name = "details"
+
+    def parse_details(self, response):
+        yield {"details": path_of(response)}

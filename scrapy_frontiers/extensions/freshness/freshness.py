@@ -19,7 +19,6 @@ from scrapy_frontiers.extensions.freshness.detection import REDIRECT, Edition, L
 from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.extensions.freshness.passes import Passes
 from scrapy_frontiers.extensions.freshness.spider_code import digest_of_code
-from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.meta import is_redirect
 from scrapy_frontiers.model.nodes import (
@@ -55,7 +54,7 @@ class Freshness(CrawlExtension):
         self._crawler = crawler
         self._nodes = frontier.nodes
         self._revisits = Continuous(config, frontier) if config.continuous else Passes(frontier)
-        self._filter = UrlFilter(config)
+        self._filter = frontier.filter
         self._looks: dict[Node, Look] = {}
         self._began = time.time()
         self._edition = self._read_edition()

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
 import socket
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from scrapy import Spider
 from scrapy.exceptions import NotConfigured
 
 from scrapy_frontiers import clock
 from scrapy_frontiers.config import PARSERS
+from scrapy_frontiers.engine.components import has_default_callback
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 
 if TYPE_CHECKING:
@@ -32,6 +36,8 @@ class About(msgspec.Struct):
     concurrency: int = 16
     concurrency_per_host: int = 8
     settings: dict[str, Any] = {}
+    #: The spider's methods that can take a response, with "" if a request need name none.
+    callbacks: list[str] | None = None
 
 
 class Description(CrawlExtension):
@@ -53,6 +59,7 @@ class Description(CrawlExtension):
             int(given["CONCURRENT_REQUESTS"]),
             1 if has_delay else int(given["CONCURRENT_REQUESTS_PER_DOMAIN"]),
             {name: given[name] for name in names},
+            _callbacks(self.context.spider),
         )
         self.frontier.metadata.set("about", msgspec.msgpack.encode(about, enc_hook=_plain))
 
@@ -72,6 +79,16 @@ def read_about(metadata: Metadata) -> About:
 def read_waiting(metadata: Metadata) -> dict[str, float]:
     """Hosts that may not be asked yet, and the Unix time from which they may."""
     return msgspec.json.decode(metadata.get("waiting") or b"{}", type=dict[str, float])
+
+
+def _callbacks(spider: Spider) -> list[str]:
+    names = [""] * has_default_callback(spider)
+    for name, function in inspect.getmembers(type(spider), inspect.isfunction):
+        if not (name.startswith("__") or function.__module__.startswith("scrapy.")):
+            with suppress(TypeError):
+                inspect.signature(getattr(spider, name)).bind("response")
+                names += [name] * inspect.ismethod(getattr(spider, name))
+    return names
 
 
 def _plain(value: object) -> object:

@@ -1,4 +1,4 @@
-"""What ``scrapy frontier add`` and ``retry`` ask of a job."""
+"""What ``scrapy frontier`` asks of a job."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
-from scrapy import Request
+from scrapy import Request, Spider
 from scrapy.exceptions import NotConfigured
 
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.files import write_atomically
+from scrapy_frontiers.frontier.filters import set_denial
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import (
     ADDED,
@@ -44,17 +45,29 @@ class JobCommand(msgspec.Struct):
     allow: list[int] = []
     #: Hosts, and whether each is to be retired or brought back.
     retire: dict[str, bool] = {}
+    #: The spider's method for the added URLs.
+    callback: str = ""
+    #: By name, an entry as in FRONTIER_DENY, or None to end that denial.
+    deny: dict[str, str | None] = {}
+    #: The keys of dropped nodes, which the rules will judge again.
+    release: list[int] = []
 
-    def carry_out(self, frontier: Frontier, page_key: Callable[[Request], int]) -> None:
+    def carry_out(
+        self, frontier: Frontier, page_key: Callable[[Request], int], spider: Spider
+    ) -> None:
+        for name, entry in self.deny.items():
+            set_denial(frontier.metadata, name, entry)
         failed = frontier.nodes.get(self.retry).values()
         for node in (node for node in failed if node.state is State.FAILED):
             node.flags, node.due = node.flags & ~QUEUE_FLAGS, None
             frontier.nodes.move(node, State.PENDING, node.score)
         for host, is_retired in self.retire.items():
             frontier.dispatcher.budget.retire(host, is_retired=is_retired)
-        dropped = frontier.nodes.get(self.allow).values()
-        frontier.requeue([node for node in dropped if can_be_allowed(node)], EXEMPT)
-        for request in map(Request, self.add):
+        for keys, flags in (self.allow, EXEMPT), (self.release, 0):
+            dropped = frontier.nodes.get(keys).values()
+            frontier.requeue([node for node in dropped if can_be_allowed(node)], flags)
+        callback = getattr(spider, self.callback, None)
+        for request in (Request(url, callback) for url in self.add):
             page = page_key(request)
             frontier.admission.add_root(
                 request, page, Filtering.BY_STORE, is_seed=False, flags=ADDED
@@ -79,7 +92,7 @@ class Commands(CrawlExtension):
 
     def tick(self) -> None:
         for command in self._queue.take():
-            command.carry_out(self.frontier, self.context.page_key)
+            command.carry_out(self.frontier, self.context.page_key, self.context.spider)
             self.context.engine.wake()
 
     def committed(self) -> None:

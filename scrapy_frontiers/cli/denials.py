@@ -1,0 +1,145 @@
+"""Regular expressions for URL patterns, and the ones that a job would have gained most by."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
+
+from scrapy_frontiers.yields.patterns import ANY, NUMBER, Pattern, PatternTree
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.yields.hosts import HostYields
+    from scrapy_frontiers.yields.ledger import Ledger
+    from scrapy_frontiers.yields.tallies import Tally
+
+_MOST_ENTRIES = 8
+_MOST_CANDIDATES = 60
+_LEAST_SHARE, _LEAST_REQUESTS = 0.01, 3  # that an entry must save
+_SPECIAL = re.compile(r"([\\.^$*+?()\[\]{}|])")
+_END_OF_PATH = "/?([?;#]|$)"
+
+
+class Saving(NamedTuple):
+    entry: str
+    requests: int
+    pending: int
+
+
+class _Candidate(NamedTuple):
+    host: str
+    expression: str
+    #: The parameter whose value it names.
+    parameter: str = ""
+    #: The segments that it names, and whether it also matches all below them.
+    path: tuple[str, ...] | None = None
+    is_prefix: bool = False
+
+
+def expression_for(pattern: Pattern) -> str:
+    """It also matches the pattern's URLs with further parameters, if it has any."""
+    path = _path(pattern.host, pattern.path)
+    if not pattern.parameters:
+        return f"{path}/?(#|$)"
+    return f"{path}/?(?=[?;])" + "".join(f"(?=.*{_parameter(*p)})" for p in pattern.parameters)
+
+
+def best_denials(ledger: Ledger) -> list[Saving]:
+    """No entry matches a page that brought a new item, or one through which such a page was found.
+
+    The URLs of a pattern are alike to these expressions, so one example stands for them all.
+    """
+    if not ledger.total.new_items:
+        return []
+    potential, needed = Counter[_Candidate](), set[_Candidate]()
+    for pattern, tally in (row for host in ledger.hosts.values() for row in host.tallies()):
+        if tally.fruitful or tally.route:
+            needed.update(_candidates(pattern))
+        elif tally.requests:
+            potential.update(dict.fromkeys(_candidates(pattern), tally.requests))
+    ranked = (candidate for candidate, _ in potential.most_common() if candidate not in needed)
+    matches = {
+        candidate.expression: _matches(candidate, ledger.hosts[candidate.host])
+        for candidate, _ in zip(ranked, range(_MOST_CANDIDATES), strict=False)
+    }
+    return _choose(matches, max(_LEAST_SHARE * ledger.total.requests, _LEAST_REQUESTS))
+
+
+def _choose(matches: dict[str, dict[Pattern, Tally]], least: float) -> list[Saving]:
+    """Each next entry saves the most of what the others have left. A short one breaks a tie."""
+    chosen: list[Saving] = []
+    covered: set[Pattern] = set()
+
+    def saving(entry: str) -> Saving:
+        rest = [tally for pattern, tally in matches[entry].items() if pattern not in covered]
+        return Saving(entry, sum(t.requests for t in rest), sum(max(t.pending, 0) for t in rest))
+
+    while matches and len(chosen) < _MOST_ENTRIES:
+        best = max(map(saving, matches), key=lambda s: (s.requests, -len(s.entry)))
+        if best.requests < least:
+            break
+        chosen.append(best)
+        covered.update(matches.pop(best.entry))
+    return chosen
+
+
+def _matches(candidate: _Candidate, host: HostYields) -> dict[Pattern, Tally]:
+    """Nothing, if it may match a page that is needed."""
+    search, found = re.compile(candidate.expression, re.IGNORECASE).search, {}
+    for pattern, tally in host.tallies():
+        url = tally.route or tally.example
+        is_match = search(url) or ("%" in url and search(unquote(url)))
+        if tally.fruitful or tally.route:
+            if is_match or _may_be_among(candidate, pattern, host.tree):
+                return {}
+        elif is_match:
+            found[pattern] = tally
+    return found
+
+
+def _may_be_among(candidate: _Candidate, pattern: Pattern, tree: PatternTree) -> bool:
+    """Whether a wildcard of the pattern may stand for a name in the candidate."""
+    if (path := candidate.path) is None:
+        return (candidate.parameter, ANY) in pattern.parameters
+    if len(path) > len(pattern.path) or (len(path) < len(pattern.path) and not candidate.is_prefix):
+        return False
+    return all(
+        own == other
+        or (own[0] in (ANY, NUMBER) and other.endswith(own[1:]))
+        or (other[0] == ANY and (pattern.path[:place], "") in tree.wild)
+        for place, (own, other) in enumerate(zip(path, pattern.path, strict=False))
+    )
+
+
+def _candidates(pattern: Pattern) -> Iterator[_Candidate]:
+    host, path = pattern.host, pattern.path
+    for depth in range(len(path) + 1):
+        yield _Candidate(host, f"{_path(host, path[:depth])}([/?;#]|$)", "", path[:depth], True)
+    yield _Candidate(host, _path(host, path) + _END_OF_PATH, "", path)
+    if path and path[-1][0] in (ANY, NUMBER) and path[-1][1:]:
+        yield _Candidate(host, f"{_path(host, ())}/[^?]*{_escape(path[-1][1:])}([?;#]|$)")
+    for name, value in pattern.parameters:
+        if NUMBER not in name:
+            anywhere = f"{_path(host, ())}/.*"
+            yield _Candidate(host, anywhere + _parameter(name, ANY))
+            if value not in (ANY, NUMBER):
+                yield _Candidate(host, anywhere + _parameter(name, value), name)
+
+
+def _path(host: str, segments: Sequence[str]) -> str:
+    parts = (f"[^/?]+{_escape(s[1:])}" if s[0] in (ANY, NUMBER) else _escape(s) for s in segments)
+    return "/".join([f"//{_escape(host)}", *parts])
+
+
+def _parameter(name: str, value: str) -> str:
+    start = "[?&;]" + _escape(name).replace(NUMBER, r"\d+")
+    if value in (ANY, NUMBER):
+        return f"{start}="
+    return f"{start}={'' if value else '?'}{_escape(value)}([&;#]|$)"
+
+
+def _escape(text: str) -> str:
+    """``re.escape`` would also mark every hyphen, which is harder to read."""
+    return _SPECIAL.sub(r"\\\1", text)

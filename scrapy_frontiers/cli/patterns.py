@@ -1,0 +1,60 @@
+"""``patterns``: where a job's requests have gone, and what they have brought."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from scrapy_frontiers.cli.denials import best_denials
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.cli.jobs import StoredJob
+
+
+def patterns(job: StoredJob, count: int) -> dict[str, Any]:
+    ledger = job.ledger
+    rows = [
+        (pattern, tally)
+        for host in ledger.hosts.values()
+        for pattern, tally in host.tallies()
+        if tally.requests or tally.pending > 0 or any(tally.dropped.values())
+    ]
+    rows.sort(key=lambda row: (-row[1].requests, -row[1].pending))
+    savings = best_denials(ledger)
+    kept = [entry if isinstance(entry, str) else entry.pattern for entry in job.config.deny]
+    entries = dict.fromkeys([*kept, *(saving.entry for saving in savings)])
+    return {
+        "requests": ledger.total.requests,
+        "new_items": ledger.total.new_items,
+        "patterns": [
+            {
+                "pattern": str(pattern),
+                "requests": tally.requests,
+                "new_items": tally.new_items,
+                "duplicates": tally.duplicates,
+                "pending": max(tally.pending, 0),
+                "dropped": sum(tally.dropped.values()),
+                "example": tally.example or tally.dropped_example or None,
+            }
+            for pattern, tally in rows[:count]
+        ],
+        "more_patterns": len(rows[count:]),
+        "deny": [saving._asdict() for saving in savings],
+        "deny_line": f"FRONTIER_DENY = [{', '.join(map(_literal, entries))}]" if savings else None,
+    }
+
+
+def advice(table: dict[str, Any]) -> str:
+    if not table["new_items"]:
+        return "No item has come yet, so it is too early to say what to deny."
+    if not table["deny"]:
+        return "No FRONTIER_DENY would have saved many requests without losing an item."
+    saved = sum(saving["requests"] for saving in table["deny"])
+    return (
+        f"This line in settings.py would have saved {saved:,} of {table['requests']:,} requests, "
+        f"and lost none of the {table['new_items']:,} items found so far:"
+    )
+
+
+def _literal(text: str) -> str:
+    is_raw = text.isprintable() and '"' not in text and not text.endswith("\\")
+    return f'r"{text}"' if is_raw else ascii(text)

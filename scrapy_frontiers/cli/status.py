@@ -1,0 +1,100 @@
+"""``status``: a job's counts, its pace, and what the user has switched off."""
+
+from __future__ import annotations
+
+import heapq
+import time
+from typing import TYPE_CHECKING, Any
+
+from scrapy_frontiers.extensions.freshness.change_log import KINDS
+from scrapy_frontiers.extensions.job.progress import Progress, read_progress
+from scrapy_frontiers.frontier.backend import TOTALS
+from scrapy_frontiers.frontier.budget import RETIRED
+from scrapy_frontiers.frontier.filters import denials
+from scrapy_frontiers.model.nodes import State
+from scrapy_frontiers.yields.curve import Estimate
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.cli.jobs import StoredJob
+
+_HOSTS = 10
+_LAG = 2.0  # seconds by which the note of a busy crawl may be behind
+
+
+def status(job: StoredJob) -> dict[str, Any]:
+    backend, workers = job.backend, job.workers()
+    counts, totals = backend.nodes.counts, backend.metadata.counters(TOTALS)
+    leased = counts[State.LEASED] + counts[State.WAITING]
+    queues = backend.nodes.queue_sizes()
+    waiting = job.waiting_hosts() if workers else {}
+    progress = read_progress(backend.metadata)
+    before, now = progress.before, progress.now
+    return {
+        "job": job.name,
+        "spider": job.about.spider,
+        "strategy": job.about.strategy,
+        # What a dead crawl had in flight runs again.
+        "pending": counts[State.PENDING]
+        + counts[State.DELAYED]
+        + counts[State.STALE]
+        + leased * (not workers),
+        "in_flight": leased * bool(workers),
+        "done": counts[State.DONE],
+        "failed": counts[State.FAILED],
+        "dropped": sum(totals_under(job, "dropped/").values()),
+        "relevant": totals["relevant"],
+        "precision": round(totals["relevant"] / max(totals["fetched"], 1), 4),
+        "items": totals["items/new"],
+        "items_per_100_requests": _per(100, now.items, now.requests),
+        "recent_items_per_100_requests": _per(
+            100, now.items - before.items, now.requests - before.requests
+        ),
+        "coverage": _coverage(progress),
+        **_pace(progress, is_running=bool(workers), has_end=not job.config.continuous),
+        "item_changes": {kind: totals[f"item_changes/{kind}"] for kind in KINDS},
+        "workers": workers,
+        "paused_hosts": sorted(+backend.metadata.counters(RETIRED)),
+        "denied": list(denials(backend.metadata)),
+        "busiest_hosts": [
+            {"host": host, "pending": queues[host]}
+            for host in heapq.nlargest(_HOSTS, queues, key=queues.__getitem__)
+        ],
+        "waiting_hosts": [
+            {"host": host, "seconds": round(seconds, 1)}
+            for host, seconds in waiting.items()
+            if seconds > 0
+        ][:_HOSTS],
+    }
+
+
+def totals_under(job: StoredJob, prefix: str) -> dict[str, int]:
+    totals = job.backend.metadata.counters(TOTALS).most_common()
+    return {name.removeprefix(prefix): n for name, n in totals if name.startswith(prefix) and n}
+
+
+def _coverage(progress: Progress) -> dict[str, Any] | None:
+    if progress.estimate is None:
+        return None
+    found = Estimate(*progress.estimate)
+    shares = zip(("low", "high", "estimate"), (*found.range, found.share), strict=True)
+    counts = {"of": progress.noun, "found": found.found, "remaining": round(found.remaining)}
+    return {name: round(share, 3) for name, share in shares} | counts
+
+
+def _pace(progress: Progress, *, is_running: bool, has_end: bool) -> dict[str, Any]:
+    before, now = progress.before, progress.now
+    # A crawl that has stalled writes no note, and its rate must fall all the same.
+    seconds = max(now.time, time.time() - _LAG) - before.time
+    is_known = is_running and now.requests > before.requests and seconds > 0
+    drained = before.pending - now.pending
+    ends = is_known and has_end and drained > 0
+    return {
+        "requests_per_minute": _per(60, now.requests - before.requests, seconds * is_known),
+        "items_per_minute": _per(60, now.items - before.items, seconds * is_known),
+        "is_growing": is_known and has_end and not ends,
+        "seconds_left": round(now.pending * seconds / drained) if ends else None,
+    }
+
+
+def _per(unit: int, count: int, whole: float) -> float | None:
+    return round(unit * count / whole, 1) if whole > 0 else None

@@ -1,0 +1,74 @@
+"""Note in the job how far the crawl is and how fast it goes, for ``scrapy frontier status``."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+from scrapy.exceptions import NotConfigured
+
+from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.extensions.coverage import Coverage
+from scrapy_frontiers.yields.tracker import tracker_of
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Metadata
+
+_WINDOW = 60.0  # seconds
+_LEAST_SAMPLES = 5  # so that a very polite crawl has a rate too
+_INTERVAL = 0.5
+
+
+class Sample(NamedTuple):
+    """The fields are stored by position."""
+
+    time: float = 0.0
+    requests: int = 0
+    items: int = 0
+    pending: int = 0
+
+
+class Progress(msgspec.Struct):
+    """The fields are stored by name."""
+
+    #: The start and the end of the stretch over which rates are taken.
+    before: Sample = Sample()
+    now: Sample = Sample()
+    #: What is found and what probably remains, of the things that ``noun`` names.
+    estimate: tuple[int, float] | None = None
+    noun: str = "items"
+
+
+class ProgressNotes(CrawlExtension):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if not self.frontier.backend.durable:
+            raise NotConfigured
+        self._ledger = tracker_of(context.crawler).ledger
+        self._coverage = self.frontier.extensions.find(Coverage)
+        self._samples: deque[Sample] = deque()
+        self._began = time.time()
+
+    def checkpoint(self, *, final: bool) -> None:
+        """In a fleet, one worker writes for all."""
+        samples, total, frontier = self._samples, self._ledger.total, self.frontier
+        now = Sample(time.time(), total.requests, total.new_items, len(frontier))
+        last = samples[-1] if samples else Sample(requests=-1)
+        if not final and (now.requests == last.requests or now.time < last.time + _INTERVAL):
+            return
+        samples.append(now)
+        # The first pages fill the queue at once, so a young crawl is judged by its second half.
+        window = min((now.time - self._began) / 2, _WINDOW)
+        while len(samples) > _LEAST_SAMPLES and samples[1].time <= now.time - window:
+            samples.popleft()
+        if frontier.ranker.leads:
+            found = self._coverage.recent_estimate(is_fresh=final)
+            progress = Progress(samples[0], now, found, self._coverage.noun)
+            frontier.metadata.set("progress", msgspec.msgpack.encode(progress))
+
+
+def read_progress(metadata: Metadata) -> Progress:
+    stored = metadata.get("progress")
+    return msgspec.msgpack.decode(stored, type=Progress) if stored else Progress()

@@ -1,0 +1,175 @@
+"""Seeing where the requests go, and acting on it."""
+
+import json
+import random
+import re
+from functools import partial
+
+import pytest
+from lxml import html as lxml_html
+
+from scrapy_frontiers.cli.denials import best_denials, expression_for
+from scrapy_frontiers.config import Config
+from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.yields.ledger import Entry, Ledger
+from scrapy_frontiers.yields.patterns import outline
+from scrapy_frontiers.yields.tallies import Outcome
+from tests.server import Reply, html, redirect, tree
+
+pytestmark = pytest.mark.once
+
+PRODUCTS = [f"/product/{n}" for n in range(20)]
+POSTS = [f"/blog/{n}" for n in range(30)]
+ITEMS = {"items": r"^/product/\d+$"}
+
+
+@pytest.fixture
+def frontier(scrapy, job):
+    return partial(scrapy.frontier, **job)
+
+
+@pytest.fixture
+def shop(site):
+    """The lists bring no item, but the products are found only through them."""
+    site.pages = {"/": html("/list/0", *POSTS), **{post: html(text=post) for post in POSTS}}
+    for n in range(5):
+        site.pages[f"/list/{n}"] = html(*PRODUCTS[4 * n : 4 * n + 4], f"/list/{(n + 1) % 5}")
+    site.pages |= {path: html(f"{path}?do=print", text=path) for path in PRODUCTS}
+    return site
+
+
+def test_the_advised_denials_save_what_they_say_and_lose_no_item(scrapy, shop, job, frontier):
+    scrapy("BreadthFirst", **ITEMS, **job)
+    table = frontier("patterns", "--json")
+    counts = {
+        row["pattern"].partition("/")[2]: (row["requests"], row["new_items"], row["pending"])
+        for row in table["patterns"]
+    }
+    assert counts == {
+        "blog/N": (30, 0, 0),
+        "product/N": (20, 20, 0),
+        "product/N?do=print": (20, 0, 0),
+        "list/N": (5, 0, 0),
+        "": (1, 0, 0),
+    }
+    assert [saving["requests"] for saving in table["deny"]] == [30, 20]
+    assert frontier("patterns").splitlines()[-1] == table["deny_line"]
+    exec(table["deny_line"], settings := {})
+    shop.forget()
+    again = scrapy("BreadthFirst", FRONTIER_DENY=settings["FRONTIER_DENY"], **ITEMS)
+    assert (again.paths, len(shop.hits)) == (sorted(PRODUCTS), table["requests"] - 50)
+    status = frontier("status", "--json")
+    assert (status["items"], status["items_per_100_requests"]) == (20, round(2000 / 76, 1))
+    assert (status["coverage"]["estimate"], status["seconds_left"]) == (1, None)
+
+
+def test_what_a_filter_dropped_is_listed_and_comes_back(scrapy, site, job, frontier):
+    site.pages = {"/": html("/in/a", "/in/no/1", "/in/no/2", "/out", "/in/moved")}
+    site.pages |= {"/in/moved": redirect("/in/no/3"), "/in/a": html("/in/no/1")}
+    site.fallback = "text"
+    options = {"FRONTIER_ALLOW": "/in/", "FRONTIER_DENY": "/no/", **job}
+    assert scrapy("AStar", **options).paths == ["/", "/in/a"]
+    rows = frontier("dropped", "--json")
+    assert [(row["rule"], row["dropped"], row["kept"]) for row in rows] == [
+        ("allow", 1, 1),
+        ("deny", 3, 3),
+    ]
+    assert frontier("retry", "--dropped", rows[1]["pattern"], "--json") == {"queued_again": 3}
+    site.forget()
+    assert scrapy("AStar", **options).paths == ["/in/no/1", "/in/no/2", "/in/no/3"]
+    assert {hit.headers["Referer"] for hit in site.hits} == {site.url("/")}
+    assert [row["rule"] for row in frontier("dropped", "--json")] == ["allow"]
+    assert sum(row["dropped"] for row in frontier("patterns", "--json")["patterns"]) == 1
+
+
+def test_a_denial_acts_on_a_running_crawl_and_lasts(scrapy, shop, job, frontier):
+    options = {"CONCURRENT_REQUESTS": 1, **ITEMS, **job}
+    shop.pages |= {post: Reply("text", seconds=0.5) for post in POSTS}
+    crawl = scrapy.start("BreadthFirst", **options)
+    scrapy.until(crawl, lambda: len(shop.hits) >= 4)
+    scrapy.until(crawl, lambda: frontier("status", "--json")["requests_per_minute"])
+    name = frontier("patterns", "--json")["patterns"][0]["pattern"]
+    assert name.endswith("/blog/N")
+    frontier("deny", name, "do=print")
+    fetched = len(shop.hits)
+    assert scrapy.wait(crawl).paths == sorted(PRODUCTS)
+    assert len(set(shop.paths[fetched:]) & set(POSTS)) <= 3
+    assert not [path for path in shop.paths if "print" in path]
+    assert sorted(frontier("status", "--json")["denied"]) == sorted([name, "do=print"])
+
+    missed = set(POSTS) - set(shop.paths)
+    shop.pages |= dict.fromkeys(POSTS, html("/product/0?do=print&again"))
+    assert frontier("undeny", name, "--json") == {"undenied": 1, "queued_again": len(missed)}
+    assert "is not denied" in frontier("undeny", name, status=1)
+    shop.forget()
+    scrapy("BreadthFirst", **options)
+    assert sorted(shop.paths) == sorted(missed)
+
+
+def test_a_new_deny_setting_applies_to_the_queue(scrapy, shop):
+    scrapy("BreadthFirst", FRONTIER_MAX_PAGES=1, JOBDIR="job")
+    stats = scrapy("BreadthFirst", FRONTIER_DENY="/blog/", JOBDIR="job").stats
+    assert (stats["frontier/dropped/deny"], set(POSTS) & set(shop.paths)) == (30, set())
+
+
+def test_add_checks_and_uses_the_callback(scrapy, site, job, frontier):
+    site.fallback = "text"
+    scrapy("AStar", "details", **job)
+    assert "parse, parse_details" in frontier("add", "--callback", "x", site.url("/a"), status=1)
+    frontier("add", "--callback", "parse_details", site.url("/a"))
+    assert scrapy("AStar", "details", **job).items == [{"details": "/a"}]
+
+
+def test_watching_shows_the_queue_grow_and_then_the_time_left(scrapy, site):
+    site.pages = {path: Reply(page, seconds=0.03) for path, page in tree(500, fanout=2).items()}
+    crawl = scrapy.start("BreadthFirst", seeds="/0", CONCURRENT_REQUESTS=1, JOBDIR="job")
+    scrapy.until(crawl, lambda: site.hits)
+    watcher = scrapy.start(None, command=["frontier", "status", "--watch", "--json"], JOBDIR="job")
+    scrapy.wait(crawl)
+    watcher.kill()
+    reports = list(map(json.loads, scrapy.wait(watcher).output.splitlines()))
+    assert any(report["is_growing"] for report in reports)
+    last = [report for report in reports if report["seconds_left"] is not None][-1]
+    assert 0 < last["items_per_minute"] == last["requests_per_minute"] <= 2000
+
+
+def test_crawled_text_stays_text(scrapy, site):
+    path = "/%5Bred%5D%3Cscript%3E%1B%5B2J?[bold]=[/x]"
+    site.pages, site.fallback = {"/": html(path)}, "text"
+    scrapy("BreadthFirst", JOBDIR="job")
+    shown = scrapy.frontier("patterns", JOBDIR="job")
+    assert "[bold]" in shown or "%5Bbold%5D" in shown
+    assert "\x1b" not in shown
+    scrapy.frontier("deny", "<script>\\[/x]", JOBDIR="job")
+    assert "<script>\\[/x]" in scrapy.frontier("status", JOBDIR="job")
+    assert "regular expression" in scrapy.frontier("deny", "a(", status=1, JOBDIR="job")
+    scrapy.frontier("report", "-o", "report.html", JOBDIR="job")
+    assert not lxml_html.parse(scrapy.folder / "report.html").xpath("//script")
+
+
+def test_the_report_shows_the_tail(scrapy, shop):
+    scrapy("AdaptiveAStar", JOBDIR="job", **ITEMS)
+    scrapy.frontier("report", "-o", "report.html", JOBDIR="job")
+    page = lxml_html.parse(scrapy.folder / "report.html")
+    *_, before, last = (p.split(",") for p in page.xpath("//polyline/@points")[0].split()[:-1])
+    assert before[1] == last[1]
+    assert "76 requests brought 20 items" in page.getroot().text_content()
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_advice_matches_a_url_that_was_needed(seed):
+    dice, ledger, needed = random.Random(seed), Ledger(), []
+    names = ["a", "b", "a.json", "7", "12.json", "x-1"] + [
+        c + d for c in "klmnop" for d in "qrstuv"
+    ]
+    is_fruitful = {}
+    for _ in range(600):
+        path = "/".join(dice.choices(names[: dice.choice([6, 42])], k=dice.randint(0, 3)))
+        query = dice.choice(["", "", "?do=diff", "?do=show", f"?do={dice.choice(names)}", "?n=4"])
+        url = f"http://shop.example/{path}{query}"
+        has_item = is_fruitful.setdefault(outline(url), dice.random() < 0.02)
+        ledger.apply(Entry(page=Outcome(outline(url), url, has_item, has_item)))
+        needed += [url] * has_item
+        assert re.search(expression_for(outline(url)), url)
+    advice = UrlFilter(Config(deny=tuple(saving.entry for saving in best_denials(ledger))))
+    assert not list(filter(advice.denies, needed))
