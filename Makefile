@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PAGES ?= 30
 
-.PHONY: demo test lint tox
+.PHONY: demo docs test lint tox
 
 # Passed through the environment, so that the shell does not read a URL's & or a topic's quotes.
 demo: export DEMO_URL := $(value URL)
@@ -19,6 +19,9 @@ lint: .venv/development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/development
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs docs/_build
+
 tox: .venv/development
 	$(BIN)/tox $(if $(ENV),-e $(ENV)) -- $(ARGS)
 
@@ -28,5 +31,5 @@ tox: .venv/development
 	touch $@
 
 .venv/development: .venv/base
-	$(BIN)/pip install --quiet --editable ".[semantic,test]" import-linter mypy ruff tox types-python-dateutil
+	$(BIN)/pip install --quiet --editable ".[docs,semantic,test]" import-linter mypy ruff tox types-python-dateutil
 	touch $@

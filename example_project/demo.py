@@ -10,7 +10,6 @@ from pathlib import Path
 from shop_site import PRODUCTS, Shop
 
 A_STAR = "SCHEDULER=scrapy_frontiers.AStarScheduler"
-ON_LOOPBACK = "DOWNLOAD_DELAY=0", "CONCURRENT_REQUESTS_PER_DOMAIN=8"
 ADDON = 'ADDONS={"scrapy_frontiers.Addon": 0}'
 
 
@@ -42,7 +41,7 @@ def compare_on_shop() -> None:
     for name, settings in (("Scrapy's scheduler", []), ("A*", [A_STAR])):
         print(f"Crawling with {name}...", flush=True)
         shop.requested.clear()
-        items = crawl("shop", shop.url, *ON_LOOPBACK, *settings)
+        items = crawl("shop", shop.url, *settings)
         found = [n for n, path in enumerate(shop.requested, 1) if path.startswith("/product/")]
         shares = [found[PRODUCTS * percent // 100 - 1] for percent in (25, 50, 80, 100)]
         columns.append([name, *shares, len(items)])
@@ -58,7 +57,7 @@ def show_guards(job: str) -> None:
     for name, settings in (("Scrapy alone", []), ("Add-on", [ADDON, *recording_in(job)])):
         print(f"Crawling: {name}...", flush=True)
         shop.requested.clear()
-        items = crawl("shop", shop.url, *ON_LOOPBACK, "DEPTH_LIMIT=200", *settings)
+        items = crawl("shop", shop.url, "DEPTH_LIMIT=200", *settings)
         trapped = sum(path.startswith(("/events/", "/search")) for path in shop.requested)
         products = {item["url"].replace("/print", "") for item in items}
         columns.append([name, trapped, len(items) - len(products), len(products)])
@@ -71,7 +70,7 @@ def stop_in_time() -> None:
     print("With FRONTIER_COVERAGE=0.9 a crawl stops by itself, once it has about 90% of the items.")
     with tempfile.TemporaryDirectory() as job:
         settings = ADDON, f"JOBDIR={job}", "FRONTIER_COVERAGE=0.9"
-        items = crawl("shop", shop.url, *ON_LOOPBACK, *settings)
+        items = crawl("shop", shop.url, *settings)
         print(
             f"It stopped after {len(shop.requested)} requests of {len(shop.pages)}, "
             f"with {len(items)} of the {PRODUCTS} products.\n"

@@ -1,9 +1,11 @@
 """A generated shop, most of whose pages are not products. Run this file to serve it."""
 
+import argparse
 import random
 import re
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 DEPARTMENTS = ("tents", "boots", "stoves", "lamps")
@@ -37,8 +39,11 @@ def build(*, traps: bool) -> dict[str, str]:
     posts = [(f"/blog/{n}", phrase(3)) for n in range(_POSTS)]
     threads = [(f"/forum/{n}", phrase(4)) for n in range(_THREADS)]
     departments = [(f"/shop/{name}?page=1", name.title()) for name in DEPARTMENTS]
+    about = _links("footer", [("/about", "About us")])
     pages = {
-        "/": _page("Outdoor goods", _links("posts", [("/shop/", "Shop"), *posts[:20]])),
+        "/": _page("Outdoor goods", _links("posts", [("/shop/", "Shop"), *posts[:20]]) + about),
+        "/about": _page("About us", _links("more", [("/contact", "Write to us")])),
+        "/contact": _page("Contact", '<p class="email">hello@shop.example</p>'),
         "/shop/": _page("Shop", _links("departments", departments)),
         "/blog/": _page("Blog", _links("posts", posts[:40])),
         "/forum/": _page("Forum", _links("threads", threads[:40])),
@@ -65,6 +70,16 @@ def build(*, traps: bool) -> dict[str, str]:
     return pages
 
 
+def change_overnight(pages: dict[str, str]) -> None:
+    """Three prices change, and a new product takes the place of an old one."""
+    for path in ("/product/tents-10", "/product/boots-25", "/product/lamps-49"):
+        pages[path] = pages[path].replace(".00<", ".50<")
+    listing, old, new = "/shop/stoves?page=1", "/product/stoves-10", "/product/stoves-new"
+    del pages[old]
+    pages[new] = _page("Pocket stove", '<p class="price">25.00</p>')
+    pages[listing] = pages[listing].replace(old, new)
+
+
 def _extra(path: str, pages: dict[str, str]) -> str:
     """Mirrors of the real pages, an endless calendar and an endless search."""
     if path.startswith("/print/"):
@@ -82,6 +97,8 @@ def _extra(path: str, pages: dict[str, str]) -> str:
 
 
 class Shop(ThreadingHTTPServer):
+    request_queue_size = 64
+
     def __init__(self, port: int = 0, *, traps: bool = False) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/"
@@ -112,6 +129,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    shop = Shop(8000)
-    print(f"Serving {shop.url}")
-    shop.serve_forever()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--traps", action="store_true", help="add endless sections and mirrors")
+    parser.add_argument("--next-day", action="store_true", help="change a few products")
+    options = parser.parse_args()
+    shop = Shop(8000, traps=options.traps)
+    if options.next_day:
+        change_overnight(shop.pages)
+    print(f"Serving {shop.url}", flush=True)
+    with suppress(KeyboardInterrupt):
+        shop.serve_forever()

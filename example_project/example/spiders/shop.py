@@ -10,6 +10,7 @@ class ShopSpider(Spider):
     """Follows every link of the shop that shop_site.py serves, and scrapes its products."""
 
     name = "shop"
+    custom_settings = {"DOWNLOAD_DELAY": 0, "CONCURRENT_REQUESTS_PER_DOMAIN": 8}  # it is local
 
     def __init__(self, url: str = "http://127.0.0.1:8000/", **kwargs: Any) -> None:
         super().__init__(**kwargs)
