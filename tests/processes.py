@@ -1,7 +1,7 @@
 """Processes that run ``scrapy``, forked from one that has imported the libraries.
 
-A new interpreter would spend longer on those imports than most tests do on their crawl. This
-package and the reactor are not among them, so each process sets them up as a user's does.
+A new interpreter would spend longer on those imports than most tests do on their crawl. The
+tests of the demo and of the manual start new interpreters, as a user does.
 """
 
 import multiprocessing
@@ -11,18 +11,7 @@ import runpy
 import sys
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(
-    [
-        "aiohttp",
-        "numpy",
-        "pytest",  # multiprocessing imports the parent's main module
-        "redis",
-        "scrapy.cmdline",
-        "scrapy.core.downloader.contextfactory",
-        "tldextract",
-        "twisted.web.client",
-    ]
-)
+_context.set_forkserver_preload(["tests.preload"])
 
 
 class ScrapyProcess(_context.Process):

@@ -79,7 +79,8 @@ def test_readers_of_responses(response):
     assessor.assess(page)
     assert assessor.errors == 0
     assert all(describe(page, link, b"") for link in links)
-    assert all(checksums.of_content(response, query) for query in (None, "a", "//a"))
+    for method in checksums.Method:
+        assert all(checksums.of_content(response, query, method) for query in (None, "a", "//a"))
     if isinstance(response, HtmlResponse):
         text = signatures.main_text(document.root)
         assert signatures.identity(document.root, text)

@@ -20,7 +20,7 @@ from scrapy_frontiers.cli.inspection import (
     without_callback,
 )
 from scrapy_frontiers.cli.jobs import FolderJob, StoredJob
-from scrapy_frontiers.cli.terminal import progress
+from scrapy_frontiers.cli.terminal import progress, warn
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions.host_budgets import host_name
@@ -58,12 +58,13 @@ def _callback(job: StoredJob, name: str) -> MethodType | None:
     known = job.about.callbacks
     if known is None and name:
         raise FrontierError("The job does not know its spider's callbacks yet. Resume it once.")
-    if known is not None and name not in known:
-        fault = f"has no callback {name!r}" if name else "has no parse method, so give --callback"
-        choices = ", ".join(filter(None, known)) or "none"
-        raise FrontierError(f"The spider {job.about.spider} {fault}. Its callbacks: {choices}.")
+    choices = f"Its callbacks: {', '.join(filter(None, known or ())) or 'none'}."
     if not name:
+        if known is not None and "" not in known:
+            warn(f"The spider has no parse method, so these will fail: give --callback. {choices}")
         return None
+    if name not in (known or ()):
+        raise FrontierError(f"The spider {job.about.spider} has no callback {name!r}. {choices}")
     setattr(job.spider, name, method := MethodType(lambda spider, response: None, job.spider))
     return method
 

@@ -39,6 +39,10 @@ def say(text: str = "") -> None:
     print(_text(text).plain)
 
 
+def warn(text: str) -> None:
+    print(f"Warning: {printable(text)}", file=sys.stderr)
+
+
 def fields_table(fields: Row) -> Table:
     table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
     for name, value in fields.items():

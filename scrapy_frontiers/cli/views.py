@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from datetime import timedelta
 from typing import Any
 
@@ -16,9 +15,9 @@ from scrapy_frontiers.cli.terminal import (
     fields_table,
     print_fields,
     print_table,
-    printable,
     rows_table,
     say,
+    warn,
 )
 
 _LONGEST_PATH = 20
@@ -107,4 +106,4 @@ def show_comparison(summary: dict[str, Any]) -> None:
     for line in summary["settings"]:
         say(f"    {line}")
     for warning in summary["warnings"]:
-        print(f"Warning: {printable(warning)}", file=sys.stderr)
+        warn(warning)

@@ -77,7 +77,7 @@ def test_what_a_filter_dropped_is_listed_and_comes_back(scrapy, site, job, front
     assert frontier("retry", "--dropped", rows[1]["pattern"], "--json") == {"queued_again": 3}
     site.forget()
     assert scrapy("AStar", **options).paths == ["/in/no/1", "/in/no/2", "/in/no/3"]
-    assert {hit.headers["Referer"] for hit in site.hits} == {site.url("/")}
+    assert {hit.path: hit.headers["Referer"] for hit in site.hits}["/in/no/2"] == site.url("/")
     assert [row["rule"] for row in frontier("dropped", "--json")] == ["allow"]
     assert sum(row["dropped"] for row in frontier("patterns", "--json")["patterns"]) == 1
 

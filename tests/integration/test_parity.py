@@ -124,11 +124,11 @@ def test_retry_then_redirect_to_a_seen_page_gives_one_callback(scrapy, site, ord
 
 def test_scrapys_own_counts_and_signals(scrapy, site):
     site.pages = {"/": html("/a", "/b", "/a"), "/a": html("/b", "/c"), "/b": html("/c"), "/c": ""}
-    stock, ours = scrapy(None).stats, scrapy("BestFirst").stats
+    stock, ours = (scrapy(order, COUNT_REQUESTS=True).stats for order in (None, "BestFirst"))
     names = [
         name for name in stock if name.startswith(("scheduler/", "dupefilter/", "test/request"))
     ]
-    assert len(names) == 6
+    assert len(names) == 7
     assert {name: ours[name] for name in names} == {name: stock[name] for name in names}
 
 
