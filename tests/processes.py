@@ -1,7 +1,7 @@
 """Processes that run ``scrapy``, forked from one that has imported the libraries.
 
 A new interpreter would spend longer on those imports than most tests do on their crawl. The
-tests of the demo and of the manual start new interpreters, as a user does.
+tests of the demo start new interpreters, as a user does.
 """
 
 import multiprocessing

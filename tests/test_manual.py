@@ -1,18 +1,18 @@
 """Run the commands of the tutorial and of each how-to page, in a copy of the example project."""
 
 import json
-import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from benchmarks.server import free_port
 from tests.crawling import ROOT, wait_until
+from tests.processes import ScrapyProcess
 
 pytestmark = pytest.mark.once
 
@@ -21,33 +21,33 @@ class Reader:
     def __init__(self, folder, request):
         self._port, self._request, self._shop = str(free_port()), request, None
         self._folder = shutil.copytree(ROOT / "example_project", folder / "project")
-        for path in self._folder.rglob("*.py"):
-            path.write_text(path.read_text().replace("8000", self._port))
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        self._options = {"cwd": self._folder, "env": os.environ | {"PATH": path}, "text": True}
+        self.edit("8000", self._port)
 
-    def follow(self, page):
+    def edit(self, old, new):
+        for path in self._folder.rglob("*.py"):
+            path.write_text(re.sub(old, new, path.read_text()))
+
+    def follow(self, page, *, is_whole_shop=False):
         """Return all that the commands printed."""
+        if not is_whole_shop:
+            self.edit(r"(_POSTS|_THREADS) = \d+", r"\1 = 60")
         text = (ROOT / f"docs/{page}.rst").read_text().replace("8000", self._port)
-        output, workers, redis = "", [], None
-        self._serve("python shop_site.py")
+        runs, redis = [], None
+        self._serve(["shop_site.py"])
         for command in re.findall(r"^    \$ ((?:.*\\\n)*.*)", text, re.MULTILINE):
             command = re.sub(r"redis://\S+", redis.url, command) if redis else command
-            if command.startswith("python shop_site.py"):
-                self._serve(command)
-            elif command.startswith("redis-server"):
-                redis = self._request.getfixturevalue("start_redis")(*command.split()[1:])
-            elif command.endswith("&"):
-                workers.append(subprocess.Popen(command[:-1], shell=True, **self._options))
-                wait_until(redis.client.dbsize)
+            program, *arguments = shlex.split(command.replace("\\\n", "").removesuffix("&"))
+            if program == "python":
+                self._serve(arguments)
+            elif program == "redis-server":
+                redis = self._request.getfixturevalue("start_redis")(*arguments)
+            elif program == "scrapy":
+                runs.append(ScrapyProcess(arguments, self._folder / f"run{len(runs)}", env={}))
+                runs[-1].start()
+                wait_until(redis.client.dbsize) if command.endswith("&") else runs[-1].join(100)
             else:
-                done = subprocess.run(
-                    command, shell=True, capture_output=True, timeout=100, **self._options
-                )
-                assert (done.returncode, "ERROR" in done.stderr) == (0, False), done.stderr
-                output += done.stderr + done.stdout
-        assert not any(worker.wait(100) for worker in workers)
-        return output
+                subprocess.run([program, *arguments], cwd=self._folder, check=True)
+        return "".join(map(_output, runs))
 
     def lines(self, pattern):
         files = self._folder.glob(pattern)
@@ -58,10 +58,19 @@ class Reader:
             self._shop.kill()
             self._shop.communicate()
 
-    def _serve(self, command):
+    def _serve(self, arguments):
         self.stop_shop()
-        self._shop = subprocess.Popen(command.split(), stdout=subprocess.PIPE, **self._options)
+        command = [sys.executable, *arguments]
+        self._shop = subprocess.Popen(command, stdout=subprocess.PIPE, cwd=self._folder, text=True)
         assert self._shop.stdout.readline().startswith("Serving")
+
+
+def _output(process):
+    process.join(100)
+    process.kill()
+    text = "".join(process.stem.with_suffix(suffix).read_text() for suffix in (".log", ".out"))
+    assert (process.exitcode, "ERROR" in text) == (0, False), text
+    return text
 
 
 @pytest.fixture
@@ -72,7 +81,7 @@ def reader(tmp_path, request):
 
 
 def test_tutorial(reader):
-    output = reader.follow("tutorial")
+    output = reader.follow("tutorial", is_whole_shop=True)
     assert len(reader.lines("before.jsonl")) < 150 <= len(reader.lines("after.jsonl"))
     assert re.search(r"(?s)closed \(frontier_coverage\).*FRONTIER_DENY = .*\(finished\)", output)
     assert len(reader.lines("items.jsonl")) == 160
@@ -86,7 +95,7 @@ def test_budget(reader):
 
 
 def test_coverage(reader):
-    assert "closed (frontier_coverage)" in reader.follow("howto/coverage")
+    assert "closed (frontier_coverage)" in reader.follow("howto/coverage", is_whole_shop=True)
     assert len(reader.lines("most.jsonl")) >= 150
 
 

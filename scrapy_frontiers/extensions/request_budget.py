@@ -45,6 +45,9 @@ class RequestBudget(CrawlExtension):
                 context.stats["frontier/requests"] += 1
                 return None
             context.engine.close("frontier_max_requests")
+        if context.crawler.settings.getbool("DOWNLOADER_STATS"):  # it has been counted already
+            context.stats["downloader/request_count"] -= 1
+            context.stats[f"downloader/request_method_count/{request.method}"] -= 1
         if (visit := context.visits.get(request)) is not None:
             visit.is_postponed = True
             return request
