@@ -85,7 +85,7 @@ def test_tutorial(reader):
     assert len(reader.lines("before.jsonl")) < 150 <= len(reader.lines("after.jsonl"))
     assert re.search(r"(?s)closed \(frontier_coverage\).*FRONTIER_DENY = .*\(finished\)", output)
     assert len(reader.lines("items.jsonl")) == 160
-    assert re.search(r"\ndeny +\S+/blog/N", output)
+    assert re.search(r"\ndeny[ \d]+\S+/blog/N", output)
 
 
 def test_budget(reader):

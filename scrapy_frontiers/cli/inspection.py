@@ -89,7 +89,7 @@ def dropped(job: StoredJob, patterns: Sequence[str], count: int | None) -> list[
         return [{"rule": drop.value, "url": node.url} for node, drop, _ in islice(found, count)]
     rows: dict[tuple[Drop, str], dict[str, Any]] = {}
     for node, drop, pattern in found:
-        empty = {"rule": drop.value, "pattern": pattern, "dropped": 0, "kept": 0}
+        empty = {"rule": drop.value, "dropped": 0, "kept": 0, "pattern": pattern}
         row = rows.setdefault((drop, pattern), empty | {"example": node.url})
         row["dropped"] += 1
         row["kept"] += can_be_allowed(node)

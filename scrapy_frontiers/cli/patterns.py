@@ -27,12 +27,12 @@ def patterns(job: StoredJob, count: int) -> dict[str, Any]:
         "new_items": ledger.total.new_items,
         "patterns": [
             {
-                "pattern": str(pattern),
                 "requests": tally.requests,
                 "new_items": tally.new_items,
                 "duplicates": tally.duplicates,
                 "pending": max(tally.pending, 0),
                 "dropped": sum(tally.dropped.values()),
+                "pattern": str(pattern),
                 "example": tally.example or tally.dropped_example or None,
             }
             for pattern, tally in rows[:count]

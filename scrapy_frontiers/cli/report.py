@@ -104,7 +104,7 @@ def _this_crawl(job: StoredJob, coverage: dict[str, Any] | None) -> str:
     if found and last < 0.95 * requests:
         text += f" About {requests - last:,} of the requests came after the last of them."
     if coverage is not None:
-        text += f" That is {coverage_text(coverage)}."
+        text += f" The coverage is {coverage_text(coverage)}."
     remaining = coverage["remaining"] if coverage else 0
     line = Curve("This crawl", "var(--c0)", points)
     chart = curves([line], noun.capitalize(), found + remaining if remaining else 0)
@@ -114,7 +114,7 @@ def _this_crawl(job: StoredJob, coverage: dict[str, Any] | None) -> str:
 def _patterns(table: dict[str, Any]) -> str:
     if not (rows := table["patterns"]):
         return ""
-    names = [name for name in rows[0] if name != "example"]
+    names = ["pattern", *(name for name in rows[0] if name not in ("pattern", "example"))]
     cells = "<tr>" + "".join(f"<th>{heading(name)}" for name in names)
     for row in rows:
         cells += f'<tr><td class="text">{escaped(row["pattern"])}'

@@ -54,22 +54,24 @@ def rows_table(rows: Sequence[Row], title: str = "") -> RenderableType:
     table = Table(box=None, pad_edge=False)
     for name in rows[0]:
         if any(isinstance(row[name], str) for row in rows):
-            table.add_column(heading(name), overflow="fold")
+            table.add_column(heading(name))
         else:
-            table.add_column(heading(name), justify="right", min_width=len(heading(name)))
+            table.add_column(heading(name), justify="right")
     for row in rows:
         table.add_row(*map(_text, row.values()))
     return Group("", Text(title, "bold"), table) if title else table
 
 
 def show(renderable: RenderableType) -> None:
-    """A file or a pipe gets whole lines, however long."""
-    if sys.stdout.isatty():
-        Console().print(renderable)
-        return
+    """Lines stay whole, so that a URL can be copied. Only an example is cut to fit a terminal."""
     with (console := Console(width=_ENDLESS, force_terminal=False)).capture() as capture:
         console.print(renderable)
-    print(*map(str.rstrip, capture.get().splitlines()), sep="\n")
+    lines, width = [line.rstrip() for line in capture.get().splitlines()], _ENDLESS
+    if sys.stdout.isatty() and (start := lines[0].find("  Example")) > 0:
+        width = max(Console().width, start + len("  Example"))
+    for line in map(Text, lines):
+        line.truncate(width, overflow="ellipsis")
+        print(line.plain)
 
 
 def print_fields(fields: Row) -> None:

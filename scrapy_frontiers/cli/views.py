@@ -51,7 +51,7 @@ def coverage_text(found: dict[str, Any] | None) -> str:
     if found is None:
         return "no estimate"
     if found["low"] == 1:
-        return f"all {found['of']} that the crawl can reach"
+        return "complete, since no request is left"
     low, high, share = (math.floor(100 * found[name]) for name in ("low", "high", "estimate"))
     return f"about {share}% of all {found['of']} (probably {low} to {high}%)"
 
