@@ -1,11 +1,12 @@
 """Samples of what earlier releases stored. They must open for ever: never regenerate one."""
 
+import json
 import shutil
 
 import pytest
 
 from tests.crawling import ROOT
-from tests.server import html
+from tests.server import Reply, html
 
 SHOP = "http://shop.example"
 PAGES = [f"{SHOP}/{section}/{n}" for section in ("blog", "gold", "help") for n in range(10)]
@@ -54,3 +55,28 @@ def test_a_job_without_an_owner_goes_to_the_first_spider_that_can_run_it(scrapy,
     scrapy("AdaptiveAStar", "bulky", JOBDIR="job-1", **OPTIONS)
     assert len(site.hits) == 24
     assert "belongs to the spider 'bulky'" in scrapy("AStar", JOBDIR="job-1", check=False).errors[0]
+
+
+def test_the_commands_read_a_job_without_an_account_of_items(scrapy, shop):
+    assert scrapy.frontier("status", "--json", JOBDIR="job-1")["coverage"] is None
+    assert scrapy.frontier("patterns", "--json", JOBDIR="job-1")["patterns"] == []
+    scrapy.frontier("report", "-o", "report.html", JOBDIR="job-1")
+    assert "8 requests brought" in (scrapy.folder / "report.html").read_text()
+
+
+def test_the_account_of_items_in_format_1(scrapy, site, shop):
+    job = {"JOBDIR": "job-1-yields"}
+    status, table = (scrapy.frontier(action, "--json", **job) for action in ("status", "patterns"))
+    assert (status["items"], status["denied"], table["requests"]) == (4, ["/help/"], 15)
+    assert scrapy.frontier("undeny", "/help/", "--json", **job)["undenied"] == 1
+    result = scrapy("BreadthFirst", **job, **OPTIONS)
+    assert (result.stats["frontier/items/new"], len(site.hits)) == (6, 16)
+    assert scrapy.frontier("patterns", "--json", **job)["new_items"] == 10
+
+
+def test_keyed_items_in_job_format_1(scrapy, site, shop):
+    site.pages[f"{SHOP}/gold/3"] = Reply(status=404)
+    options = {"FRONTIER_ITEM_KEY": "path", "FRONTIER_CHANGES_FILE": "changes.jsonl", **OPTIONS}
+    assert scrapy("ChangeFilter", JOBDIR="job-1-items", **options).paths == []
+    change = json.loads((scrapy.folder / "changes.jsonl").read_text())
+    assert (change["change"], change["before"]["path"]) == ("removed", "/gold/3")

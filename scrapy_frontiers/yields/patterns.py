@@ -119,9 +119,8 @@ def _segment(segment: str) -> str:
 @lru_cache(4096)
 def _parameter(name: str, value: str) -> tuple[str, str]:
     is_word = not value or (_NAME.fullmatch(value) and "." not in value)
-    return _DIGITS.sub(NUMBER, unquote(name))[:40], value if is_word else _blank(
-        value, _LONGEST_COUNT
-    )
+    name = _DIGITS.sub(NUMBER, unquote(name))[:40]
+    return name, value if is_word else _blank(value, _LONGEST_COUNT)
 
 
 def _blank(text: str, longest_number: int) -> str:
