@@ -83,6 +83,8 @@ class Filling(Spider):
     name = "filling"
     result: dict[str, Any]
     size: int
+    #: Tells the URLs of this run from those of an earlier one.
+    folder = "catalogue"
 
     async def start(self) -> AsyncIterator[Request]:
         self._scheduler = self.crawler.engine._slot.scheduler
@@ -93,7 +95,7 @@ class Filling(Spider):
         tenths = [self._visit(self.size, n * self.size // 10) for n in range(10)]
         self.result.update(
             new=sum(tenths) / 10,
-            growth=tenths[-1] / tenths[0],
+            pending=len(self._scheduler),
             memory=(memory() - before) / self.size,
             new_call=self._calls,
             repeated=self._visit(min(self.size, 500_000), self.size, repeating=True),
@@ -135,7 +137,7 @@ class Filling(Spider):
         return seconds / (size // 10)
 
     def _link(self, number: int, referer: str) -> Request:
-        url = f"https://shop{number % 100}.example/catalogue/item-{number}.html"
+        url = f"https://shop{number % 100}.example/{self.folder}/item-{number}.html"
         request = Request(url, self.parse, headers={"Referer": referer}, meta={"depth": 3})
         urlparse_cached(request)  # as the offsite middleware has, by now
         return request

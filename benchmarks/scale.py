@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+from msgspec import msgpack
 
 from benchmarks.spider import in_fresh_process, scheduler, share_one_core
 
@@ -98,15 +102,32 @@ def handles() -> None:
     print(f"{result['pages']} hosts crawled with JOBDIR and 1,024 file handles")
 
 
-def large(size: int = 10_000_000) -> None:
+def _multiply(folder: str, times: int) -> None:
+    """Copy the pending requests under other keys and URLs, in a fraction of a crawl's time."""
+    fields = "host,state,flags,priority,score,depth,parent,offers,features,history,request"
+    with closing(sqlite3.connect(f"{folder}/frontier.sqlite3")) as db, db:
+        db.execute("PRAGMA cache_size = -2000000")
+        db.execute("CREATE TEMP TABLE first AS SELECT * FROM nodes WHERE state = 0")
+        for number in range(1, times):
+            copies = f"SELECT random(), '/{number}' || url, {fields} FROM first"
+            db.execute(f"INSERT INTO nodes (key, url, {fields}) {copies}")
+        db.execute("UPDATE hosts SET pending = pending * ?", [times])
+        (stored,) = db.execute("SELECT value FROM notes WHERE name = 'counts'").fetchone()
+        pending, *others = msgpack.decode(stored)
+        counts = msgpack.encode([pending * times, *others])
+        db.execute("UPDATE notes SET value = ? WHERE name = 'counts'", [counts])
+
+
+def large() -> None:
     with tempfile.TemporaryDirectory() as folder:
         settings = scheduler("AStar") | {"JOBDIR": folder}
-        result = probe("filling", settings, size=size)
+        probe("filling", settings, size=100_000)
+        _multiply(folder, 100)
+        result = probe("filling", settings, size=400_000, folder="more")
         disk = sum(file.stat().st_size for file in Path(folder).iterdir())
         print(
-            f"{size} requests under A*: peak {result['peak'] / 1e6:.0f} MB, "
-            f"{disk / size:.0f} bytes each on disk, {result['new'] * 1e6:.0f} µs each, "
-            f"last tenth {result['growth']:.2f} times the first, "
+            f"{result['pending']:,} requests under A*: peak {result['peak'] / 1e6:.0f} MB, "
+            f"{disk / result['pending']:.0f} bytes each on disk, "
             f"longest page {result['stall'] * 1e3:.0f} ms, "
             f"first page {probe('resuming', settings)['seconds']:.1f} s after resuming"
         )

@@ -19,7 +19,7 @@ ACTIONS = {
     "why": ("URL", "a URL's state, path and score, or the rule that dropped it"),
     "failed": ("[-n N]", "the requests that failed"),
     "dropped": ("[PATTERN ...]", "what the rules dropped, by rule and pattern"),
-    "retry": ("[--dropped] [URL ...]", "queue failed or dropped requests again: these, or all"),
+    "retry": ("[URL ...|--dropped [PATTERN ...]]", "queue failed or dropped requests again"),
     "add": ("[--callback NAME] URL|FILE ...", "queue URLs; - reads standard input"),
     "deny": ("PATTERN ...", "fetch no more URLs that match"),
     "undeny": ("PATTERN ...", "end a denial, and queue what it dropped"),

@@ -7,33 +7,35 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from difflib import get_close_matches
+from itertools import islice
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scrapy import Request
 
-from scrapy_frontiers.cli.denials import expression_for
 from scrapy_frontiers.cli.inspection import (
     dropped_nodes,
     failed_nodes,
-    table_patterns,
-    without_callback,
 )
 from scrapy_frontiers.cli.jobs import FolderJob, StoredJob
+from scrapy_frontiers.cli.selections import matcher, name_of, select
 from scrapy_frontiers.cli.terminal import progress, warn
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions.host_budgets import host_name
 from scrapy_frontiers.extensions.job.commands import JobCommand, can_be_allowed
 from scrapy_frontiers.frontier.backend import BATCH, Backend
-from scrapy_frontiers.frontier.budget import RETIRED
 from scrapy_frontiers.frontier.environment import Environment
-from scrapy_frontiers.frontier.filters import UrlFilter, denials
+from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.frontier.frontier import Frontier
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.nodes import UNSEEN, UNSTORED
 from scrapy_frontiers.strategies.base import Strategy
 from scrapy_frontiers.strategies.bundled import build_strategy
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.yields.tallies import Tally
 
 
 def add(job: StoredJob, urls: Sequence[str], callback: str) -> dict[str, Any]:
@@ -50,11 +52,12 @@ def add(job: StoredJob, urls: Sequence[str], callback: str) -> dict[str, Any]:
             else:
                 new[key] = url
     _send(job, [JobCommand(add=part, callback=callback) for part in _batches([*new.values()])])
+    if callback and outcomes["already_known"]:
+        warn("URLs that the job already knows keep the callback that they have.")
     return {"added": len(new), **outcomes}
 
 
 def _callback(job: StoredJob, name: str) -> MethodType | None:
-    """A stand-in for the spider's method, since a request stores only the name."""
     known = job.about.callbacks
     if known is None and name:
         raise FrontierError("The job does not know its spider's callbacks yet. Resume it once.")
@@ -65,6 +68,11 @@ def _callback(job: StoredJob, name: str) -> MethodType | None:
         return None
     if name not in (known or ()):
         raise FrontierError(f"The spider {job.about.spider} has no callback {name!r}. {choices}")
+    return _stand_in(job, name)
+
+
+def _stand_in(job: StoredJob, name: str) -> MethodType:
+    """A request stores only the name of the spider's method."""
     setattr(job.spider, name, method := MethodType(lambda spider, response: None, job.spider))
     return method
 
@@ -86,43 +94,48 @@ def retry(job: StoredJob, urls: Sequence[str]) -> dict[str, Any]:
 def retry_dropped(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
     nodes = {node.key: can_be_allowed(node) for node, _, _ in dropped_nodes(job, patterns)}
     if patterns and not nodes:
-        raise FrontierError(f"Nothing dropped matches {patterns[0]}. Try: scrapy frontier dropped")
+        raise FrontierError("Nothing was queued. Try: scrapy frontier dropped")
     keys = [key for key, is_kept in nodes.items() if is_kept]
     _send(job, [JobCommand(allow=part) for part in _batches(keys)])
     unstored = {"not_stored": len(nodes) - len(keys)} if len(keys) < len(nodes) else {}
     return {"queued_again": len(keys), **unstored}
 
 
-def deny(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
-    """Each is a row of ``patterns``, or as an entry of FRONTIER_DENY."""
-    rows, entries = table_patterns(job), dict[str, str]()
-    for name in map(without_callback, patterns):
-        if not name or not name.isprintable():
-            raise FrontierError(f"{name!r} is not a pattern. See scrapy frontier patterns.")
-        entries[name] = expression_for(rows[name]) if name in rows else name
-    denies = UrlFilter(Config(deny=tuple(entries.values()))).denies
-    tallies = (tally for host in job.ledger.hosts.values() for _, tally in host.tallies())
-    like = [tally for tally in tallies if tally.example and denies(tally.example)]
-    _send(job, [JobCommand(deny={**entries})])
+def deny(job: StoredJob, arguments: Sequence[str]) -> dict[str, Any]:
+    selections = select(job, arguments)
+    _send(job, [JobCommand(deny={each.name: each.entry for each in selections})])
+    rows = [row for host in job.ledger.hosts.values() for row in host.tallies()]
+    like = {}
+    for each in selections:
+        found = {p: t for p, t in rows if any(map(each.matches, filter(None, _examples(t))))}
+        like |= found
+        if not (found or each.row):
+            warn(f"{each.name} matches no example in scrapy frontier patterns. Is it mistyped?")
+        if needed := [pattern for pattern, tally in found.items() if tally.fruitful or tally.route]:
+            warn(f"{each.name} covers {needed[0]}, which has brought items or led to some.")
     return {
-        "denied": len(entries),
-        "requests_so_far_like_these": sum(tally.requests for tally in like),
-        "their_new_items": sum(tally.new_items for tally in like),
+        "denied": len(selections),
+        "requests_so_far_like_these": sum(tally.requests for tally in like.values()),
+        "their_new_items": sum(tally.new_items for tally in like.values()),
     }
 
 
-def undeny(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
-    names, entries = list(map(without_callback, patterns)), denials(job.backend.metadata)
+def _examples(tally: Tally) -> tuple[str, ...]:
+    return tally.example, tally.route, tally.dropped_example
+
+
+def undeny(job: StoredJob, arguments: Sequence[str]) -> dict[str, Any]:
+    names, entries = list(map(name_of, arguments)), job.denials()
     if unknown := [name for name in names if name not in entries]:
         raise FrontierError(f"{unknown[0]} is not denied. See scrapy frontier status.")
     rest = (entry for name, entry in entries.items() if name not in names)
-    ended = UrlFilter(Config(deny=tuple(entries[name] for name in names)))
+    is_freed = matcher(*(entries[name] for name in names))
     others = UrlFilter(replace(job.config, deny=(*job.config.deny, *rest)))
     # Links that the crawl drops between this look and the command are left to ``retry``.
     keys = [
         node.key
-        for node, drop, _ in dropped_nodes(job, [Drop.DENY.value])
-        if can_be_allowed(node) and ended.denies(node.url) and not others.rule_against(node.url)
+        for node, _, _ in dropped_nodes(job, [Drop.DENY.value])
+        if can_be_allowed(node) and is_freed(node.url) and not others.rule_against(node.url)
     ]
     releases = [JobCommand(release=part) for part in _batches(keys)]
     _send(job, [JobCommand(deny=dict.fromkeys(names)), *releases])
@@ -130,11 +143,18 @@ def undeny(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
 
 
 def pause(job: StoredJob, hosts: Sequence[str], *, is_paused: bool) -> dict[str, Any]:
-    names = [host_name(host).lower() for host in hosts]
-    paused = job.backend.metadata.counters(RETIRED)
-    if unknown := [name for name in names if not (is_paused or paused[name])]:
-        raise FrontierError(f"{unknown[0]} is not paused. See scrapy frontier status.")
-    queues = job.backend.nodes.queue_sizes()
+    queues, paused = job.backend.nodes.queue_sizes(), job.paused_hosts()
+    # Patterns show a host's port, which the name of its download slot lacks.
+    names = [
+        host if host in queues or host in paused else host_name(f"//{host.split('//')[-1]}")
+        for host in hosts
+    ]
+    for name in names:
+        if not (is_paused or name in paused):
+            raise FrontierError(f"{name} is not paused. See scrapy frontier status.")
+        if is_paused and name not in queues:
+            nearest = get_close_matches(name, list(islice(queues, 10_000)), n=1)
+            warn(f"{name} has no pending request." + "".join(f" Is it {n}?" for n in nearest))
     _send(job, [JobCommand(retire=dict.fromkeys(names, is_paused))])
     pending = sum(queues.get(name, 0) for name in names)
     return {"paused" if is_paused else "unpaused": len(names), "their_pending_requests": pending}
@@ -173,7 +193,9 @@ def _send(job: StoredJob, commands: list[JobCommand]) -> None:
             job.commands.post(command)
     elif commands:
         with closing(job.open_to_write()) as backend:
-            _carry_out(job, backend, commands)
+            # A killed crawl may have left earlier commands, which must not overrule these.
+            _carry_out(job, backend, [*job.commands.take(), *commands])
+        job.commands.discard_taken()
 
 
 def _carry_out(job: StoredJob, backend: Backend, commands: list[JobCommand]) -> None:
@@ -187,5 +209,7 @@ def _carry_out(job: StoredJob, backend: Backend, commands: list[JobCommand]) -> 
 
     frontier = Frontier(Config(), build_strategy(Seeding, Config()), backend, Environment())
     for command in progress(commands, "Writing"):
+        if command.callback:
+            _stand_in(job, command.callback)
         command.carry_out(frontier, job.page_key, job.spider)
         backend.commit()

@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import unquote
 
+from scrapy_frontiers.config import Config
+from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.yields.patterns import ANY, NUMBER, Pattern, PatternTree
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ _MOST_ENTRIES = 8
 _MOST_CANDIDATES = 60
 _LEAST_SHARE, _LEAST_REQUESTS = 0.01, 3  # that an entry must save
 _SPECIAL = re.compile(r"([\\.^$*+?()\[\]{}|])")
+_DIGITS, _ANY_SEGMENT = r"[\d_.,-]+", "[^/?]+"
 _END_OF_PATH = "/?([?;#]|$)"
 
 
@@ -40,10 +42,16 @@ class _Candidate(NamedTuple):
 
 def expression_for(pattern: Pattern) -> str:
     """It also matches the pattern's URLs with further parameters, if it has any."""
-    path = _path(pattern.host, pattern.path)
+    path = _path(pattern.host, pattern.path, number=_DIGITS)
     if not pattern.parameters:
         return f"{path}/?(#|$)"
-    return f"{path}/?(?=[?;])" + "".join(f"(?=.*{_parameter(*p)})" for p in pattern.parameters)
+    pairs = (_parameter(*pair, number=f"{_DIGITS}([&;#]|$)") for pair in pattern.parameters)
+    return f"{path}/?(?=[?;])" + "".join(f"(?=.*{pair})" for pair in pairs)
+
+
+def expression_for_url(url: str) -> str:
+    """It matches the URL, and those below it or with further parameters."""
+    return f"^{_escape(url)}" + ("" if url.endswith("/") else "([/?&;#]|$)")
 
 
 def best_denials(ledger: Ledger) -> list[Saving]:
@@ -87,10 +95,9 @@ def _choose(matches: dict[str, dict[Pattern, Tally]], least: float) -> list[Savi
 
 def _matches(candidate: _Candidate, host: HostYields) -> dict[Pattern, Tally]:
     """Nothing, if it may match a page that is needed."""
-    search, found = re.compile(candidate.expression, re.IGNORECASE).search, {}
+    denies, found = UrlFilter(Config(deny=(candidate.expression,))).denies, {}
     for pattern, tally in host.tallies():
-        url = tally.route or tally.example
-        is_match = search(url) or ("%" in url and search(unquote(url)))
+        is_match = denies(tally.route or tally.example)
         if tally.fruitful or tally.route:
             if is_match or _may_be_among(candidate, pattern, host.tree):
                 return {}
@@ -128,15 +135,16 @@ def _candidates(pattern: Pattern) -> Iterator[_Candidate]:
                 yield _Candidate(host, anywhere + _parameter(name, value), name)
 
 
-def _path(host: str, segments: Sequence[str]) -> str:
-    parts = (f"[^/?]+{_escape(s[1:])}" if s[0] in (ANY, NUMBER) else _escape(s) for s in segments)
-    return "/".join([f"//{_escape(host)}", *parts])
+def _path(host: str, segments: Sequence[str], number: str = _ANY_SEGMENT) -> str:
+    wild = {ANY: _ANY_SEGMENT, NUMBER: number}
+    parts = (wild[s[0]] + _escape(s[1:]) if s[0] in wild else _escape(s) for s in segments)
+    return "/".join([f"^https?://{_escape(host)}", *parts])
 
 
-def _parameter(name: str, value: str) -> str:
+def _parameter(name: str, value: str, number: str = "") -> str:
     start = "[?&;]" + _escape(name).replace(NUMBER, r"\d+")
     if value in (ANY, NUMBER):
-        return f"{start}="
+        return f"{start}={number if value == NUMBER else ''}"
     return f"{start}={'' if value else '?'}{_escape(value)}([&;#]|$)"
 
 

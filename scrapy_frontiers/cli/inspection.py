@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import heapq
 import math
-import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from scrapy_frontiers.cli.terminal import Row, each, progress
-from scrapy_frontiers.config import Config
-from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.cli.selections import select
+from scrapy_frontiers.cli.terminal import Row, each, progress, warn
 from scrapy_frontiers.extensions.job.commands import can_be_allowed
-from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import Node, State
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
-    from scrapy_frontiers.yields.patterns import Pattern
 
 
 def top(job: StoredJob, count: int) -> list[Row]:
@@ -50,36 +46,24 @@ def failed(job: StoredJob, count: int | None) -> list[Row]:
     return [{"url": node.url, "reason": str(Reason.unpack(node.reason))} for node in nodes]
 
 
-def dropped_nodes(job: StoredJob, patterns: Sequence[str]) -> Iterator[tuple[Node, Drop, str]]:
-    """With the rule and the URL pattern of each. ``patterns`` are as in FRONTIER_DENY, or these."""
-    patterns = list(map(without_callback, patterns))
-    ledger, nodes = job.ledger, job.backend.nodes
-    names = {drop.value for drop in Drop} | table_patterns(job).keys() if patterns else set()
-    matchers = [_matcher(pattern) for pattern in patterns if pattern not in names]
+def dropped_nodes(job: StoredJob, arguments: Sequence[str]) -> Iterator[tuple[Node, Drop, str]]:
+    """With the rule and the URL pattern of each. An argument names a rule, or selects URLs."""
+    rules = {drop.value for drop in Drop}.intersection(arguments)
+    selections = select(job, [argument for argument in arguments if argument not in rules])
+    nodes, unmatched = job.backend.nodes, rules | {selection.name for selection in selections}
     states = {State.DROPPED, State.DONE}
     for node in each(nodes.scan(states), "Reading", sum(nodes.counts[s] for s in states)):
         if (drop := Reason.unpack(node.reason).drop) is not None:
-            pattern = str(ledger.pattern_of(node.url))
-            is_named = pattern in patterns or drop.value in patterns
-            if not patterns or is_named or any(f.denies(node.url) for f in matchers if f):
+            pattern = str(job.ledger.pattern_of(node.url))
+            named = rules & {drop.value}
+            named.update(
+                s.name for s in selections if (pattern == s.row if s.row else s.matches(node.url))
+            )
+            unmatched -= named
+            if named or not arguments:
                 yield node, drop, pattern
-
-
-def table_patterns(job: StoredJob) -> dict[str, Pattern]:
-    found = (pattern for host in job.ledger.hosts.values() for pattern, _ in host.tallies())
-    return {str(pattern._replace(callback="")): pattern for pattern in found}
-
-
-def without_callback(pattern: str) -> str:
-    """The table of patterns shows each one's callback, which a dropped node does not know."""
-    return re.sub(r" \([\w <>]+\)$", "", pattern.strip())
-
-
-def _matcher(pattern: str) -> UrlFilter | None:
-    try:
-        return UrlFilter(Config(deny=(pattern,))) if pattern else None
-    except SettingError:  # a URL pattern need not be a regular expression
-        return None
+    for name in sorted(unmatched - rules):
+        warn(f"Nothing dropped matches {name}.")
 
 
 def dropped(job: StoredJob, patterns: Sequence[str], count: int | None) -> list[Row]:

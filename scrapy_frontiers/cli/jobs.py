@@ -7,6 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,8 +28,9 @@ from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions.job import job_folders
 from scrapy_frontiers.extensions.job.about import About, read_about, read_waiting
-from scrapy_frontiers.extensions.job.commands import CommandQueue
-from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.extensions.job.commands import CommandQueue, JobCommand
+from scrapy_frontiers.frontier.budget import RETIRED
+from scrapy_frontiers.frontier.filters import UrlFilter, denials
 from scrapy_frontiers.integration import redis_takeover
 from scrapy_frontiers.model.keys import page_keys
 from scrapy_frontiers.yields.storage import read_ledger
@@ -71,6 +73,23 @@ class StoredJob(ABC):
         if "backend" in vars(self):
             self.backend.close()
 
+    def waiting_commands(self) -> list[JobCommand]:
+        """Those that no crawl has committed yet."""
+        return []
+
+    def denials(self) -> dict[str, str]:
+        found: dict[str, str | None] = {**denials(self.backend.metadata)}
+        for command in self.waiting_commands():
+            found |= command.deny
+        return {name: entry for name, entry in found.items() if entry is not None}
+
+    def paused_hosts(self) -> set[str]:
+        """With the retired ones."""
+        found = {host: count > 0 for host, count in self.backend.metadata.counters(RETIRED).items()}
+        for command in self.waiting_commands():
+            found |= command.retire
+        return {host for host, is_paused in found.items() if is_paused}
+
     @cached_property
     def about(self) -> About:
         return read_about(self.backend.metadata)
@@ -81,9 +100,7 @@ class StoredJob(ABC):
 
     @cached_property
     def filter(self) -> UrlFilter:
-        url_filter = UrlFilter(self.config)
-        url_filter.read_denials(self.backend.metadata)
-        return url_filter
+        return UrlFilter(replace(self.config, deny=(*self.config.deny, *self.denials().values())))
 
     @cached_property
     def config(self) -> Config:
@@ -124,6 +141,9 @@ class FolderJob(StoredJob):
     @cached_property
     def backend(self) -> SqliteBackend:
         return SqliteBackend(self._folder, self._codec, is_read_only=True)
+
+    def waiting_commands(self) -> list[JobCommand]:
+        return list(CommandQueue(self._folder).take())
 
     def open_to_write(self) -> SqliteBackend:
         return SqliteBackend(self._folder, self._codec)

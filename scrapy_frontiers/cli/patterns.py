@@ -50,8 +50,8 @@ def advice(table: dict[str, Any]) -> str:
         return "No FRONTIER_DENY would have saved many requests without losing an item."
     saved = sum(saving["requests"] for saving in table["deny"])
     return (
-        f"This line in settings.py would have saved {saved:,} of {table['requests']:,} requests, "
-        f"and lost none of the {table['new_items']:,} items found so far:"
+        f"This line in settings.py would have saved up to {saved:,} of {table['requests']:,} "
+        f"requests, and lost none of the {table['new_items']:,} items found so far:"
     )
 
 

@@ -41,14 +41,14 @@ def report(job: StoredJob, topic: str | None) -> str:
         for name in ("items", "done", "pending", "failed", "dropped", "relevant", "precision")
     )
     sections = [
-        _this_crawl(job, facts["coverage"]),
+        _this_crawl(job, facts),
         _patterns(patterns(job, _PATTERNS)),
         _algorithms(comparison) if comparison else _section("Algorithms", excuse, kind="wide"),
         *_shape(job),
         _counts(
             "Traps and duplicates",
             "Requests dropped, by rule.",
-            totals_under(job, "dropped/"),
+            _drops(job) or totals_under(job, "dropped/"),
             "No request was dropped.",
         ),
         _counts(
@@ -86,7 +86,13 @@ def _counts(title: str, text: str, counts: dict[str, int], if_empty: str) -> str
     return _section(title, text, bars(counts)) if counts else _section(title, if_empty)
 
 
-def _this_crawl(job: StoredJob, coverage: dict[str, Any] | None) -> str:
+def _drops(job: StoredJob) -> dict[str, int]:
+    """Each URL counts once here. The totals, which older jobs have too, count each link."""
+    tallies = (tally for host in job.ledger.hosts.values() for _, tally in host.tallies())
+    return dict(sum((Counter(tally.dropped) for tally in tallies), Counter[str]()).most_common())
+
+
+def _this_crawl(job: StoredJob, facts: dict[str, Any]) -> str:
     ledger, backend, noun = job.ledger, job.backend, "relevant pages"
     if counts_items(ledger, has_topic=job.config.has_scorer):
         curve, noun = ledger.item_curve, "items"
@@ -103,8 +109,8 @@ def _this_crawl(job: StoredJob, coverage: dict[str, Any] | None) -> str:
     text = f"{requests:,} requests brought {found:,} {noun}."
     if found and last < 0.95 * requests:
         text += f" About {requests - last:,} of the requests came after the last of them."
-    if coverage is not None:
-        text += f" The coverage is {coverage_text(coverage)}."
+    if (coverage := facts["coverage"]) is not None:
+        text += f" Coverage: {coverage_text(facts)}."
     remaining = coverage["remaining"] if coverage else 0
     line = Curve("This crawl", "var(--c0)", points)
     chart = curves([line], noun.capitalize(), found + remaining if remaining else 0)

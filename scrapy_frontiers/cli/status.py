@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Any
 from scrapy_frontiers.extensions.freshness.change_log import KINDS
 from scrapy_frontiers.extensions.job.progress import Progress, read_progress
 from scrapy_frontiers.frontier.backend import TOTALS
-from scrapy_frontiers.frontier.budget import RETIRED
-from scrapy_frontiers.frontier.filters import denials
 from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.yields.curve import Estimate
 
@@ -41,7 +39,7 @@ def status(job: StoredJob) -> dict[str, Any]:
         "in_flight": leased * bool(workers),
         "done": counts[State.DONE],
         "failed": counts[State.FAILED],
-        "dropped": sum(totals_under(job, "dropped/").values()),
+        "dropped": counts[State.DROPPED] + totals["dropped/checksum"],
         "relevant": totals["relevant"],
         "precision": round(totals["relevant"] / max(totals["fetched"], 1), 4),
         "items": totals["items/new"],
@@ -49,12 +47,12 @@ def status(job: StoredJob) -> dict[str, Any]:
         "recent_items_per_100_requests": _per(
             100, now.items - before.items, now.requests - before.requests
         ),
-        "coverage": _coverage(progress),
+        "coverage": _coverage(progress, has_queue=counts[State.PENDING] > 0),
         **_pace(progress, is_running=bool(workers), has_end=not job.config.continuous),
         "item_changes": {kind: totals[f"item_changes/{kind}"] for kind in KINDS},
         "workers": workers,
-        "paused_hosts": sorted(+backend.metadata.counters(RETIRED)),
-        "denied": list(denials(backend.metadata)),
+        "paused_hosts": sorted(job.paused_hosts()),
+        "denied": list(job.denials()),
         "busiest_hosts": [
             {"host": host, "pending": queues[host]}
             for host in heapq.nlargest(_HOSTS, queues, key=queues.__getitem__)
@@ -72,9 +70,9 @@ def totals_under(job: StoredJob, prefix: str) -> dict[str, int]:
     return {name.removeprefix(prefix): n for name, n in totals if name.startswith(prefix) and n}
 
 
-def _coverage(progress: Progress) -> dict[str, Any] | None:
-    if progress.estimate is None:
-        return None
+def _coverage(progress: Progress, *, has_queue: bool) -> dict[str, Any] | None:
+    if progress.estimate is None or (has_queue and not progress.estimate[1]):
+        return None  # as when a command has queued requests in a finished job
     found = Estimate(*progress.estimate)
     shares = zip(("low", "high", "estimate"), (*found.range, found.share), strict=True)
     counts = {"of": progress.noun, "found": found.found, "remaining": round(found.remaining)}

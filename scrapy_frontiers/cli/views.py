@@ -34,7 +34,7 @@ def show_rows(rows: list[dict[str, Any]]) -> None:
 def status_view(status: dict[str, Any]) -> RenderableType:
     fields = {name: status[name] for name in _COUNTS.split()}
     fields["new_items_per_100_requests"] = _yield(status)
-    fields["coverage"] = coverage_text(status["coverage"])
+    fields["coverage"] = coverage_text(status)
     if status["workers"]:
         fields |= {"rate": _rate(status), "time_left": _time_left(status)}
     if any((changes := status["item_changes"]).values()):
@@ -47,11 +47,12 @@ def status_view(status: dict[str, Any]) -> RenderableType:
     return Group(fields_table(fields), *hosts)
 
 
-def coverage_text(found: dict[str, Any] | None) -> str:
-    if found is None:
+def coverage_text(status: dict[str, Any]) -> str:
+    if (found := status["coverage"]) is None:
         return "no estimate"
     if found["low"] == 1:
-        return "complete, since no request is left"
+        lost = [f"{status[name]:,} {name}" for name in ("dropped", "failed") if status[name]]
+        return f"no request is left, apart from {' and '.join(lost)}" if lost else "complete"
     low, high, share = (math.floor(100 * found[name]) for name in ("low", "high", "estimate"))
     return f"about {share}% of all {found['of']} (probably {low} to {high}%)"
 

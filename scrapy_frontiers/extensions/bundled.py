@@ -17,6 +17,7 @@ from scrapy_frontiers.extensions.job.about import Description
 from scrapy_frontiers.extensions.job.checkpoints import Checkpoints
 from scrapy_frontiers.extensions.job.commands import Commands
 from scrapy_frontiers.extensions.job.feeds import FeedMending
+from scrapy_frontiers.extensions.job.pauses import Pauses
 from scrapy_frontiers.extensions.job.progress import ProgressNotes
 from scrapy_frontiers.extensions.job.rerank import Reranking
 from scrapy_frontiers.extensions.job.spider_state import SpiderStateKeeper
@@ -37,6 +38,7 @@ EXTENSIONS: Sequence[type[CrawlExtension]] = (
     Description,
     Commands,
     UrlFiltering,
+    Pauses,
     FeedErrors,
     FeedMending,
     PipelineErrors,

@@ -43,4 +43,4 @@ class HostBudgets(CrawlExtension):
 
 def host_name(text: str) -> str:
     """The name of a download slot, from that name or from a URL."""
-    return (urlsplit(text).hostname or text) if "://" in text else text.strip()
+    return (urlsplit(text).hostname or text) if "//" in text else text.strip()

@@ -23,6 +23,7 @@ Matcher = Callable[[str, SplitResult], object]
 RULES = Drop.ALLOW, Drop.DENY
 #: The counters that are 1 for each denial. Its name, a tab and its entry make a counter's name.
 _DENIED = "denied"
+_ENCODED_SEPARATOR = re.compile("%(?=2[36]|3[BF])", re.IGNORECASE)
 _NAME = re.compile(r"(\*?\.)?((?:[\w-]+\.)*[\w-]+)(?::(\d+))?")
 
 
@@ -95,7 +96,12 @@ def _matcher(entry: str | re.Pattern[str]) -> Matcher:
         pattern = re.compile(".*".join(map(re.escape, entry[1:].split("*"))) + "$", re.IGNORECASE)
     else:
         pattern = re.compile(entry, re.IGNORECASE)
-    return lambda url, _: pattern.search(url) or ("%" in url and pattern.search(unquote(url)))
+    return lambda url, _: pattern.search(url) or ("%" in url and pattern.search(_decoded(url)))
+
+
+def _decoded(url: str) -> str:
+    """Separators stay encoded, or a URL in a parameter would look like further parameters."""
+    return unquote(_ENCODED_SEPARATOR.sub("%25", url))
 
 
 def _name_matcher(name: str, port: str | None, *, is_suffix: bool) -> Matcher:

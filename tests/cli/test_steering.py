@@ -10,6 +10,7 @@ from lxml import html as lxml_html
 
 from scrapy_frontiers.cli.denials import best_denials, expression_for
 from scrapy_frontiers.config import Config
+from scrapy_frontiers.extensions.job.commands import CommandQueue, JobCommand
 from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.yields.ledger import Entry, Ledger
 from scrapy_frontiers.yields.patterns import outline
@@ -173,3 +174,46 @@ def test_no_advice_matches_a_url_that_was_needed(seed):
         assert re.search(expression_for(outline(url)), url)
     advice = UrlFilter(Config(deny=tuple(saving.entry for saving in best_denials(ledger))))
     assert not list(filter(advice.denies, needed))
+
+
+def test_a_url_in_a_parameter_is_not_taken_for_further_parameters():
+    denies = UrlFilter(Config(deny=("[?&;]s=", "/é/"))).denies
+    assert not denies("http://a.example/item?back=%2Fsearch%3Fs%3Dtent%26s%3d1")
+    assert denies("http://a.example/search?s=1")
+    assert denies("http://a.example/%C3%A9/")
+
+
+def test_arguments_as_users_paste_them(scrapy, site):
+    site.pages = {"/": html("/news/1", "/news/2", "/news/offers", "/a?x=1", "/a?x=12")}
+    site.fallback = "text"
+    frontier = partial(scrapy.frontier, JOBDIR="job")
+    scrapy("BreadthFirst", JOBDIR="job", FRONTIER_MAX_PAGES=1)
+    frontier("deny", site.url("/news/N"), site.url("/a?x=1"))
+    assert scrapy("BreadthFirst", JOBDIR="job").paths == ["/a?x=12", "/news/offers"]
+    assert "apart from 3 dropped" in frontier("status")
+    assert "matches typo" in frontier("retry", "--dropped", site.url("/a?x=1"), "typo")
+    status = frontier("status", "--json")
+    assert (status["pending"], status["dropped"], status["coverage"]) == (1, 2, None)
+    assert "has brought items" in frontier("deny", "offers")
+    assert "Is it 127.0.0.1?" in frontier("pause", "127.0.0.11")
+
+
+def test_a_running_crawl_waits_for_a_paused_host(scrapy, site, job, frontier):
+    site.pages = {path: Reply(page, seconds=0.2) for path, page in tree(30).items()}
+    crawl = scrapy.start("BreadthFirst", seeds="/0", CONCURRENT_REQUESTS=1, **job)
+    scrapy.until(crawl, lambda: len(site.hits) > 1)
+    with site.held_back():
+        frontier("pause", f"127.0.0.1:{site.server_port}")
+    scrapy.until(crawl, lambda: "Only paused" in crawl.stem.with_suffix(".log").read_text())
+    assert len(site.hits) < 30
+    site.pages = tree(30)
+    frontier("unpause", site.url("/"))
+    assert len(scrapy.wait(crawl).paths) == 30
+
+
+def test_a_command_that_a_killed_crawl_left_counts_and_can_be_undone(scrapy, shop):
+    scrapy("BreadthFirst", JOBDIR="job", FRONTIER_MAX_PAGES=1)
+    CommandQueue(scrapy.folder / "job").post(JobCommand(deny={"/blog/": "/blog/"}))
+    assert scrapy.frontier("status", "--json", JOBDIR="job")["denied"] == ["/blog/"]
+    scrapy.frontier("undeny", "/blog/", JOBDIR="job")
+    assert set(POSTS) <= set(scrapy("BreadthFirst", JOBDIR="job").paths)

@@ -13,6 +13,7 @@ from scrapy.exceptions import NotConfigured
 
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.extensions.job.pauses import PAUSED
 from scrapy_frontiers.files import write_atomically
 from scrapy_frontiers.frontier.filters import set_denial
 from scrapy_frontiers.model.drops import Drop, Reason
@@ -55,14 +56,16 @@ class JobCommand(msgspec.Struct):
     def carry_out(
         self, frontier: Frontier, page_key: Callable[[Request], int], spider: Spider
     ) -> None:
+        metadata = frontier.metadata
         for name, entry in self.deny.items():
-            set_denial(frontier.metadata, name, entry)
+            set_denial(metadata, name, entry)
         failed = frontier.nodes.get(self.retry).values()
         for node in (node for node in failed if node.state is State.FAILED):
             node.flags, node.due = node.flags & ~QUEUE_FLAGS, None
             frontier.nodes.move(node, State.PENDING, node.score)
         for host, is_retired in self.retire.items():
             frontier.dispatcher.budget.retire(host, is_retired=is_retired)
+            metadata.increment(PAUSED, host, is_retired - metadata.counters(PAUSED)[host])
         for keys, flags in (self.allow, EXEMPT), (self.release, 0):
             dropped = frontier.nodes.get(keys).values()
             frontier.requeue([node for node in dropped if can_be_allowed(node)], flags)
@@ -116,6 +119,8 @@ class CommandQueue:
                 command = msgspec.json.decode(path.read_bytes(), type=JobCommand)
                 if command.format != _FORMAT:
                     raise ValueError("a newer scrapy-frontiers wrote it")
+            except FileNotFoundError:  # another process has just carried it out
+                continue
             except (OSError, ValueError, msgspec.DecodeError) as error:
                 raise StoreError(f"Cannot read {path}: {error}. Upgrade, or delete it.") from None
             self._taken.add(path)
