@@ -35,6 +35,7 @@ from scrapy_frontiers.strategies.base import Strategy
 from scrapy_frontiers.strategies.bundled import build_strategy
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.yields.patterns import Pattern
     from scrapy_frontiers.yields.tallies import Tally
 
 
@@ -105,7 +106,7 @@ def deny(job: StoredJob, arguments: Sequence[str]) -> dict[str, Any]:
     selections = select(job, arguments)
     _send(job, [JobCommand(deny={each.name: each.entry for each in selections})])
     rows = [row for host in job.ledger.hosts.values() for row in host.tallies()]
-    like = {}
+    like: dict[Pattern, Tally] = {}
     for each in selections:
         found = {p: t for p, t in rows if any(map(each.matches, filter(None, _examples(t))))}
         like |= found

@@ -30,14 +30,17 @@ class Pauses(CrawlExtension):
             self._earlier &= self._paused()
 
     def has_more(self) -> bool:
-        hosts = self._paused() - self._earlier
-        return any(self.frontier.nodes.best(host, 1) for host in hosts)
+        """A worker hears of an unpaused host only with its next round trip, so it looks again."""
+        return self._is_waiting or self._has_paused_work()
 
     def refill(self) -> bool:
-        was_waiting, self._is_waiting = self._is_waiting, self.has_more()
+        was_waiting, self._is_waiting = self._is_waiting, self._has_paused_work()
         if self._is_waiting and not was_waiting:
             logger.info("Only paused hosts are left. Waiting for scrapy frontier unpause.")
-        return self._is_waiting
+        return was_waiting or self._is_waiting
+
+    def _has_paused_work(self) -> bool:
+        return any(self.frontier.nodes.best(host, 1) for host in self._paused() - self._earlier)
 
     def _paused(self) -> set[str]:
         return set(+self.frontier.metadata.counters(PAUSED))
