@@ -123,13 +123,14 @@ def large() -> None:
         settings = scheduler("AStar") | {"JOBDIR": folder}
         probe("filling", settings, size=100_000)
         _multiply(folder, 100)
-        result = probe("filling", settings, size=400_000, folder="more")
+        result = probe("filling", settings, size=50_000, folder="more")
+        resumed = probe("resuming", settings | {"FRONTIER_RENAMED_FROM": "filling"})
         disk = sum(file.stat().st_size for file in Path(folder).iterdir())
         print(
             f"{result['pending']:,} requests under A*: peak {result['peak'] / 1e6:.0f} MB, "
             f"{disk / result['pending']:.0f} bytes each on disk, "
             f"longest page {result['stall'] * 1e3:.0f} ms, "
-            f"first page {probe('resuming', settings)['seconds']:.1f} s after resuming"
+            f"first page {resumed['seconds']:.1f} s after resuming"
         )
         for action in ("status", "patterns"):
             began = time.perf_counter()

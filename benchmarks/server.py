@@ -81,3 +81,4 @@ def serving(site: Path | Answer, latency: float = 0.0, port: int = 0) -> Iterato
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             process.kill()
+            process.join()  # the port may be wanted again
