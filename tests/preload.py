@@ -17,8 +17,11 @@ _MODULES = [
     "scrapy.squeues",
     "scrapy_frontiers.addon",
     "scrapy_frontiers.cli.actions",
+    "scrapy_frontiers.cli.redis_job",
+    "scrapy_frontiers.cli.report",
     "scrapy_frontiers.integration.joining",
     "scrapy_frontiers.schedulers",
+    "tldextract",
 ]
 for package in (import_module(f"scrapy.{name}") for name in _PACKAGES.split()):
     for module in iter_modules(package.__path__, f"{package.__name__}."):

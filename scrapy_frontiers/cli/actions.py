@@ -15,20 +15,16 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from rich.live import Live
 
 from scrapy_frontiers import parsing
-from scrapy_frontiers.cli import control, inspection, views
+from scrapy_frontiers.cli import views
 from scrapy_frontiers.cli.command import ACTIONS
-from scrapy_frontiers.cli.compare import Comparison
 from scrapy_frontiers.cli.jobs import StoredJob, find_job
 from scrapy_frontiers.cli.patterns import patterns
-from scrapy_frontiers.cli.report import report
 from scrapy_frontiers.cli.status import status
 from scrapy_frontiers.cli.terminal import (
     print_fields,
     print_json,
     show,
 )
-from scrapy_frontiers.cli.url_lists import read_urls, typed_url
-from scrapy_frontiers.cli.why import why
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.files import write_atomically
 
@@ -77,11 +73,18 @@ def _result(
     action: str, job: StoredJob, arguments: list[str], options: Namespace
 ) -> tuple[Any, Callable[[Any], None]]:
     """What the action found, and how to show that to a person."""
+    if action == "status":
+        return status(job), lambda facts: show(views.status_view(facts))
+    if action == "patterns":
+        return patterns(job, _number(options) or _TOP), views.show_patterns
+    # Only here, so that those two answer sooner.
+    from scrapy_frontiers.cli import control, inspection
+    from scrapy_frontiers.cli.compare import Comparison
+    from scrapy_frontiers.cli.report import report
+    from scrapy_frontiers.cli.url_lists import read_urls, typed_url
+    from scrapy_frontiers.cli.why import why
+
     match action, arguments:
-        case "status", _:
-            return status(job), lambda facts: show(views.status_view(facts))
-        case "patterns", _:
-            return patterns(job, _number(options) or _TOP), views.show_patterns
         case "top", _:
             return inspection.top(job, _number(options) or _TOP), views.show_rows
         case "failed", _:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from bisect import bisect
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -135,10 +134,6 @@ class Comparison:
                 break
         run.stopped_at = run.stopped_at or curve.now.requests
         return run
-
-
-def short_headings(row: Row) -> Row:
-    return {re.sub(r"requests_to_(\d+)", r"to \1%", name): value for name, value in row.items()}
 
 
 def _config(own: Config, topic: str | None) -> Config:

@@ -18,10 +18,6 @@ from scrapy.settings import SETTINGS_PRIORITIES, Settings
 from scrapy.utils.misc import build_from_crawler, load_object
 
 from scrapy_frontiers.backends.codec import RequestCodec
-from scrapy_frontiers.backends.redis import admin
-from scrapy_frontiers.backends.redis.backend import RedisBackend
-from scrapy_frontiers.backends.redis.connection import Connection
-from scrapy_frontiers.backends.redis.session import Session
 from scrapy_frontiers.backends.sqlite import database
 from scrapy_frontiers.backends.sqlite.backend import REQUESTS_NAME, SqliteBackend
 from scrapy_frontiers.config import PARSERS, Config
@@ -31,7 +27,6 @@ from scrapy_frontiers.extensions.job.about import About, read_about, read_waitin
 from scrapy_frontiers.extensions.job.commands import CommandQueue, JobCommand
 from scrapy_frontiers.frontier.budget import RETIRED
 from scrapy_frontiers.frontier.filters import UrlFilter, denials
-from scrapy_frontiers.integration import redis_takeover
 from scrapy_frontiers.model.keys import page_keys
 from scrapy_frontiers.yields.storage import read_ledger
 
@@ -41,7 +36,6 @@ if TYPE_CHECKING:
 
 # These can load code or write a file, so they come from the user's settings and never the job's.
 _UNTRUSTED = {"FRONTIER_SCORER", "FRONTIER_SEMANTIC_MODEL", "FRONTIER_STRATEGY", "FRONTIER_MODEL"}
-_WAITING_HOSTS = 20
 
 
 class StoredJob(ABC):
@@ -121,8 +115,6 @@ class StoredJob(ABC):
 
     @cached_property
     def page_key(self) -> Callable[[Request], int]:
-        if self.backend.metadata.get(redis_takeover.FINGERPRINTS) == redis_takeover.THEIRS:
-            return page_keys(redis_takeover.TheirFingerprinter())
         cls = load_object(self.settings["REQUEST_FINGERPRINTER_CLASS"])
         return page_keys(build_from_crawler(cls, Crawler(Spider, self.settings)))
 
@@ -163,51 +155,13 @@ class FolderJob(StoredJob):
             (self._folder / name).unlink(missing_ok=True)
 
 
-class RedisJob(StoredJob):
-    def __init__(self, config: Config, spider: str | None, settings: Settings) -> None:
-        connection = Connection(config)
-        name = config.redis_name(spider or "%(spider)s")
-        if "%(spider)s" in name:
-            start, _, end = name.partition("%(spider)s")
-            found = [
-                n for n in admin.job_names(connection) if n.startswith(start) and n.endswith(end)
-            ]
-            if len(found) > 1:
-                raise FrontierError(f"Redis has the jobs {', '.join(found)}. Choose with --spider.")
-            name = found[0] if found else name.replace("%(spider)s", "*")
-        super().__init__(name, settings)
-        self._session = Session(connection, name, config.lease)
-        if not self._session.exists():
-            raise FrontierError(
-                f"Redis at {connection.address} has no job {name}. "
-                "Check REDIS_URL, --spider and FRONTIER_REDIS_KEY."
-            )
-
-    @cached_property
-    def backend(self) -> RedisBackend:
-        return RedisBackend(self._session, self._codec)
-
-    def workers(self) -> list[str]:
-        return [
-            name for name, left in admin.seconds_left(self._session, "workers").items() if left > 0
-        ]
-
-    def waiting_hosts(self) -> dict[str, float]:
-        return admin.seconds_left(self._session, "waiting", _WAITING_HOSTS)
-
-    def delete(self) -> None:
-        was_theirs = self.backend.metadata.get(redis_takeover.FINGERPRINTS) == redis_takeover.THEIRS
-        admin.delete(self._session)
-        if was_theirs:  # their keys are still there, and must not be taken over again
-            self._session.create()
-            self.backend.metadata.set_default(redis_takeover.FINGERPRINTS, b"")
-
-
 @contextmanager
 def find_job(settings: Settings, named: str | None) -> Iterator[StoredJob]:
     settings, spider = _with_spider(settings, named)
     config = Config.from_settings(settings)
     if config.store == "redis":
+        from scrapy_frontiers.cli.redis_job import RedisJob  # only here: redis-py is slow to load
+
         job: StoredJob = RedisJob(config, spider, settings)
     elif config.job_folder is not None:
         job = FolderJob(_folder(config.job_folder, spider), settings)

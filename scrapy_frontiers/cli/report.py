@@ -9,11 +9,11 @@ from itertools import compress, count
 from typing import TYPE_CHECKING, Any
 
 from scrapy_frontiers.cli.charts import Curve, bars, curves, escaped, steps
-from scrapy_frontiers.cli.compare import STOCK, Comparison, short_headings
+from scrapy_frontiers.cli.compare import STOCK, Comparison
 from scrapy_frontiers.cli.insights import feature_weights
 from scrapy_frontiers.cli.patterns import advice, patterns
 from scrapy_frontiers.cli.status import status, totals_under
-from scrapy_frontiers.cli.terminal import each, heading
+from scrapy_frontiers.cli.terminal import each, heading, short_headings
 from scrapy_frontiers.cli.views import coverage_text
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.model.nodes import State

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
@@ -100,6 +101,10 @@ def each(batches: Iterable[list[T]], title: str, total: int) -> Iterable[T]:
 
 def heading(name: str) -> str:
     return "URL" if name == "url" else name.replace("_", " ").capitalize()
+
+
+def short_headings(row: Row) -> Row:
+    return {re.sub(r"requests_to_(\d+)", r"to \1%", name): value for name, value in row.items()}
 
 
 def _text(value: object) -> Text:

@@ -8,7 +8,6 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
-from scrapy_frontiers.cli.compare import short_headings
 from scrapy_frontiers.cli.patterns import advice
 from scrapy_frontiers.cli.terminal import (
     as_text,
@@ -17,6 +16,7 @@ from scrapy_frontiers.cli.terminal import (
     print_table,
     rows_table,
     say,
+    short_headings,
     warn,
 )
 

@@ -8,13 +8,13 @@ from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from tldextract import TLDExtract
-
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import Node, State
 
 if TYPE_CHECKING:
+    from tldextract import TLDExtract
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.backend import Metadata
 
@@ -119,4 +119,6 @@ def _name_matcher(name: str, port: str | None, *, is_suffix: bool) -> Matcher:
 
 @cache
 def _public_suffixes() -> TLDExtract:
+    from tldextract import TLDExtract  # only here: it is slow to load
+
     return TLDExtract(suffix_list_urls=(), cache_dir=None)  # the bundled list; no download
