@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PAGES ?= 30
+# One more than there are cores, since tests also wait.
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(os.cpu_count() + 1)")
 
 .PHONY: demo docs test lint tox
 
@@ -11,7 +13,7 @@ demo: .venv/base
 	@$(BIN)/python example_project/demo.py --url="$$DEMO_URL" --topic="$$DEMO_TOPIC" --pages=$(PAGES)
 
 test: .venv/development
-	$(BIN)/pytest --numprocesses=auto
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=worksteal
 
 lint: .venv/development
 	$(BIN)/ruff check .
