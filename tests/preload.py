@@ -25,6 +25,8 @@ _MODULES = [
 ]
 for package in (import_module(f"scrapy.{name}") for name in _PACKAGES.split()):
     for module in iter_modules(package.__path__, f"{package.__name__}."):
+        if module.name.endswith(".ftp"):  # on Scrapy 2.13 it installs a reactor
+            continue
         with suppress(Exception), warnings.catch_warnings():  # optional or deprecated
             warnings.simplefilter("error")
             import_module(module.name)
