@@ -270,7 +270,6 @@ class Admission:
         node.host, node.due = self._env.host_of(request), self._env.due_of(request)
         if is_rerun:
             self._chain.begin(node)
-            node.state = State.LEASED
         elif node.due is not None and node.state is State.PENDING:
             node.state = State.DELAYED
         keep = not self._chain.is_secret(node, request.method)

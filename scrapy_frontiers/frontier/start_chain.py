@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from scrapy_frontiers.model.nodes import Node
+from scrapy_frontiers.model.nodes import CHAIN, Node, State
 
 
 class StartChain:
@@ -33,6 +30,7 @@ class StartChain:
         return node.depth < self._steps and method != "GET"
 
     def begin(self, node: Node) -> None:
+        node.state, node.flags = State.LEASED, node.flags | CHAIN
         self._begun.add(node.key)
         self._unfinished.add(node.key)
 

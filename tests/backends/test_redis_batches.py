@@ -95,3 +95,18 @@ def test_a_batch_that_fails_half_way_changes_nothing_and_can_be_repeated(redis, 
     assert +job.nodes.counts == {State.DONE: 1, State.PENDING: 2}
     assert {job.lease().node.values for _ in range(2)} == {(1, 1, 1)}
     assert job.backend.metadata.counters(TOTALS) == {"fetched": 1}
+
+
+def test_workers_that_start_at_once_each_run_the_start_chain(redis):
+    workers = [Driver(open_redis(redis), FRONTIER_START_CHAIN=2) for _ in range(2)]
+    for job in workers:  # neither has heard of the other's request
+        job.frontier.admission.add_root(Request("http://a/1"), 1, Filtering.NONE, is_seed=True)
+    for job in workers:
+        job.commit()
+    for job in workers:
+        login = job.lease()
+        job.frontier.admission.discover(login, Request("http://a/2"), 2, Filtering.BY_STORE)
+        job.finish(login)
+    for job in workers:
+        job.commit()
+    assert [job.lease().request.url for job in workers] == ["http://a/2"] * 2

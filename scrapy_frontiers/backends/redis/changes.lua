@@ -29,7 +29,7 @@ end
 function ops.add(key, record)
   local n, earlier = parse(key, record), load(key)
   local supersedes = earlier and has_flag(earlier.flags, ADDED) and not has_flag(n.flags, ADDED)
-  if earlier and not (is_unseen(earlier.state) or supersedes) then
+  if earlier and not (is_unseen(earlier.state) or supersedes or has_flag(n.flags, CHAIN)) then
     if not has_flag(n.flags, ROOT) then ops.update(key, nil, n.values, "") end
     if n.state ~= DROPPED then table.insert(reply.duplicates, key) end
     return

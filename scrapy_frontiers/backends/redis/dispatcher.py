@@ -202,7 +202,6 @@ class RedisDispatcher(Dispatcher):
             frontier.acks.clear()
         while self._leases.lost:
             self._retries.discard(node := self._leases.lost.pop())
-            frontier.chain.end(node)
             frontier.acks.release_parent(node)
         for host in map(bytes.decode, reply.slots):
             self._use_slot(host)

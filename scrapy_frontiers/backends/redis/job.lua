@@ -4,7 +4,7 @@
 local call, worker = redis.call, ARGV[1]
 local prefix = string.sub(KEYS[1], 1, -#"job" - 1)
 local PENDING, DELAYED, DONE, FAILED, DROPPED, LEASED, WAITING, STALE = 0, 1, 2, 3, 4, 5, 6, 7
-local ROOT, UNSTORED, ADDED = 1, 8, 512
+local ROOT, UNSTORED, ADDED, CHAIN = 1, 8, 512, 8192
 
 local clock = call("TIME")
 local now = clock[1] + clock[2] / 1e6
