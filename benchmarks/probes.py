@@ -178,17 +178,26 @@ class Injecting(Spider):
 
 
 class Starting(Spider):
-    """Times the start requests of one host, which Scrapy takes without letting the loop turn."""
+    """Times the start requests of one host, and the longest that they block the event loop."""
 
     name = "starting"
     result: dict[str, Any]
     size: int
+    dont_filter: bool
 
     async def start(self) -> AsyncIterator[Request]:
-        began = time.process_time()
+        turns = [time.process_time()]
+
+        def note_turn() -> None:
+            turns.append(time.process_time())
+            asyncio.get_running_loop().call_later(0.001, note_turn)
+
+        note_turn()
         for number in range(self.size):
-            yield Request(f"https://shop.example/{number}", meta={"hangs": True})
-        json.dump({"seconds": time.process_time() - began}, sys.stdout)
+            url = f"https://shop.example/{number}"
+            yield Request(url, meta={"hangs": True}, dont_filter=self.dont_filter)
+        note_turn()
+        json.dump({"seconds": turns[-1] - turns[0], "stall": np.diff(turns).max()}, sys.stdout)
         sys.stdout.flush()
         os._exit(0)
 

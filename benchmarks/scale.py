@@ -80,9 +80,12 @@ def injected() -> None:
 
 
 def start() -> None:
-    wide = {"CONCURRENT_REQUESTS_PER_DOMAIN": 16}
-    results = side_by_side("starting", {n: s | wide for n, s in _CASES.items()}, size=30_000)
-    _print_ratios("Seconds for 30,000 start requests", results, "seconds", 1)
+    cases = {name: _CASES[name] for name in ("Scrapy", "AStar, learning")}
+    for dont_filter in (False, True):
+        results = side_by_side("starting", cases, size=30_000, dont_filter=dont_filter)
+        title = f"30,000 start requests, {dont_filter=}"
+        _print_ratios(f"{title}: seconds", results, "seconds", 1)
+        _print_ratios(f"{title}: longest block, in milliseconds", results, "stall", 1e-3)
 
 
 def memory() -> None:

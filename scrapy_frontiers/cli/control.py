@@ -6,7 +6,6 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from difflib import get_close_matches
 from itertools import islice
 from types import MethodType
@@ -27,7 +26,6 @@ from scrapy_frontiers.extensions.host_budgets import host_name
 from scrapy_frontiers.extensions.job.commands import JobCommand, can_be_allowed
 from scrapy_frontiers.frontier.backend import BATCH, Backend
 from scrapy_frontiers.frontier.environment import Environment
-from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.frontier.frontier import Frontier
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.nodes import UNSEEN, UNSTORED
@@ -105,7 +103,7 @@ def retry_dropped(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
 def deny(job: StoredJob, arguments: Sequence[str]) -> dict[str, Any]:
     selections = select(job, arguments)
     _send(job, [JobCommand(deny={each.name: each.entry for each in selections})])
-    rows = [row for host in job.ledger.hosts.values() for row in host.tallies()]
+    rows = list(job.ledger.tallies())
     like: dict[Pattern, Tally] = {}
     for each in selections:
         found = {p: t for p, t in rows if any(map(each.matches, filter(None, _examples(t))))}
@@ -131,7 +129,7 @@ def undeny(job: StoredJob, arguments: Sequence[str]) -> dict[str, Any]:
         raise FrontierError(f"{unknown[0]} is not denied. See scrapy frontier status.")
     rest = (entry for name, entry in entries.items() if name not in names)
     is_freed = matcher(*(entries[name] for name in names))
-    others = UrlFilter(replace(job.config, deny=(*job.config.deny, *rest)))
+    others = job.filter_with(rest)
     # Links that the crawl drops between this look and the command are left to ``retry``.
     keys = [
         node.key
@@ -145,11 +143,7 @@ def undeny(job: StoredJob, arguments: Sequence[str]) -> dict[str, Any]:
 
 def pause(job: StoredJob, hosts: Sequence[str], *, is_paused: bool) -> dict[str, Any]:
     queues, paused = job.backend.nodes.queue_sizes(), job.paused_hosts()
-    # Patterns show a host's port, which the name of its download slot lacks.
-    names = [
-        host if host in queues or host in paused else host_name(f"//{host.split('//')[-1]}")
-        for host in hosts
-    ]
+    names = [host if host in queues or host in paused else _without_port(host) for host in hosts]
     for name in names:
         if not (is_paused or name in paused):
             raise FrontierError(f"{name} is not paused. See scrapy frontier status.")
@@ -159,6 +153,11 @@ def pause(job: StoredJob, hosts: Sequence[str], *, is_paused: bool) -> dict[str,
     _send(job, [JobCommand(retire=dict.fromkeys(names, is_paused))])
     pending = sum(queues.get(name, 0) for name in names)
     return {"paused" if is_paused else "unpaused": len(names), "their_pending_requests": pending}
+
+
+def _without_port(host: str) -> str:
+    """Patterns show a host's port, which the name of its download slot lacks."""
+    return host_name(host if "//" in host else f"//{host}")
 
 
 def reset(job: StoredJob, *, is_confirmed: bool) -> dict[str, Any]:

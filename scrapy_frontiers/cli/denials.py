@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from scrapy_frontiers.config import Config
-from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.frontier.filters import any_of
 from scrapy_frontiers.yields.patterns import ANY, NUMBER, Pattern, PatternTree
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ def best_denials(ledger: Ledger) -> list[Saving]:
     if not ledger.total.new_items:
         return []
     potential, needed = Counter[_Candidate](), set[_Candidate]()
-    for pattern, tally in (row for host in ledger.hosts.values() for row in host.tallies()):
+    for pattern, tally in ledger.tallies():
         if tally.fruitful or tally.route:
             needed.update(_candidates(pattern))
         elif tally.requests:
@@ -95,7 +94,7 @@ def _choose(matches: dict[str, dict[Pattern, Tally]], least: float) -> list[Savi
 
 def _matches(candidate: _Candidate, host: HostYields) -> dict[Pattern, Tally]:
     """Nothing, if it may match a page that is needed."""
-    denies, found = UrlFilter(Config(deny=(candidate.expression,))).denies, {}
+    denies, found = any_of("FRONTIER_DENY", [candidate.expression]), {}
     for pattern, tally in host.tallies():
         is_match = denies(tally.route or tally.example)
         if tally.fruitful or tally.route:

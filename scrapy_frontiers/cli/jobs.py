@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -94,7 +94,10 @@ class StoredJob(ABC):
 
     @cached_property
     def filter(self) -> UrlFilter:
-        return UrlFilter(replace(self.config, deny=(*self.config.deny, *self.denials().values())))
+        return self.filter_with(self.denials().values())
+
+    def filter_with(self, denials: Iterable[str]) -> UrlFilter:
+        return UrlFilter(replace(self.config, deny=(*self.config.deny, *denials)))
 
     @cached_property
     def config(self) -> Config:

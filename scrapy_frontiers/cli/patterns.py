@@ -14,8 +14,7 @@ def patterns(job: StoredJob, count: int) -> dict[str, Any]:
     ledger = job.ledger
     rows = [
         (pattern, tally)
-        for host in ledger.hosts.values()
-        for pattern, tally in host.tallies()
+        for pattern, tally in ledger.tallies()
         if tally.requests or tally.pending > 0 or any(tally.dropped.values())
     ]
     rows.sort(key=lambda row: (-row[1].requests, -row[1].pending))

@@ -88,8 +88,8 @@ def _counts(title: str, text: str, counts: dict[str, int], if_empty: str) -> str
 
 def _drops(job: StoredJob) -> dict[str, int]:
     """Each URL counts once here. The totals, which older jobs have too, count each link."""
-    tallies = (tally for host in job.ledger.hosts.values() for _, tally in host.tallies())
-    return dict(sum((Counter(tally.dropped) for tally in tallies), Counter[str]()).most_common())
+    drops = (Counter(tally.dropped) for _, tally in job.ledger.tallies())
+    return dict(sum(drops, Counter[str]()).most_common())
 
 
 def _this_crawl(job: StoredJob, facts: dict[str, Any]) -> str:

@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.cli.denials import expression_for, expression_for_url
-from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError, SettingError
-from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.frontier.filters import any_of
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
@@ -35,8 +34,8 @@ def name_of(argument: str) -> str:
 
 def select(job: StoredJob, arguments: Sequence[str]) -> list[Selection]:
     """Each is a row of the table of patterns, a URL, or as an entry of FRONTIER_DENY."""
-    hosts = job.ledger.hosts.values() if arguments else ()
-    rows = {str(p._replace(callback="")): p for host in hosts for p, _ in host.tallies()}
+    tallies = job.ledger.tallies() if arguments else ()
+    rows = {str(pattern._replace(callback="")): pattern for pattern, _ in tallies}
     selections = []
     for name in map(name_of, arguments):
         if not name or not name.isprintable():
@@ -55,7 +54,6 @@ def select(job: StoredJob, arguments: Sequence[str]) -> list[Selection]:
 
 def matcher(*entries: str) -> Callable[[str], bool]:
     try:
-        return UrlFilter(Config(deny=entries)).denies
+        return any_of("scrapy frontier", entries)
     except SettingError as error:
-        reason = str(error).removeprefix("FRONTIER_DENY: ")
-        raise FrontierError(f"{reason} For a question mark, write \\?.") from None
+        raise FrontierError(f"{error} For a question mark, write \\?.") from None

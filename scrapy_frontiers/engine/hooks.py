@@ -14,30 +14,22 @@ from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 
 from scrapy_frontiers.engine.compatibility import HAS_COROUTINES
-from scrapy_frontiers.engine.shortcut import Shortcut
+from scrapy_frontiers.engine.shortcut import Shortcut, ask_offsite_alone
+from scrapy_frontiers.engine.start import StartHooks, StartListener
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
-    from twisted.internet.defer import Deferred
 
 _OUTPUTS_IN_ONE_TURN = 200  # of the event loop, as in Scrapy
 
 
-class Listener(Protocol):
+class Listener(StartListener, Protocol):
     """Only the two coroutines may raise."""
 
     async def starting(self) -> None:
         """Everything is open, and no request has gone yet."""
 
     async def stopped(self) -> None: ...
-
-    def hold_start(self) -> Deferred[None] | None:
-        """What to wait for, if anything, before the next start request is taken."""
-
-    def start_should_wait(self) -> bool | None:
-        """A lazy ``start()`` asks whether there are requests enough for now."""
-
-    def start_ended(self) -> None: ...
 
     def hides_scheduler_empty(self) -> bool | None:
         """No request may go just now. Return True if that does not mean that there are none."""
@@ -62,16 +54,12 @@ class Hooks:
     def __init__(self, crawler: Crawler, listener: Listener) -> None:
         self._engine = cast("Any", crawler.engine)
         self._listener = listener
-        self._is_in_start = self._is_in_engine_loop = False
         #: The request being scheduled, if a callback has yielded it, with its parent.
         self.parents: dict[Request, Request] = {}
-        #: The request that ``start()`` yielded last.
-        self.seed: Request | None = None
+        self.start = StartHooks(self._engine, listener)
+        self._engine.signals = _EngineSignals(self._engine.signals, listener)
         self._hook_engine_start()
-        self._hook_lazy_start()
         watch_downloads(crawler, listener.downloaded, listener.finished)
-        if self._engine._start is not None:
-            self._engine._start = self._watch_start(self._engine._start)
         watch_outputs(crawler, self._note_output)
         self._shortcut = Shortcut(crawler, listener.takes_repeat)
 
@@ -89,38 +77,6 @@ class Hooks:
             engine.start_async = run
         else:
             engine.start = lambda **options: deferred_from_coro(run(**options))
-
-    async def _watch_start(self, outputs: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        try:
-            self._is_in_start = True
-            async for output in outputs:
-                self._is_in_start, self.seed = False, output
-                yield output
-                if (wait := self._listener.hold_start()) is not None:
-                    await maybe_deferred_to_future(wait)
-                self._is_in_start = True
-        finally:
-            self._is_in_start = False
-            self._listener.start_ended()
-
-    def _hook_lazy_start(self) -> None:
-        """Requests wait for their host in the frontier, so the downloader never looks full."""
-        engine, listener = self._engine, self._listener
-        is_engine_full, engine_loop = engine.needs_backout, engine._slot.nextcall._func
-
-        def needs_backout() -> bool:
-            is_asked_by_start = self._is_in_start and not self._is_in_engine_loop
-            return bool((is_asked_by_start and listener.start_should_wait()) or is_engine_full())
-
-        def run_engine_loop() -> None:
-            self._is_in_engine_loop = True
-            try:
-                engine_loop()
-            finally:
-                self._is_in_engine_loop = False
-
-        engine.needs_backout, engine._slot.nextcall._func = needs_backout, run_engine_loop
-        engine.signals = _EngineSignals(engine.signals, listener)
 
     def _note_output(self, output: object, parent: Request) -> object:
         if output is None or not self._listener.yielded(output, parent):
@@ -148,6 +104,10 @@ class _EngineSignals:
     def send_catch_log(self, signal: object, **arguments: Any) -> Any:
         if signal is signals.scheduler_empty and self._listener.hides_scheduler_empty():
             return []
+        if signal is signals.request_scheduled:
+            results = ask_offsite_alone(self._manager, arguments["request"], arguments["spider"])
+            if results is not None:
+                return results
         return self._manager.send_catch_log(signal, **arguments)
 
 

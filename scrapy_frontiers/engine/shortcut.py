@@ -9,13 +9,16 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from pydispatch.dispatcher import getAllReceivers, liveReceivers
-from scrapy import Request, signals
+from scrapy import Request, Spider, signals
 from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.utils.request import RequestFingerprinter
+from twisted.python.failure import Failure
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
+    from scrapy.signalmanager import SignalManager
 
 #: One link in so many goes the long way, which keeps the stats of depth and lets the loop turn.
 _ONE_IN = 64
@@ -73,11 +76,36 @@ class Shortcut:
             yield output
 
     def _has_listeners(self) -> bool:
-        return any(
-            type(getattr(receiver, "__self__", None)) is not OffsiteMiddleware
-            for signal in (signals.request_scheduled, signals.request_dropped)
-            for receiver in liveReceivers(getAllReceivers(self._signals.sender, signal))
-        )
+        heard = signals.request_scheduled, signals.request_dropped
+        return any(_offsite_receivers(self._signals, signal) is None for signal in heard)
+
+
+def ask_offsite_alone(
+    manager: SignalManager, request: Request, spider: Spider
+) -> list[tuple[object, Failure]] | None:
+    """The refusals of ``request_scheduled``, or None if the signal must really be sent.
+
+    Sending it costs as much as queueing the request.
+    """
+    if (receivers := _offsite_receivers(manager, signals.request_scheduled)) is None:
+        return None
+    try:
+        for receiver in receivers:
+            receiver(request, spider)
+    except IgnoreRequest:
+        return [(receiver, Failure())]  # type: ignore[no-untyped-call]
+    except Exception:  # for Scrapy to log
+        return None
+    return []
+
+
+def _offsite_receivers(manager: SignalManager, signal: object) -> list[Any] | None:
+    """None if anyone but Scrapy's offsite middleware listens."""
+    receivers = list(liveReceivers(getAllReceivers(manager.sender, signal)))
+    for receiver in receivers:
+        if type(getattr(receiver, "__self__", None)) is not OffsiteMiddleware:
+            return None
+    return receivers
 
 
 def _may_read_links(middleware: object) -> bool:

@@ -8,7 +8,7 @@ from scrapy.exceptions import NotConfigured
 
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.frontier.filters import RULES
-from scrapy_frontiers.model.drops import Drop, Reason
+from scrapy_frontiers.model.drops import Reason
 from scrapy_frontiers.model.nodes import EXEMPT, REVISIT, Node, State
 
 if TYPE_CHECKING:
@@ -47,13 +47,13 @@ class UrlFiltering(CrawlExtension):
 
     def before_request(self, visit: Visit) -> bool:
         node = visit.node
-        if not self._filter.denies(node.url) or node.flags & REVISIT:
+        if not self._filter.rule_against_queued(node) or node.flags & REVISIT:
             return True  # Freshness puts off a revisit, and keeps the page's history
         if node.flags & EXEMPT and Reason.unpack(node.reason).drop in RULES:
             return True
         self.tick()  # ``undeny`` may have just queued it
-        if not self._filter.denies(node.url):
+        if (drop := self._filter.rule_against_queued(node)) is None:
             return True
-        visit.outcome, visit.reason = State.DROPPED, Reason(Drop.DENY)
-        self.frontier.env.dropped_late(visit.request, Drop.DENY)
+        visit.outcome, visit.reason = State.DROPPED, Reason(drop)
+        self.frontier.env.dropped_late(visit.request, drop)
         return False

@@ -77,7 +77,7 @@ class Sample:
 
 def _patterns_to_try(ledger: Ledger, many: float) -> set[Pattern]:
     """Without their callbacks, which a node does not know."""
-    waiting = [e for host in ledger.hosts.values() for e in host.tallies() if e[1].pending > 0]
+    waiting = [(pattern, tally) for pattern, tally in ledger.tallies() if tally.pending > 0]
     untried = [pattern for pattern, t in waiting if not t.requests and t.pending >= many]
     # One waiting request of a pattern that has added many may be the next page of a list.
     lists = ((t.queued / t.pending, pattern) for pattern, t in waiting if t.requests)

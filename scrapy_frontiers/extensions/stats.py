@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import logging
 import time
-from typing import TYPE_CHECKING
 
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.coverage import Coverage
 from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.yields.coverage import describe
-
-if TYPE_CHECKING:
-    pass
 
 logger = logging.getLogger(__name__)
 

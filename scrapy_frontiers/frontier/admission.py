@@ -69,7 +69,7 @@ class Admission:
         if not (is_rerun or supersedes) and _is_seen(earlier, filtering):
             return Drop.DUPLICATE
         node.values = self._ranker.seed
-        (node.score,) = self._ranker.scores([node])
+        node.score = self._ranker.score(node)
         self._add(node, request, earlier, is_rerun=is_rerun)
         return None
 

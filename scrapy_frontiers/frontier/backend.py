@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -124,6 +124,10 @@ class Metadata(ABC):
 
     def get(self, name: str) -> bytes | None:
         return next(self.get_many([name]))
+
+    def set_many(self, values: Iterable[tuple[str, bytes]]) -> None:
+        for name, value in values:
+            self.set(name, value)
 
     def set_default(self, name: str, value: bytes) -> bytes:
         """Set a value unless it exists, and return the one that stands."""

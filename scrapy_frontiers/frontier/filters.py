@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.model.drops import Drop, Reason
-from scrapy_frontiers.model.nodes import Node, State
+from scrapy_frontiers.model.nodes import ROOT, Node, State
 
 if TYPE_CHECKING:
     from tldextract import TLDExtract
@@ -39,8 +39,9 @@ class UrlFilter:
             self._denials = found
             self._deny = self._own_deny + _compile("scrapy frontier deny", found.values())
 
-    def denies(self, url: str) -> bool:
-        return bool(self._deny) and self.rule_against(url, seed=True) is not None
+    def rule_against_queued(self, node: Node) -> Drop | None:
+        """The rules may have changed since the node was admitted."""
+        return self.rule_against(node.url, seed=bool(node.flags & ROOT))
 
     def rule_against(self, url: str, *, seed: bool = False) -> Drop | None:
         """The rule that drops the URL, if one does.
@@ -55,6 +56,12 @@ class UrlFilter:
         if self._allow and not seed and not any(matches(url, parts) for matches in self._allow):
             return Drop.ALLOW
         return None
+
+
+def any_of(source: str, entries: Iterable[str]) -> Callable[[str], bool]:
+    """Whether a URL matches one of these entries. An error names their source."""
+    matchers = _compile(source, entries)
+    return lambda url: any(matches(url, urlsplit(url)) for matches in matchers)
 
 
 def is_filtered(node: Node) -> bool:

@@ -109,13 +109,13 @@ class Ranker:
         pairs = zip(self._merges, values, strict=True)
         return tuple(0.0 if merge is operator.add else value for merge, value in pairs)
 
+    def score(self, node: Node) -> float:
+        return _fixed_score(node) if node.flags & self._fixed else self._by_strategy([node])[0]
+
     def scores(self, nodes: Sequence[Node]) -> list[float]:
         fixed = self._fixed
         scores = iter(self._by_strategy([node for node in nodes if not node.flags & fixed]))
-        return [
-            next(scores) if not flags & fixed else -math.inf if flags & _LAST else math.inf
-            for flags in (node.flags for node in nodes)
-        ]
+        return [_fixed_score(node) if node.flags & fixed else next(scores) for node in nodes]
 
     def _by_strategy(self, nodes: Sequence[Node]) -> list[float]:
         if not nodes:
@@ -187,6 +187,10 @@ class Ranker:
                 self._name,
                 task,
             )
+
+
+def _fixed_score(node: Node) -> float:
+    return -math.inf if node.flags & _LAST else math.inf
 
 
 def reads_links(strategy: Algorithm, config: Config) -> bool:

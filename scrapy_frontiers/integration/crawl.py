@@ -233,7 +233,7 @@ class Crawl:
         if self._replacement is not None and self._replacement[0] is request:
             visit, self._replacement = self._replacement[1], None
             return self._replace(visit, request, seen)
-        source, is_seed = self.hooks.parents.pop(request, None), request is self.hooks.seed
+        source, is_seed = self.hooks.parents.pop(request, None), request is self.hooks.start.seed
         parent = None if source is None else self._visits.get(source)
         try:
             is_accepted = self._adapter.add(request, parent, seen, is_seed=is_seed)

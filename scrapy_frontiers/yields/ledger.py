@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
+from collections.abc import Iterator
 
 import msgspec
 
@@ -53,6 +54,10 @@ class Ledger:
             self.hosts[name] = HostYields()
             self.size += 1
         return self.hosts[name]
+
+    def tallies(self) -> Iterator[tuple[Pattern, Tally]]:
+        """Those of every host's exact patterns."""
+        return (row for host in self.hosts.values() for row in host.tallies())
 
     def pattern_of(self, url: str, callback: str = "") -> Pattern:
         pattern = outline(url, callback)

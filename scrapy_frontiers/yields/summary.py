@@ -15,11 +15,10 @@ _PATTERNS_PER_RULE = 8
 
 def summarise_drops(ledger: Ledger) -> str:
     by_rule: defaultdict[str, list[tuple[int, str, str]]] = defaultdict(list)
-    for host in ledger.hosts.values():
-        for pattern, tally in host.tallies():
-            for rule, count in tally.dropped.items():
-                if count:
-                    by_rule[rule].append((count, str(pattern), tally.dropped_example))
+    for pattern, tally in ledger.tallies():
+        for rule, count in tally.dropped.items():
+            if count:
+                by_rule[rule].append((count, str(pattern), tally.dropped_example))
     lines = []
     for rule, rows in sorted(by_rule.items()):
         total, setting = sum(row[0] for row in rows), Drop(rule).setting

@@ -11,7 +11,7 @@ from lxml import html as lxml_html
 from scrapy_frontiers.cli.denials import best_denials, expression_for
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.extensions.job.commands import CommandQueue, JobCommand
-from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.frontier.filters import UrlFilter, any_of
 from scrapy_frontiers.yields.ledger import Entry, Ledger
 from scrapy_frontiers.yields.patterns import outline
 from scrapy_frontiers.yields.tallies import Outcome
@@ -81,6 +81,26 @@ def test_what_a_filter_dropped_is_listed_and_comes_back(scrapy, site, job, front
     assert {hit.path: hit.headers["Referer"] for hit in site.hits}["/in/no/2"] == site.url("/")
     assert [row["rule"] for row in frontier("dropped", "--json")] == ["allow"]
     assert sum(row["dropped"] for row in frontier("patterns", "--json")["patterns"]) == 1
+
+
+def test_a_resume_applies_new_filters_to_the_queue(scrapy, site, job, frontier):
+    site.pages = {"/": html("/in/a", "/in/no", "/out")}
+    site.fallback = "text"
+    scrapy("BreadthFirst", FRONTIER_MAX_PAGES=1, **job)
+    filters = {"FRONTIER_ALLOW": "/in/", "FRONTIER_DENY": "/no"}
+    assert scrapy("BreadthFirst", **filters, **job).paths == ["/in/a"]
+    rows = frontier("dropped", "--json")
+    assert sorted((row["rule"], row["kept"]) for row in rows) == [("allow", 1), ("deny", 1)]
+
+
+def test_a_copy_that_is_brought_back_no_longer_counts_as_dropped(scrapy, site, job, frontier):
+    site.pages = {"/": html("/a", "/b"), "/a": "The same text", "/b": "The same text"}
+    options = {"ADDONS": {"scrapy_frontiers.Addon": 0}, "CONCURRENT_REQUESTS": 1, **job}
+    assert len(scrapy(None, **options).paths) == 2
+    assert frontier("status", "--json")["dropped"] == 1
+    frontier("retry", "--dropped", "checksum")
+    assert len(scrapy(None, **options).paths) == 1
+    assert frontier("status", "--json")["dropped"] == 0
 
 
 def test_a_denial_acts_on_a_running_crawl_and_lasts(scrapy, shop, job, frontier):
@@ -173,11 +193,11 @@ def test_no_advice_matches_a_url_that_was_needed(seed):
         needed += [url] * has_item
         assert re.search(expression_for(outline(url)), url)
     advice = UrlFilter(Config(deny=tuple(saving.entry for saving in best_denials(ledger))))
-    assert not list(filter(advice.denies, needed))
+    assert not list(filter(advice.rule_against, needed))
 
 
 def test_a_url_in_a_parameter_is_not_taken_for_further_parameters():
-    denies = UrlFilter(Config(deny=("[?&;]s=", "/é/"))).denies
+    denies = any_of("FRONTIER_DENY", ["[?&;]s=", "/é/"])
     assert not denies("http://a.example/item?back=%2Fsearch%3Fs%3Dtent%26s%3d1")
     assert denies("http://a.example/search?s=1")
     assert denies("http://a.example/%C3%A9/")

@@ -32,3 +32,9 @@ def test_an_error_in_the_fingerprinter_shuts_down_only_on_a_start_request(scrapy
     if LATE_FAILURE:  # Scrapy 2.13 does not catch it
         stopped = scrapy("AStar", seeds="/bad,/", check=False, **options)
         assert stopped.stats["finish_reason"] == "shutdown"
+
+
+def test_downloads_go_on_while_a_long_start_is_read(scrapy, site):
+    site.fallback = "text"
+    options = {"CONCURRENT_REQUESTS": 2, "CLOSESPIDER_PAGECOUNT": 150}
+    assert len(scrapy("AStar", "endless_start", **options).paths) >= 150

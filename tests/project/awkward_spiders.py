@@ -1,5 +1,6 @@
 """Spiders that do what is allowed, but easy for a scheduler to get wrong."""
 
+import itertools
 import time
 
 import scrapy
@@ -55,6 +56,14 @@ class Lazy(Links):
                 await self.crawler.signals.wait_for(scrapy.signals.scheduler_empty)
             stats = self.crawler.stats
             stats.max_value("test/ahead", number - stats.get_value("response_received_count", 0))
+            yield scrapy.Request(self.url(f"/{number}"))
+
+
+class EndlessStart(Links):
+    name = "endless_start"
+
+    async def start(self):
+        for number in itertools.count():
             yield scrapy.Request(self.url(f"/{number}"))
 
 

@@ -8,6 +8,8 @@ defer._DEFER_DELAY = 0.002
 SPIDER_MODULES = ["tests.project.spiders", "tests.project.awkward_spiders"]
 EXTENSIONS = {"tests.project.parts.Report": 0}
 LOG_LEVEL = "INFO"
+# Scrapy starts so many tasks for each page with an item. At its default, they slow every test.
+CONCURRENT_ITEMS = 4
 TELNETCONSOLE_ENABLED = False
 REMOTE_CONTROL_ENABLED = False
 

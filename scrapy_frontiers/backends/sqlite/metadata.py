@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import msgpack
@@ -20,13 +20,18 @@ class SqliteMetadata(Metadata):
         self._counters: dict[str, Counter[str]] = {}
         self._changed: set[str] = set()
 
+    def get(self, name: str) -> bytes | None:
+        rows = self._db.run("SELECT value FROM notes WHERE name = ?", name)
+        return rows[0][0] if rows else None
+
     def get_many(self, names: Sequence[str]) -> Iterator[bytes | None]:
-        for name in names:
-            rows = self._db.run("SELECT value FROM notes WHERE name = ?", name)
-            yield rows[0][0] if rows else None
+        return map(self.get, names)
 
     def set(self, name: str, value: bytes) -> None:
-        self._db.run("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, value)
+        self.set_many([(name, value)])
+
+    def set_many(self, values: Iterable[tuple[str, bytes]]) -> None:
+        self._db.run_many("INSERT OR REPLACE INTO notes VALUES (?, ?)", list(values))
 
     def delete(self, name: str) -> None:
         self._db.run("DELETE FROM notes WHERE name = ?", name)

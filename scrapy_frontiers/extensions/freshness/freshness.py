@@ -25,7 +25,6 @@ from scrapy_frontiers.model.nodes import (
     FINISHED,
     QUEUED,
     REVISIT,
-    ROOT,
     UNFILTERED,
     UNSTORED,
     Node,
@@ -98,9 +97,7 @@ class Freshness(CrawlExtension):
             )
             look.is_forced |= node.key in self._retargeted
             self._retargeted.discard(node.key)
-            is_barred = node.flags & REVISIT and self._filter.rule_against(
-                node.url, seed=bool(node.flags & ROOT)
-            )
+            is_barred = node.flags & REVISIT and self._filter.rule_against_queued(node)
             if is_barred or look.is_needless(request):
                 look.verdict, visit.is_repeat = Verdict.SKIPPED, True
                 return False

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _ITEMS_TO_INSPECT = 20
 _DONE = object()
+_UNKNOWN = ItemRecord(0)
 
 
 @dataclass(slots=True)
@@ -87,7 +88,7 @@ class ItemChanges(CrawlExtension):
         page.now[identity] = digest
         if page.before.get(identity) == digest:
             return is_owed
-        (earlier,) = self._records.items([identity])
+        earlier = self._records.item(identity)
         if earlier is not None and earlier.digest == digest:
             return is_owed
         if not self._claim(visit, identity, digest, earlier):
@@ -148,24 +149,26 @@ class ItemChanges(CrawlExtension):
 
     def _claim(self, visit: Visit, identity: int, digest: int, earlier: ItemRecord | None) -> bool:
         """Two pages in progress may have the same change, which must come out once."""
-        backend, name = self.frontier.backend, f"{identity} {digest} {earlier and earlier.digest}"
         if (identity, digest) in self._passing:
             return False
-        if backend.workers > 1 and not backend.metadata.claim(name, visit.node.key):
-            return False
+        if (backend := self.frontier.backend).workers > 1:
+            name = f"{identity} {digest} {earlier and earlier.digest}"
+            if not backend.metadata.claim(name, visit.node.key):
+                return False
         self._passing.add((identity, digest))
         return True
 
     def _store(self, visit: Visit, page: _Page) -> None:
-        changes = []
+        changes, records = [], {}
         for each in page.passing:
-            earlier, record = each.earlier or ItemRecord(0), each.record
+            earlier, record = each.earlier or _UNKNOWN, each.record
             if id(each.item) in page.dropped:
                 record = ItemRecord(record.digest, earlier.key, earlier.values)
             else:
                 kind = "changed" if earlier.key else "new"
                 changes.append(Change(kind, record.key, record.values, earlier.values))
-            self._records.set_item(each.identity, record)
+            records[each.identity] = record
+        self._records.set_items(records)
         self._log.report(changes)
         self.frontier.metadata.increment(TOTALS, KNOWN, sum(c.kind == "new" for c in changes))
         if page.now != page.before:

@@ -53,8 +53,12 @@ class ItemRecords:
         stored = self._metadata.get_many(list(map(_name, identities)))
         return (_decode_item(packed) if packed else None for packed in stored)
 
-    def set_item(self, identity: int, record: ItemRecord) -> None:
-        self._metadata.set(_name(identity), msgpack.encode(record))
+    def item(self, identity: int) -> ItemRecord | None:
+        packed = self._metadata.get(_name(identity))
+        return _decode_item(packed) if packed else None
+
+    def set_items(self, records: Mapping[int, ItemRecord]) -> None:
+        self._metadata.set_many((_name(each), msgpack.encode(records[each])) for each in records)
 
     def delete_item(self, identity: int) -> None:
         self._metadata.delete(_name(identity))

@@ -15,6 +15,7 @@ from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.job.pauses import PAUSED
 from scrapy_frontiers.files import write_atomically
+from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.frontier.filters import set_denial
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import (
@@ -68,7 +69,10 @@ class JobCommand(msgspec.Struct):
             metadata.increment(PAUSED, host, is_retired - metadata.counters(PAUSED)[host])
         for keys, flags in (self.allow, EXEMPT), (self.release, 0):
             dropped = frontier.nodes.get(keys).values()
-            frontier.requeue([node for node in dropped if can_be_allowed(node)], flags)
+            allowed = list(filter(can_be_allowed, dropped))
+            copies = sum(node.state is State.DONE for node in allowed)
+            metadata.increment(TOTALS, f"dropped/{Drop.CHECKSUM.value}", -copies)
+            frontier.requeue(allowed, flags)
         callback = getattr(spider, self.callback, None)
         for request in (Request(url, callback) for url in self.add):
             page = page_key(request)
