@@ -64,7 +64,7 @@ class StartHooks:
         if self._is_after_request:  # the engine asks whether to go on without a turn
             self._is_after_request = False
             self._requests += 1
-            if self._requests > _ONE_BY_ONE and self._engine._slot.closing is None:
+            if self._requests > _ONE_BY_ONE:
                 return not self._is_turn_due()
         is_asked_by_start = self._is_in_start and not self._is_in_engine_loop
         should_wait = is_asked_by_start and self._listener.start_should_wait()

@@ -34,7 +34,7 @@ def test_an_error_in_the_fingerprinter_shuts_down_only_on_a_start_request(scrapy
         assert stopped.stats["finish_reason"] == "shutdown"
 
 
-def test_downloads_go_on_while_a_long_start_is_read(scrapy, site):
+def test_downloads_go_on_and_the_spider_closes_while_an_endless_start_is_read(scrapy, site):
     site.fallback = "text"
-    options = {"CONCURRENT_REQUESTS": 2, "CLOSESPIDER_PAGECOUNT": 150}
+    options = {"CONCURRENT_REQUESTS": 8, "CLOSESPIDER_PAGECOUNT": 150}
     assert len(scrapy("AStar", "endless_start", **options).paths) >= 150
