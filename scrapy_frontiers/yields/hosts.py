@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
@@ -10,6 +11,7 @@ from scrapy_frontiers.yields.patterns import Pattern, PatternTree, Place, Scope
 from scrapy_frontiers.yields.tallies import Outcome, Tally
 
 _MAX_PATTERNS = 3000
+_SECTION = 50  # URLs under one name
 _NOTHING = Tally()
 #: A spider is an archiver if so few pages lack an item, and its items come from so many patterns.
 _FEW_PAGES, _MANY_PATTERNS = 0.05, 4
@@ -21,6 +23,7 @@ class HostRecord(msgspec.Struct):
     total: Tally = msgspec.field(default_factory=Tally)
     tallies: dict[Pattern, Tally] = {}
     wild: set[Place] = set()
+    sections: set[tuple[str, ...]] = set()
     #: For each rule of ``middlewares.aliases``, the pages that agreed with it and that did not.
     aliases: dict[str, tuple[int, int]] = {}
 
@@ -29,7 +32,7 @@ class HostYields:
     def __init__(self, record: HostRecord | None = None) -> None:
         self.record = record = record or HostRecord()
         self.total, self.aliases = record.total, record.aliases
-        self.tree = PatternTree(record.wild)
+        self.tree = PatternTree(record.wild, record.sections)
         #: It grows whenever a page is added.
         self.version = 0
         self._regroup()
@@ -62,7 +65,7 @@ class HostYields:
             if len(self) >= _MAX_PATTERNS:
                 self._forget_smallest()
             self.record.tallies[pattern] = Tally()
-            if pattern.scope is Scope.EXACT and self.tree.learn(pattern):
+            if pattern.scope is Scope.EXACT and self._learn(pattern):
                 self._regroup()
                 return self.open(pattern)
         return self.record.tallies[pattern]
@@ -89,6 +92,18 @@ class HostYields:
             else:
                 own.add_lead(link)
 
+    def _learn(self, pattern: Pattern) -> bool:
+        """Return whether a place has turned wild. Its names with many URLs stay apart."""
+        if (place := self.tree.learn(pattern)) is None:
+            return False
+        folder, parameter = place
+        sizes: Counter[tuple[str, ...]] = Counter()
+        for other, tally in self.tallies():
+            if not parameter and other.path[: len(folder)] == folder != other.path:
+                sizes[other.path[: len(folder) + 1]] += tally.requests + tally.pending
+        self.tree.sections.update(path for path, size in sizes.items() if size >= _SECTION)
+        return True
+
     def _regroup(self) -> None:
         """Fold the patterns, until that makes no further place wild."""
         while True:
@@ -102,7 +117,7 @@ class HostYields:
                     tallies[pattern].merge(tally)
             self.record.tallies = tallies
             self.tree.forget_names()
-            if not any(self.tree.learn(pattern) for pattern, _ in self.tallies()):
+            if not any(self._learn(pattern) for pattern, _ in self.tallies()):
                 return
 
     def _forget_smallest(self) -> None:

@@ -14,6 +14,7 @@ ANY, NUMBER = "*", "0"
 #: A place in a URL that has had more names than this holds data, not a choice of section or view.
 _MAX_NAMES = 32
 _MAX_PARTS = 12  # segments, and parameters
+_DEEPEST_FOLDER = 3  # that has a tally of its own
 
 _URL = re.compile(r"(?:[^/]*//)?(?:[^/?#@]*@)?([^/?#]*)([^?#;]*)[?;]?([^#]*)")
 _SEPARATOR = re.compile("[&;?]")
@@ -32,7 +33,7 @@ class Scope(IntEnum):
     VALUE = 2  #: any parameters beside this one, with this value
     PARAMETER = 3  #: any parameters beside this one
     PATH = 4  #: any parameters
-    FOLDER = 5  #: anything in this top folder
+    FOLDER = 5  #: anything in this folder
 
 
 class Pattern(NamedTuple):
@@ -75,6 +76,8 @@ class Pattern(NamedTuple):
     def groups(self) -> Iterator[Pattern]:
         """The wider patterns that it belongs to."""
         yield from (self.folder, self.part(Scope.PATH))
+        for depth in range(2, min(len(self.path), _DEEPEST_FOLDER + 1)):
+            yield Pattern(self.host, self.path[:depth], scope=Scope.FOLDER)
         if self.parameters:
             yield (shape := self.shape)
             yield from (self.part(Scope.PARAMETER, pair) for pair in shape.parameters)
@@ -134,9 +137,11 @@ Place = tuple[tuple[str, ...], str]
 class PatternTree:
     """The names that one host's URLs have had in each place."""
 
-    def __init__(self, wild: set[Place]) -> None:
+    def __init__(self, wild: set[Place], sections: set[tuple[str, ...]]) -> None:
         #: The places that have had too many names. They only grow in number.
         self.wild = wild
+        #: The paths that keep their last name, although its place is wild.
+        self.sections = sections
         self._names: dict[Place, set[str]] = {}
 
     def fold(self, pattern: Pattern) -> Pattern:
@@ -145,6 +150,7 @@ class PatternTree:
         path: tuple[str, ...] = ()
         for segment in pattern.path:
             is_wild = (path, "") in wild and segment[0] not in (ANY, NUMBER)
+            is_wild = is_wild and (*path, segment) not in self.sections
             path += (ANY + extension_of(segment) if is_wild else segment,)
         parameters = {
             (name, ANY if value != NUMBER and (path, f"{name}=") in wild else value)
@@ -152,8 +158,8 @@ class PatternTree:
         }
         return Pattern(pattern.host, path, tuple(sorted(parameters)), *pattern[3:])
 
-    def learn(self, pattern: Pattern) -> bool:
-        """Note the names of a folded pattern. Return whether a place has turned wild."""
+    def learn(self, pattern: Pattern) -> Place | None:
+        """Note the names of a folded pattern. Return the place that has turned wild, if any."""
         places = [((pattern.path[:n], ""), name) for n, name in enumerate(pattern.path)]
         places += [((pattern.path, f"{name}="), value) for name, value in pattern.selectors]
         for place, name in places:
@@ -161,8 +167,8 @@ class PatternTree:
             names.add(name)
             if len(names) > _MAX_NAMES and place not in self.wild:
                 self.wild.add(place)
-                return True
-        return False
+                return place
+        return None
 
     def varies(self, pattern: Pattern, parameter: str) -> bool:
         return len(self._names.get((pattern.path, f"{parameter}="), ())) > 1

@@ -5,11 +5,13 @@ from tests.server import Reply, html
 
 ADDON = {"ADDONS": {"scrapy_frontiers.Addon": 0}}
 GUARD = {"DOWNLOADER_MIDDLEWARES": {"scrapy_frontiers.SpiderTrapMiddleware": 95}}
+#: Depth first, the order in which responses arrive would decide which pages are fetched.
+ONE_BY_ONE = {"CONCURRENT_REQUESTS": 1}
 
 
 @pytest.mark.parametrize(
     ("order", "settings"),
-    [(None, GUARD), (None, ADDON), ("BreadthFirst", ADDON | {"JOBDIR": "job"})],
+    [(None, GUARD | ONE_BY_ONE), (None, ADDON), ("BreadthFirst", ADDON | {"JOBDIR": "job"})],
     ids=["stock", "adaptive", "sqlite"],
 )
 @pytest.mark.once
@@ -24,8 +26,7 @@ def test_traps_end_and_their_real_lookalikes_are_crawled_whole(scrapy, site, ord
     result = scrapy(order, "passing", REFERER_ENABLED=False, CLOSESPIDER_PAGECOUNT=3000, **settings)
     spent, lost = tally(traps, site.paths)
     assert (result.stats["finish_reason"], lost) == ("finished", 0)
-    # Scrapy's own scheduler has more requests in flight, which a verdict comes too late for.
-    assert max(spent.values()) <= (60 if order else 70), spent
+    assert max(spent.values()) <= 60, spent
     assert result.stats["frontier/dropped/trap/session"] > 0
     assert result.log.count("To allow URLs like " + site.url("/soft/").partition("//")[2]) == 1
 

@@ -56,6 +56,39 @@ def test_views_are_cut_and_the_one_that_leads_to_items_is_not(scrapy, site, orde
     assert order == "BreadthFirst" or max(count(site, "edit"), count(site, "print")) < 80
 
 
+def commit(n):
+    return f"{random.Random(n).getrandbits(160):040x}"
+
+
+def test_views_on_other_paths_are_known_by_the_token_of_their_record(scrapy, site):
+    def page(hit):
+        if hit.path.startswith("/commit/"):
+            short = hit.path[8:20]
+            return html(f"/blame/{short}", f"/raw/setup.py?at={short}", text=prose(hit.path))
+        return html(text=prose(hit.path))
+
+    site.pages, site.fallback = {"/": html(*(f"/commit/{commit(n)}" for n in range(150)))}, page
+    assert len(scrapy("AdaptiveAStar", items="^/commit", **GUARD).paths) == 150
+    assert max(count(site, "blame"), count(site, "raw")) < 80
+
+
+def test_a_token_in_every_url_makes_no_page_a_view(scrapy, site):
+    paths = [f"/{commit(0)}/{part}/{n}" for part in ("shop", "blog") for n in range(100)]
+    site.pages, site.fallback = {"/": html(*paths)}, lambda hit: html(text=prose(hit.path))
+    scrapy("AdaptiveAStar", items="shop", **GUARD)
+    assert set(site.paths) == {"/", *paths}
+
+
+def test_one_page_under_endless_parameters_is_cut(scrapy, site):
+    def page(hit):
+        links = (f"/help?topic={prose(hit.path, n)[:7]}" for n in range(3))
+        return html(*links, text="There is no help on this topic.")
+
+    site.pages, site.fallback = {"/": html("/help?topic=all")}, page
+    result = scrapy("BreadthFirst", items="^$", CLOSESPIDER_PAGECOUNT=500, **GUARD)
+    assert (result.stats["finish_reason"], len(site.hits) <= 60) == ("finished", True)
+
+
 def test_a_plain_section_without_items_goes_last_and_is_not_cut(scrapy, site):
     def page(hit):
         following = [f"/shop/{number(hit) + 1}"] * ("shop" in hit.path and number(hit) < 60)

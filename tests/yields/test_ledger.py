@@ -54,6 +54,15 @@ def test_a_place_with_many_names_holds_data():
     assert patterns(ledger) == {"a.test/w?id=*": (64, 64), "a.test/w?do=edit&id=*": (64, 0)}
 
 
+def test_a_large_section_keeps_its_name_among_many_small_ones():
+    ledger = Ledger()
+    for n in range(60):
+        ledger.apply(entry(f"http://a.test/commit/{n}", 1))
+    for name in (a + b for a in "abcdefgh" for b in "abcdefgh"):
+        ledger.apply(entry(f"http://a.test/{name}/1"))
+    assert patterns(ledger) == {"a.test/commit/N": (60, 60), "a.test/*/N": (64, 0)}
+
+
 urls = st.builds("http://a.test/{}/{}?{}".format, *[st.text("ab1/=&;%é", max_size=4)] * 3)
 
 

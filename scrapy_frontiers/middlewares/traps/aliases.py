@@ -71,16 +71,17 @@ class Aliases:
         return is_alias
 
     def _test(self, rules: list[str], url: str, host: str, content: Content) -> bool:
-        """Compare the page with those that the first rule would make its aliases."""
+        """Whether the first rule makes it an alias. The other rules are proven."""
         urls, rule, plain = self._urls, rules[0], _without(url, rules)
         marks = {_with_links(content, ()), _with_links(content, rules)}
         is_same = False in [urls.note(f"read {plain} {mark}") for mark in marks]
         is_again = not urls.note(f"read {rule} {plain}")
         if is_same:
             # One page that repeats may be an error page. Several must.
-            if urls.note(f"agreed {host} {rule} {content.signature}"):
-                for _ in range(1 + (content.document.canonical == plain)):
-                    self._tracker.note_alias(host, rule, agrees=True)
+            if not urls.note(f"agreed {host} {rule} {content.signature}"):
+                return rule in rules[1:]
+            for _ in range(1 + (content.document.canonical == plain)):
+                self._tracker.note_alias(host, rule, agrees=True)
         # The plain page's links may have the token that its URL lacks, so only its text counts.
         elif is_again or (
             urls.has(f"read {plain}") and not urls.has(f"read {plain} {content.signature}")

@@ -13,7 +13,7 @@ from scrapy.http import Response
 
 from scrapy_frontiers.middlewares.traps.aliases import Aliases
 from scrapy_frontiers.middlewares.traps.novelty import Content
-from scrapy_frontiers.middlewares.traps.subjects import note_subject
+from scrapy_frontiers.middlewares.traps.subjects import Records, note_subject
 from scrapy_frontiers.middlewares.traps.verdicts import Verdicts
 from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.yields.tallies import Novelty, Outcome
@@ -44,6 +44,7 @@ class Evidence:
         self._tracker, self._ledger, self._urls = tracker, tracker.ledger, tracker.ledger.urls
         self._limits = limits
         self.aliases = Aliases(tracker)
+        self._records = Records(self._urls)
         self._pages: WeakKeyDictionary[Request, _Page] = WeakKeyDictionary()
         self._in_flight: WeakKeyDictionary[Request, Pattern] = WeakKeyDictionary()
         self._verdicts: dict[str, Verdicts] = {}
@@ -81,7 +82,9 @@ class Evidence:
     def read(self, request: Request, response: Response) -> None:
         outcome, pattern = self._tracker.observe(request).outcome, self.pattern_of(request)
         self._pages[request] = _Page(is_bodiless=not response.body)
-        outcome.is_view = note_subject(self._urls, request.url, pattern)
+        has_token = self._records.has_token_in(request.url)
+        is_view = note_subject(self._urls, request.url, pattern)
+        outcome.is_view = is_view or has_token or self._records.has_name_in(request.url)
         if not response.body:
             return
         streak, content = self._streaks[pattern], None
@@ -95,7 +98,8 @@ class Evidence:
             outcome.novelty = content.judge(
                 self._ledger.texts,
                 is_strict=verdicts.has_choice(pattern)
-                or (outcome.is_view and bool(pattern.parameters)),
+                or has_token
+                or (is_view and bool(pattern.parameters)),
                 scope=str(pattern.shape) if is_record else "",
             )
         if outcome.novelty is Novelty.NEW and len(self._streaks) < _CACHED_HOSTS:
@@ -141,6 +145,8 @@ class Evidence:
         others = {ledger.host(link.host).tree.fold(link) for link in links.new} - {pattern}
         outcome.leads_on = any(self.verdicts(other.host).is_sought(other) for other in others)
         has_item = outcome.new_items and verdicts.is_selective
+        if has_item:
+            self._records.note(request.url, pattern)
         outcome.is_vouched = self.is_vouched(request)
         outcome.vouches = bool(has_item or outcome.leads_on or outcome.novelty is Novelty.NEW)
         if outcome.vouches:

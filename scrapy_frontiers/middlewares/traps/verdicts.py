@@ -55,13 +55,13 @@ class Verdicts:
                 group
                 for group in pattern.groups()
                 if not is_vouched
-                or (group.scope is Scope.VALUE and self._varies(group))
+                or self._is_choice_of_view(group)
                 or (group.scope is Scope.PARAMETER and is_small)
                 or (group.scope is Scope.FOLDER and own.distinct <= 1 and own.requests >= TRIAL)
             ]
         is_worn = any(
             self._dry_spell(group, pattern, is_vouched=is_vouched) + min(in_flight, window / 3)
-            >= (window if group is pattern or self._varies(group) else self._patience)
+            >= (window if group is pattern or self._is_choice_of_view(group) else self._patience)
             for group in groups
         )
         return is_worn and not self.is_live(pattern)
@@ -76,14 +76,17 @@ class Verdicts:
 
     def is_view(self, pattern: Pattern) -> bool:
         """Whether most of its pages were about something that had been fetched before them."""
-        tallies = [self._host[pattern]]
-        tallies += (self._host[g] for g in pattern.groups() if self._varies(g))
-        return any(t.requests >= TRIAL and 2 * t.views > t.requests for t in tallies)
+        groups = filter(self._is_choice_of_view, pattern.groups())
+        return any(_is_mostly_views(self._host[each]) for each in (pattern, *groups))
 
     def has_choice(self, pattern: Pattern) -> bool:
         return any(self._host.tree.varies(pattern, name) for name, _ in pattern.selectors)
 
-    def _varies(self, group: Pattern) -> bool:
+    def _is_choice_of_view(self, group: Pattern) -> bool:
+        """Whether it is like ``?do=edit`` or ``/blame/``, whose patterns are judged as one."""
+        if group.scope is Scope.FOLDER:
+            tally = self._host[group]
+            return not (tally.items or group.has_wildcard) and _is_mostly_views(tally)
         return group.scope is Scope.VALUE and self._host.tree.varies(group, group.parameters[0][0])
 
     def _dry_spell(self, group: Pattern, pattern: Pattern, *, is_vouched: bool) -> int:
@@ -106,11 +109,8 @@ class Verdicts:
 
     def _window(self, pattern: Pattern) -> float:
         """How long a dry spell cuts it."""
-        return (
-            self._short_window
-            if self.is_selective and self._is_variant(pattern)
-            else self._patience
-        )
+        is_suspect = len(pattern.parameters) > 1 or self._is_variant(pattern)
+        return self._short_window if self.is_selective and is_suspect else self._patience
 
     @cached_property
     def _short_window(self) -> float:
@@ -150,7 +150,12 @@ class Verdicts:
             for pattern in self._ways_to(with_content - goals, self._window, steps=1)
             if _is_leaf(pattern, self._host[pattern])
         }
-        return self._ways_to_items | self._ways_to(goals, self._window), with_content | lists
+        ways = self._ways_to(goals, self._window_for_content)
+        return self._ways_to_items | ways, with_content | lists
+
+    def _window_for_content(self, pattern: Pattern) -> float:
+        """Where items decide, a view is not kept for its links to pages that have none."""
+        return 0 if self.is_selective and self.is_view(pattern) else self._window(pattern)
 
     @cached_property
     def _ways_to_items(self) -> set[Pattern]:
@@ -174,10 +179,14 @@ class Verdicts:
                 if pattern not in found
                 and (met := goals & tally.leads.keys())
                 and tally.requests - max(map(tally.leads.__getitem__, met))
-                < (self._patience / _SHARES if step else window(pattern))
+                < min(window(pattern), self._patience / _SHARES if step else self._patience)
             }
             found |= goals
         return found
+
+
+def _is_mostly_views(tally: Tally) -> bool:
+    return tally.requests >= TRIAL and 2 * tally.views > tally.requests
 
 
 def _is_leaf(pattern: Pattern, tally: Tally) -> bool:
