@@ -56,6 +56,19 @@ def test_views_are_cut_and_the_one_that_leads_to_items_is_not(scrapy, site, orde
     assert order == "BreadthFirst" or max(count(site, "edit"), count(site, "print")) < 80
 
 
+@pytest.mark.parametrize("order", [None, "BreadthFirst"])
+def test_records_behind_a_long_run_of_dead_links_in_their_pattern_are_found(scrapy, site, order):
+    """The spider tells a record by the end of its URL, which the pattern does not show."""
+    records = [f"/record/{n}0" for n in range(40)]
+    dead = [f"/record/{n}1" for n in range(150)]
+    links = [*records[:5], *dead, *records[5:]]
+    site.pages = {"/": html(*(links if order else reversed(links)))}
+    site.pages |= {path: html(text=prose(path)) for path in records}
+    site.fallback = lambda hit: html(text="Gone")
+    result = scrapy(order, items="^/record/.*0$", CONCURRENT_REQUESTS=1, **GUARD)
+    assert sorted(result.paths) == sorted(records)
+
+
 def commit(n):
     return f"{random.Random(n).getrandbits(160):040x}"
 

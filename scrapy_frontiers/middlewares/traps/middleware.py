@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
+from math import isqrt
 from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import urljoin
 from weakref import WeakSet
@@ -94,17 +95,27 @@ class SpiderTrapMiddleware(Guard):
         is_trial = sum(self._urls.count_up(f"tried {part}", tries) for part in features(pattern))
         if is_trial or not self._evidence.is_cut(request, pattern):
             return
-        if not self._is_probe(pattern.folder):
+        has_yielded = self._evidence.verdicts(pattern.host).has_yielded(pattern)
+        if not (self._is_close_probe(pattern) if has_yielded else self._is_probe(pattern.folder)):
             if self._standalone is not None:
                 self._standalone.hold(request)
             self._refuse(request, pattern, Drop.TRAP_BARREN, "such pages bring nothing new")
 
     def _is_probe(self, subject: object) -> bool:
         """Count a refusal, and say whether the request should go after all, ever more rarely."""
+        count = self._count_refusal(subject)
+        return count >= _FIRST_PROBE and count.bit_count() == 1 and count.bit_length() % 2 == 1
+
+    def _is_close_probe(self, pattern: Pattern) -> bool:
+        """Let the 4th, 9th, 16th and so on go, since more records may follow some dead links."""
+        count = self._count_refusal(pattern)
+        return count > 1 and isqrt(count) ** 2 == count
+
+    def _count_refusal(self, subject: object) -> int:
         if len(self._refusals) > 100_000:
             self._refusals.clear()
-        count = self._refusals[subject] = self._refusals[subject] + 1
-        return count >= _FIRST_PROBE and count.bit_count() == 1 and count.bit_length() % 2 == 1
+        self._refusals[subject] += 1
+        return self._refusals[subject]
 
     def _refuse(self, request: Request, pattern: Pattern, drop: Drop, why: str) -> NoReturn:
         rule = drop.value.removeprefix("trap/")

@@ -38,6 +38,9 @@ class Verdicts:
         """Whether a new link to it makes a page worth its request."""
         return self._has_items(self._host[pattern]) or pattern in self._live[0]
 
+    def has_yielded(self, pattern: Pattern) -> bool:
+        return self.is_selective and self._host[pattern].fruitful > 0
+
     def is_cut(self, pattern: Pattern, *, is_vouched: bool, in_flight: int) -> bool:
         """A link is vouched for if a page that brought something led to it.
 
