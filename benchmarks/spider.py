@@ -111,7 +111,7 @@ def crawl(settings: dict[str, Any], spider: str = "", **arguments: Any) -> dict[
 def _main() -> None:
     order = json.load(sys.stdin)
     process = CrawlerProcess(QUIET | order["settings"])
-    crawler = process.create_crawler(load_object(order["spider"] or SiteSpider))
+    crawler = process.create_crawler(load_object(order.get("spider") or SiteSpider))
     paths, times = [], []
 
     def note(response: Response) -> None:
