@@ -178,7 +178,8 @@ class SqliteNodes(LocalNodes):
         wanted = ",".join(str(int(state)) for state in states if state is not None)
         query = f"SELECT {_NODE} FROM nodes WHERE id > ? AND id <= ? AND +state IN ({wanted})"
         for span in self._db.spans("nodes", 0, self._last_id):
-            yield [self._node(row) for row in self._db.run(query, *span)]
+            rows = self._db.run(query, *span)
+            yield [self._cached.get(row[0]) or self._node(row) for row in rows]
 
     def recover(self) -> None:
         """Return the leases of the last run."""
