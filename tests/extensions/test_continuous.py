@@ -92,7 +92,12 @@ def test_new_arguments_and_pages_that_are_gone(scrapy, site):
         "/a": tagged("text"),
         "/b": in_turn("text", Reply(status=404)),
     }
-    result = run_until(scrapy, lambda: site.paths.count("/") >= 6, "AStar", "prices")
+
+    def has_been_read_again():
+        return sum(hit.path == "/a" and "If-None-Match" not in hit.headers for hit in site.hits) > 1
+
+    options = {"FRONTIER_MIN_REVISIT_INTERVAL": 0.6}  # several ticks, so that the pages can drift
+    result = run_until(scrapy, has_been_read_again, "AStar", "prices", **options)
     assert [item["price"] for item in result.items if item.get("path") == "/a"] == ["1", "7"]
     assert (site.paths.count("/b"), result.changes["gone"]) == (2, 1)
 

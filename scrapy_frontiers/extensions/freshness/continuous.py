@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 _PER_TICK = 250
 _RECENT_PAGES = 50
+#: A page that runs again for a child that was in flight must not meet that child's next visit.
+_OUT_OF_STEP = 1.5
 
 
 class Continuous:
@@ -83,7 +85,7 @@ class Continuous:
             history.observe(interval, policy.usual_interval, has_changed=has_changed)
         node.due = time.time() + policy.interval(history)
         if history.must_run:
-            node.due = time.time() + self._least_interval
+            node.due = time.time() + self._least_interval * _OUT_OF_STEP
         if policy.is_overloaded and not self._has_warned:
             self._has_warned = True
             logger.warning(
