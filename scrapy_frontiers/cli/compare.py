@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from scrapy_frontiers import parsing
+from scrapy_frontiers.backends.memory.backend import MemoryBackend
 from scrapy_frontiers.cli.corpus import Corpus
 from scrapy_frontiers.cli.replay import LastInFirstOut, replay
+from scrapy_frontiers.cli.replayed_coverage import ReplayedCoverage
 from scrapy_frontiers.cli.terminal import Row, progress
 from scrapy_frontiers.config import BUDGETS, Config
 from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.frontier.environment import Environment
+from scrapy_frontiers.frontier.frontier import Frontier
 from scrapy_frontiers.strategies.bundled import BUNDLED, build_strategy
-from scrapy_frontiers.yields.coverage import estimate_from
-from scrapy_frontiers.yields.curve import Curve
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
@@ -37,6 +38,9 @@ class Run:
     known: int = 0
     #: The number of the request after which FRONTIER_COVERAGE would have ended it.
     stopped_at: int = 0
+    found_by_then: int = 0
+    #: False if a sample for FRONTIER_COVERAGE has changed the order that the first figures show.
+    is_pure: bool = True
 
 
 class Comparison:
@@ -67,7 +71,7 @@ class Comparison:
                     "acquisition_rate": round(found / max(run.known, 1), 3),
                     "recall": round(found / targets, 3),
                     "stops_at": run.stopped_at,
-                    "found_by_then": round(bisect(run.found_at, run.stopped_at) / targets, 3),
+                    "found_by_then": round(run.found_by_then / targets, 3),
                 }
             )
         return rows
@@ -113,26 +117,33 @@ class Comparison:
             cls = BUNDLED["BreadthFirst"]
         strategy = build_strategy(cls, self._config)
         if type(strategy) not in self._runs:
-            self._runs[type(strategy)] = self._replay(strategy)
+            run = self._replay(strategy, may_sample=True)
+            if not run.is_pure:
+                pure = self._replay(build_strategy(cls, self._config), may_sample=False)
+                run = replace(pure, stopped_at=run.stopped_at, found_by_then=run.found_by_then)
+            self._runs[type(strategy)] = run
         return self._runs[type(strategy)]
 
-    def _replay(self, strategy: Algorithm) -> Run:
-        run, missing, curve = Run(strategy, []), set(self.corpus.targets), Curve()
-        for number, step in enumerate(replay(self.corpus, strategy, self._config, self._about), 1):
-            curve.add(step.page in missing, step.known - curve.now.links)
+    def _replay(self, strategy: Algorithm, *, may_sample: bool) -> Run:
+        frontier = Frontier(self._config, strategy, MemoryBackend(), Environment())
+        coverage = ReplayedCoverage(frontier, self.coverage)
+        if may_sample:
+            frontier.extensions.append(coverage)
+        run, missing, has_stopped = Run(strategy, []), set(self.corpus.targets), not may_sample
+        for number, step in enumerate(replay(self.corpus, frontier, self._about), 1):
             if step.page in missing:
                 missing.remove(step.page)
                 run.found_at.append(number)
-            if not run.stopped_at and curve.points[-1] == curve.now:
-                found = estimate_from(curve, step.known - number, is_guided=strategy.learns)
-                run.stopped_at = number if found and found.share >= self.coverage else 0
             if number <= self.budget:
                 run.spent, run.known = number, step.known
-                continue
+            if not has_stopped:
+                run.stopped_at, run.found_by_then = number, len(run.found_at)
+                has_stopped = self.coverage < 1 and coverage.rule.advance()
+            has_figures = number > self.budget and self._requests_to(run, _SHARES[-1])
+            run.is_pure &= bool(has_figures) or not coverage.rule.has_sampled
             is_endless = number > _MAX_REQUESTS_PER_PAGE * len(self.corpus.pages)
-            if is_endless or (run.stopped_at and self._requests_to(run, _SHARES[-1])):
+            if is_endless or (has_stopped and (has_figures or not run.is_pure)):
                 break
-        run.stopped_at = run.stopped_at or curve.now.requests
         return run
 
 

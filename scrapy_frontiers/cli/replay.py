@@ -7,9 +7,6 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
-from scrapy_frontiers.backends.memory.backend import MemoryBackend
-from scrapy_frontiers.frontier.environment import Environment
-from scrapy_frontiers.frontier.frontier import Frontier
 from scrapy_frontiers.frontier.hosts import Limits
 from scrapy_frontiers.strategies.algorithm import Algorithm
 
@@ -17,6 +14,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.cli.corpus import Corpus, RecordedPage
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.extensions.job.about import About
+    from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import Visit
     from scrapy_frontiers.strategies.base import Offer
@@ -42,9 +40,8 @@ class Step(NamedTuple):
     known: int
 
 
-def replay(corpus: Corpus, strategy: Algorithm, config: Config, about: About) -> Iterator[Step]:
+def replay(corpus: Corpus, frontier: Frontier, about: About) -> Iterator[Step]:
     """One step for each request. As many are in flight as the crawl allowed, and end in turn."""
-    frontier = Frontier(config, strategy, MemoryBackend(), Environment())
     for seed in corpus.seeds:
         frontier.admission.add_root(seed.request, seed.page, seed.filtering, is_seed=True)
     flying: deque[Visit] = deque()

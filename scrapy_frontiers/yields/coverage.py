@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.yields.curve import Curve, Estimate
+    from scrapy_frontiers.yields.curve import Estimate
     from scrapy_frontiers.yields.ledger import Ledger
 
 _FEW_PAGES = 0.05
@@ -21,7 +21,9 @@ def counts_items(ledger: Ledger, *, has_topic: bool) -> bool:
 def estimate(ledger: Ledger, pending: int, *, has_topic: bool, is_guided: bool) -> Estimate | None:
     """``is_guided`` says that the best requests go first, so that a dry spell means something."""
     if not counts_items(ledger, has_topic=has_topic):
-        return estimate_from(ledger.relevant_curve, pending, is_guided=is_guided)
+        curve = ledger.relevant_curve
+        rate = 0.0 if is_guided else curve.now.found / max(curve.now.requests, 1)
+        return curve.estimate(pending, rate * pending)
     queued = sum(
         max(tally.pending, 0) * tally.new_items / tally.requests
         for host in ledger.hosts.values()
@@ -35,12 +37,6 @@ def estimate(ledger: Ledger, pending: int, *, has_topic: bool, is_guided: bool) 
         waiting = sum(tally.pending for host in unseen for _, tally in host.tallies())
         queued += waiting * ledger.total.new_items / max(ledger.total.requests, 1)
     return ledger.item_curve.estimate(pending, queued)
-
-
-def estimate_from(curve: Curve, pending: int, *, is_guided: bool) -> Estimate | None:
-    """Without the patterns."""
-    rate = 0.0 if is_guided else curve.now.found / max(curve.now.requests, 1)
-    return curve.estimate(pending, rate * pending)
 
 
 def describe(found: Estimate, noun: str) -> str:

@@ -185,6 +185,21 @@ def test_a_replay_at_concurrency_one_equals_the_real_crawl(scrapy, site, topic):
 
 
 @pytest.mark.once
+def test_a_replay_stops_where_the_real_crawl_does(scrapy, site):
+    gold = [f"/gold/{n}" for n in range(40)]
+    site.pages = {"/": html(*gold[:2], *(f"/lead/{n}" for n in range(200)), "/more")}
+    site.pages["/more"], site.fallback = html(*gold[2:]), html()
+    options = {"items": "gold", "CONCURRENT_REQUESTS": 1}
+    scrapy("DepthFirst", FRONTIER_RECORD=True, **options, **JOB)
+    rows = scrapy.frontier("compare", "--json", **JOB)["algorithms"]
+    stops = {row["algorithm"]: (row["stops_at"], row["found_by_then"]) for row in rows}
+    for order in ("BreadthFirst", "DepthFirst", "AdaptiveAStar"):
+        site.forget()
+        items = scrapy(order, FRONTIER_COVERAGE=0.9, **options).items
+        assert stops[order] == (pytest.approx(len(site.hits), abs=3), len(items) / 40)
+
+
+@pytest.mark.once
 def test_a_partial_recording_is_called_so(scrapy, site):
     site.pages = tree(60)
     scrapy(

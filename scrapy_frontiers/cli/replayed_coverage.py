@@ -1,0 +1,46 @@
+"""Apply the rule of ``FRONTIER_COVERAGE`` to a replay."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.extensions.stopping_rule import StoppingRule
+from scrapy_frontiers.frontier.extension import Extension
+from scrapy_frontiers.model.document import EMPTY
+from scrapy_frontiers.yields.ledger import Entry, Ledger
+from scrapy_frontiers.yields.tallies import Outcome
+from scrapy_frontiers.yields.tracker import outline_of
+
+if TYPE_CHECKING:
+    from scrapy import Request
+
+    from scrapy_frontiers.frontier.frontier import Frontier
+    from scrapy_frontiers.model.nodes import Node, PageRecord
+    from scrapy_frontiers.model.visits import Visit
+
+
+class ReplayedCoverage(Extension):
+    """It keeps as much of a ledger as the rule reads."""
+
+    def __init__(self, frontier: Frontier, share: float) -> None:
+        self._threshold = frontier.config.relevance_threshold
+        self._ledger, self._entry = Ledger(), Entry()
+        self.rule = StoppingRule(frontier, self._ledger, share)
+
+    def admitted(self, node: Node, request: Request) -> None:
+        self._entry.pending.append((outline_of(request), +1))
+
+    def acknowledging(self, visit: Visit, record: PageRecord | None) -> None:
+        entry, pattern = self._entry, outline_of(visit.request)
+        entry.page = Outcome(
+            pattern,
+            visit.node.url,
+            items=visit.items,
+            new_items=visit.items,
+            is_page=visit.document is not EMPTY,
+            is_relevant=record is not None and record.is_relevant(self._threshold),
+            queued=len(entry.pending),
+        )
+        entry.pending.append((pattern, -1))
+        self._ledger.apply(entry)
+        self._entry = Entry()
