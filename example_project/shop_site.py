@@ -12,8 +12,8 @@ DEPARTMENTS = ("tents", "boots", "stoves", "lamps")
 _LISTINGS = 4
 _PER_LISTING = 10
 PRODUCTS = len(DEPARTMENTS) * _LISTINGS * _PER_LISTING
-_POSTS = 700
-_THREADS = 300
+_POSTS = 450
+_THREADS = 170
 _WORDS = (
     "autumn camp coast dawn forest frost hill journey lake map meadow night path peak rain "
     "ridge river snow spring storm summer trail valley weekend wind winter"

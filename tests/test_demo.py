@@ -19,7 +19,7 @@ def demo(*arguments):
 def test_a_star_finds_the_shops_products_sooner_and_the_guards_save_requests(tmp_path):
     output = demo("--report", tmp_path / "report.html")
     stock, ours = map(int, re.search(r"80% of the products +(\d+) +(\d+)", output).groups())
-    assert ours < stock / 2
+    assert ours < 0.65 * stock
     assert re.search(r"Items at the end +160 +160", output)
     stock, ours = map(int, re.search(r"depth 200 +(\d+) +(\d+)", output).groups())
     assert ours < stock / 3

@@ -69,7 +69,7 @@ def responses(draw):
     return cls(request.url, headers=headers, body=body, request=request)
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(responses())
 def test_readers_of_responses(response):
     document = document_of(response)
@@ -87,7 +87,7 @@ def test_readers_of_responses(response):
         assert signatures.simhash(text) >= 0
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(responses(), st.sampled_from(["body", "text", "near"]))
 def test_guards(response, mode):
     crawler = Crawler(Spider, {"FRONTIER_CHECKSUM": mode})

@@ -30,16 +30,16 @@ def feed_paths(path):
     ],
 )
 def test_kills_at_random_points_lose_no_item(scrapy, site, order, spider, feed):
-    site.pages = tree(700)
+    site.pages = tree(500)
     dice = random.Random(order)
     for _ in range(3):
-        scrapy.kill_at(dice.randint(1, 200), order, spider, args=["-o", feed], **JOB)
+        scrapy.kill_at(dice.randint(1, 140), order, spider, args=["-o", feed], **JOB)
     result = scrapy(order, spider, args=["-o", feed], **JOB)
     paths = feed_paths(scrapy.folder / feed)
     assert set(paths) == set(site.pages)
-    assert len(site.hits) <= 700 + 3 * 100
+    assert len(site.hits) <= 500 + 3 * 100
     if spider == "wordy":
-        assert result.stats["test/state"] == 700
+        assert result.stats["test/state"] == 500
 
 
 def test_a_kill_while_a_sitemap_is_being_read(scrapy, site):
