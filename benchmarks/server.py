@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import mimetypes
 import multiprocessing
+import re
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +14,8 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
-#: From a request's target to the status, the content type and the body.
+_LENGTH = re.compile(rb"\r\nContent-Length: (\d+)")
+#: From a request's target, with any posted body after a "#", to the status, the type and the body.
 Answer = Callable[[str], tuple[int, str, bytes]]
 
 
@@ -39,8 +41,14 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self._received += data
         while b"\r\n\r\n" in self._received:
-            head, _, self._received = self._received.partition(b"\r\n\r\n")
-            status, kind, body = self._answer(head.split(b" ", 2)[1].decode())
+            head, _, rest = self._received.partition(b"\r\n\r\n")
+            length = int(found[1]) if (found := _LENGTH.search(head)) else 0
+            if len(rest) < length:
+                return
+            target, self._received = head.split(b" ", 2)[1], rest[length:]
+            status, kind, body = self._answer(
+                (target + b"#" * bool(length) + rest[:length]).decode()
+            )
             headers = f"Content-Type: {kind}\r\nContent-Length: {len(body)}\r\n"
             reply = f"HTTP/1.1 {status} -\r\n{headers}\r\n".encode() + body
             if self._latency:

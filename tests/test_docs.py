@@ -9,6 +9,7 @@ import scrapy_frontiers
 from scrapy_frontiers.cli.command import ACTIONS
 from scrapy_frontiers.config import PARSERS, PREFIX, Config
 from scrapy_frontiers.model import meta
+from scrapy_frontiers.yields.skipped import Skipped
 from tests.crawling import ROOT
 
 pytestmark = pytest.mark.once
@@ -52,6 +53,7 @@ def test_the_documented_stats_are_the_real_ones():
     published = (ROOT / "scrapy_frontiers/extensions/stats.py").read_text()
     counted |= set(re.findall(r'(?m)(?:^ +|figures\[)"([a-z_/]+)"[:\]]', published))
     counted |= {f"coverage/{name}" for name in ("low", "high", "estimate")}
+    counted = counted - {"audit/"} | {f"audit/{name}" for name in Skipped._fields}
     counted |= {"changes/"} if '"changes/' in CODE else set()
     documented = {family(name.removeprefix("frontier/")) for name in entries("stat")}
     assert documented == set(map(family, counted))

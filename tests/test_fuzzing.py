@@ -3,6 +3,7 @@
 import gzip
 import math
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -20,14 +21,16 @@ from scrapy_frontiers.dates import http_date, latest_time
 from scrapy_frontiers.errors import FrontierError, SettingError
 from scrapy_frontiers.extensions.freshness import checksums, sitemaps
 from scrapy_frontiers.frontier.filters import UrlFilter
-from scrapy_frontiers.learning.features import describe
+from scrapy_frontiers.learning.features import Paths, describe
 from scrapy_frontiers.middlewares.checksum import ChecksumDedupMiddleware
 from scrapy_frontiers.middlewares.traps import SpiderTrapMiddleware
+from scrapy_frontiers.model import events
 from scrapy_frontiers.model.drops import Drop, GuardDrop, Reason
 from scrapy_frontiers.model.pages import Link, Page
 from scrapy_frontiers.relevance import signatures
 from scrapy_frontiers.relevance.assessor import Assessor
 from scrapy_frontiers.relevance.responses import document_of
+from scrapy_frontiers.yields.tracker import Step, Tracker
 from tests.server import Reply, html
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::DeprecationWarning:scrapy")]
@@ -78,7 +81,7 @@ def test_readers_of_responses(response):
     assessor = Assessor(Config(topic={"owl": 1.0}), score_links=True)
     assessor.assess(page)
     assert assessor.errors == 0
-    assert all(describe(page, link, b"") for link in links)
+    assert all(describe(page, link, b"", Paths()) for link in links)
     for method in checksums.Method:
         assert all(checksums.of_content(response, query, method) for query in (None, "a", "//a"))
     if isinstance(response, HtmlResponse):
@@ -93,10 +96,17 @@ def test_guards(response, mode):
     crawler = Crawler(Spider, {"FRONTIER_CHECKSUM": mode})
     crawler.request_fingerprinter = RequestFingerprinter()
     crawler.stats = MemoryStatsCollector(crawler)
-    for guard in (ChecksumDedupMiddleware(crawler), traps := SpiderTrapMiddleware(crawler)):
-        assert guard.process_response(response.request, response) is response
+    guards = ChecksumDedupMiddleware(crawler), SpiderTrapMiddleware(crawler)
+    request, tracker = response.request, Tracker(crawler, Config())
+    step = Step(1, request.url, None, is_sample=False)
+    watcher = SimpleNamespace(tracker=tracker, steps={request: step})
+    crawler.signals.send_catch_log(events.standalone_opened, standalone=watcher)
     with suppress(GuardDrop):
-        traps.process_request(response.request)
+        guards[1].process_request(request)
+    assert all(guard.process_response(request, response) is response for guard in guards)
+    tracker.note_response(request, response)
+    tracker.finish(request, step, {}.get)
+    assert tracker.ledger.total.requests == 1
     assert not crawler.stats.get_value("frontier/unreadable")
 
 

@@ -48,6 +48,7 @@ def status(job: StoredJob) -> dict[str, Any]:
             100, now.items - before.items, now.requests - before.requests
         ),
         "coverage": _coverage(progress, has_queue=counts[State.PENDING] > 0),
+        "audit": progress.skipped._asdict(),
         **_pace(progress, is_running=bool(workers), has_end=not job.config.continuous),
         "item_changes": {kind: totals[f"item_changes/{kind}"] for kind in KINDS},
         "workers": workers,
@@ -73,7 +74,9 @@ def totals_under(job: StoredJob, prefix: str) -> dict[str, int]:
 def _coverage(progress: Progress, *, has_queue: bool) -> dict[str, Any] | None:
     if progress.estimate is None or (has_queue and not progress.estimate[1]):
         return None  # as when a command has queued requests in a finished job
-    found = Estimate(*progress.estimate)
+    found = Estimate(
+        *progress.estimate, progress.skipped.missing_at_most * (progress.noun == "items")
+    )
     shares = zip(("low", "high", "estimate"), (*found.range, found.share), strict=True)
     counts = {"of": progress.noun, "found": found.found, "remaining": round(found.remaining)}
     return {name: round(share, 3) for name, share in shares} | counts

@@ -19,6 +19,7 @@ from scrapy_frontiers.cli.terminal import (
     short_headings,
     warn,
 )
+from scrapy_frontiers.yields.skipped import Skipped
 
 _LONGEST_PATH = 20
 _MOST_HOSTS = 20
@@ -35,6 +36,8 @@ def status_view(status: dict[str, Any]) -> RenderableType:
     fields = {name: status[name] for name in _COUNTS.split()}
     fields["new_items_per_100_requests"] = _yield(status)
     fields["coverage"] = coverage_text(status)
+    if status["audit"]["skipped"]:
+        fields["audit"] = str(Skipped(**status["audit"]))
     if status["workers"]:
         fields |= {"rate": _rate(status), "time_left": _time_left(status)}
     if any((changes := status["item_changes"]).values()):

@@ -131,6 +131,19 @@ def watch_downloads(
     engine._slot.remove_request = remove_request
 
 
+def watch_scheduler(crawler: Crawler, dequeued: Callable[[Request], None]) -> None:
+    """No signal tells a scheduled request from one that a callback downloads inline."""
+    scheduler = cast("Any", crawler.engine)._slot.scheduler
+    take: Callable[[], Request | None] = scheduler.next_request
+
+    def next_request() -> Request | None:
+        if (request := take()) is not None:
+            dequeued(request)
+        return request
+
+    scheduler.next_request = next_request
+
+
 def watch_outputs(crawler: Crawler, note: Callable[[object, Request], object]) -> None:
     """Pass all that callbacks and errbacks yield through ``note``, with its parent.
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from scrapy.exceptions import NotConfigured
 
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
-from scrapy_frontiers.yields.tracker import tracker_of
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.nodes import PageRecord
@@ -24,7 +23,7 @@ class Advice(CrawlExtension):
         super().__init__(context)
         if self.config.has_scorer:
             raise NotConfigured
-        self._ledger = tracker_of(context.crawler).ledger
+        self._ledger = context.tracker.ledger
         self._is_needed = True
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.extensions.advice import Advice
@@ -57,3 +57,19 @@ EXTENSIONS: Sequence[type[CrawlExtension]] = (
     Stats,
     ProgressNotes,
 )
+
+#: Why the first of each pair must come before the second. A test holds the list to this.
+ORDER: Mapping[tuple[type[CrawlExtension], type[CrawlExtension]], str] = {
+    (Yields, ProgressNotes): "the note is made from the ledger, once that is flushed",
+    (Reranking, Commands): "a command scores requests, with values that must be this strategy's",
+    (UrlFiltering, Freshness): "a revisit that the filter lets pass is put off by Freshness",
+    (FeedErrors, FeedMending): "a file's size is noted once it is flushed",
+    (FeedErrors, Checkpoints): "the pages whose items a feed lost are stored to run again",
+    (PipelineErrors, Checkpoints): "a page is noted as unflushed before it is committed",
+    (Checkpoints, Worker): "a worker's last round trip carries the last checkpoint",
+    (Checkpoints, Freshness): "pages with lost items are queued before a pass may begin",
+    (Worker, Stopping): "a worker stays open while the fleet has work",
+    (Coverage, Stats): "the estimate is published",
+    (Coverage, ProgressNotes): "the estimate is noted",
+    (Freshness, ItemChanges): "removals are looked for once the pass has ended",
+}

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.frontier.scoring_queue import ScoringQueue
     from scrapy_frontiers.model.visits import Visit
     from scrapy_frontiers.relevance.assessor import Assessor
+    from scrapy_frontiers.yields.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class Context:
     frontier: Frontier
     assessor: Assessor
     scoring: ScoringQueue
+    tracker: Tracker
     page_key: Callable[[Request], int]
     #: Stats not yet published. Scrapy's collector is too slow to call for each link.
     stats: Counter[str]

@@ -10,7 +10,7 @@ from scrapy_frontiers.errors import SettingError, UnavailableError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.freshness.freshness import revisits
 from scrapy_frontiers.extensions.stopping_rule import StoppingRule
-from scrapy_frontiers.yields.tracker import tracker_of
+from scrapy_frontiers.yields.skipped import Skipped, skipped
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.nodes import PageRecord
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Coverage(CrawlExtension):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        ledger = tracker_of(context.crawler).ledger
+        self._ledger = ledger = context.tracker.ledger
         self._rule = StoppingRule(self.frontier, ledger, self.config.coverage)
         self._revisits = revisits(self.frontier)
         if self.config.coverage and self._revisits:
@@ -29,9 +29,11 @@ class Coverage(CrawlExtension):
                 "FRONTIER_COVERAGE is for a crawl that looks for items it has not had. It cannot "
                 "be used with FRONTIER_CONTINUOUS or ChangeFilterScheduler."
             )
-        self._is_starting = True
+        self._is_starting, self._has_stopped = True, False
         self._recent_until = 0.0
         self._recent: Estimate | None = None
+        #: As of the last ``recent_estimate``.
+        self.skipped = Skipped()
 
     @property
     def noun(self) -> str:
@@ -43,7 +45,7 @@ class Coverage(CrawlExtension):
     def recent_estimate(self, *, is_fresh: bool) -> Estimate | None:
         """An estimate reads every pattern, so it is made less often the longer it takes."""
         if (began := time.monotonic()) >= self._recent_until or is_fresh:
-            self._recent = self.estimate()
+            self._recent, self.skipped = self.estimate(), skipped(self._ledger)
             self._recent_until = began + 200 * (time.monotonic() - began)
         return self._recent
 
@@ -51,6 +53,10 @@ class Coverage(CrawlExtension):
         self._is_starting = False
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        budget = self.frontier.dispatcher.budget
+        if self._has_stopped and not self.frontier.in_flight and not self._rule.is_reached():
+            budget.exhaust(None)  # the pages that were in flight have changed the estimate
+            self._has_stopped = False
         self.tick()
 
     def tick(self) -> None:
@@ -64,3 +70,4 @@ class Coverage(CrawlExtension):
         with suppress(UnavailableError):
             if self._rule.advance():
                 frontier.dispatcher.budget.exhaust("frontier_coverage")
+                self._has_stopped = True

@@ -6,9 +6,10 @@ import heapq
 import math
 import random
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
+from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.model.nodes import FIRST, IN_FLIGHT, PARKED, Node, State
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ class Sample:
     def _bring_forward(self) -> None:
         nodes = self._frontier.nodes
         self._chosen += [key for _, key in self._lots]
+        self._chosen += chain(*self._frontier.extensions.ask(Extension.sample))
         self._deadline = self._ledger.total.requests + 4 * len(self._chosen) + 50
         for node in nodes.get(self._chosen).values():
             if node.state is State.PENDING:

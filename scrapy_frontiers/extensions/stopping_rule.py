@@ -41,6 +41,9 @@ class StoppingRule:
             is_guided=strategy.learns or not (self.counts_items or strategy.is_structural),
         )
 
+    def is_reached(self) -> bool:
+        return (found := self.estimate()) is not None and found.share >= self._share
+
     def advance(self) -> bool:
         """Do what is due, and return whether the crawl may end."""
         requests = self._ledger.total.requests

@@ -13,11 +13,13 @@ from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.keys import Occurrences, derived_key
 from scrapy_frontiers.model.nodes import (
     ADDED,
+    FIRST,
     IN_FLIGHT,
     INJECTED,
     OPEN,
     REDIRECTED,
     ROOT,
+    SAMPLE,
     UNFILTERED,
     UNSEEN,
     UNSTORED,
@@ -159,7 +161,7 @@ class Admission:
         old = visit.node
         if drop := self._filter.rule_against(request.url, seed=bool(old.flags & ROOT)):
             return self._filtered(Node(page, page, flags=REDIRECTED), request, old, drop)
-        key, flags = page, REDIRECTED | old.flags & (ROOT | ADDED)
+        key, flags = page, REDIRECTED | old.flags & (ROOT | ADDED | SAMPLE)
         if filtering is Filtering.NONE:
             flags |= UNFILTERED
         if filtering is Filtering.NONE or self.is_in_chain(page, old):
@@ -181,12 +183,20 @@ class Admission:
         self._add(node, request, earlier, is_rerun=is_rerun)
         return None
 
+    def hold(self, node: Node, request: Request) -> None:
+        """Keep the request of a dropped node for ``release``, if the backend does not."""
+        if node.flags & UNSTORED:
+            self._held[node.key] = request
+
+    def has_request(self, node: Node) -> bool:
+        return node.key in self._held or not node.flags & UNSTORED
+
     def release(self, node: Node) -> bool:
         """Queue a dropped link whose request was kept. Return whether it is in the queue now."""
         if (request := self._held.pop(node.key, None)) is not None:
             self._add(replace(node, state=State.PENDING), request, node, is_rerun=False)
         elif not node.flags & UNSTORED:
-            self._frontier.requeue([node])
+            self._frontier.requeue([node], node.flags & FIRST)
             self._env.admitted(stored=True)
         else:  # it was in the memory of another process, so its page must yield it again
             self._frontier.run_again(node.key)

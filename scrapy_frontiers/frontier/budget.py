@@ -65,6 +65,6 @@ class Budget:
         if self.gap:
             self.ready_at = max(self.ready_at, now - _CATCH_UP) + self.gap
 
-    def exhaust(self, reason: str) -> None:
-        """Start no more pages in this run."""
+    def exhaust(self, reason: str | None) -> None:
+        """Start no more pages in this run. None takes that back."""
         self._reason = reason

@@ -78,6 +78,10 @@ class Extension:
         """Whether a node that is known but not seen should wait for another page's link."""
         return False
 
+    def demotion(self, node: Node) -> int:
+        """By how many of the strategy's ``demotion`` the node's score is lowered, or raised."""
+        return 0
+
     def holds(self, visit: Visit, link: DiscoveredLink) -> Drop | None:
         """The rule, if any, that drops a new link. It is kept for ``Admission.release``."""
         return None
@@ -102,6 +106,10 @@ class Extension:
 
     def committed(self) -> None:
         """The checkpoint has been made."""
+
+    def sample(self) -> list[int]:
+        """The crawl may end early. Queue first a sample of what is held back; return its keys."""
+        return []
 
     def has_more(self) -> bool:
         """Whether it will add requests when the queue is empty."""

@@ -51,7 +51,7 @@ class Frontier:
         self.filter = UrlFilter(config)
         self.extensions = Extensions()
         self.extensions.append(StartRequests(self.nodes))
-        self.ranker = Ranker(strategy, backend, config)
+        self.ranker = Ranker(strategy, backend, config, self.extensions)
         # Each worker of a fleet has cookies of its own, so each must log in.
         is_resumed = backend.shared or any(self.nodes.counts.values())
         self.chain = StartChain(config.start_chain, resumed=is_resumed)

@@ -6,10 +6,10 @@ import logging
 import math
 import operator
 from dataclasses import replace
-from itertools import compress, count
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.frontier.extension import Extension, Extensions
 from scrapy_frontiers.frontier.periodic import TaskRunner
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.nodes import FIRST, LAST, OPEN, PARKED, ROOT, State
@@ -34,8 +34,14 @@ _MERGES: dict[str, Callable[[float, float], float]] = {"add": operator.add, "min
 class Ranker:
     """The only caller of a strategy. It is also the graph that the strategy reads."""
 
-    def __init__(self, strategy: Algorithm, backend: Backend, config: Config) -> None:
-        self.strategy = strategy
+    def __init__(
+        self,
+        strategy: Algorithm,
+        backend: Backend,
+        config: Config,
+        extensions: Extensions | None = None,
+    ) -> None:
+        self.strategy, self._extensions = strategy, extensions or Extensions()
         self._nodes, self._graph = backend.nodes, backend.graph
         self._min_score = config.min_score
         self._name = strategy.source.__name__
@@ -62,8 +68,6 @@ class Ranker:
         self._pages = backend.nodes.counts[State.DONE]
         self._growth = config.refresh_growth
         self._tasks = [TaskRunner(task, self, self._growth) for task in strategy.periodic_tasks()]
-        #: Whether a node's score is lowered by the strategy's ``demotion``.
-        self.is_demoted: Callable[[Node], bool] | None = None
 
     def add_task(self, task: PeriodicTask) -> None:
         self._tasks.append(TaskRunner(task, self, self._growth))
@@ -125,10 +129,15 @@ class Ranker:
         except Exception:
             self._report("score some links")
             scores = [0.0] * len(nodes)
-        if (is_demoted := self.is_demoted) is not None:
-            for place in compress(count(), map(is_demoted, nodes)):
-                scores[place] -= self.strategy.demotion
-        return scores
+        if not self._extensions.having(Extension.demotion):
+            return scores
+        return [score - self._demotion(node) for node, score in zip(nodes, scores, strict=True)]
+
+    def _demotion(self, node: Node) -> float:
+        steps = 0
+        for extension in self._extensions.having(Extension.demotion):
+            steps += extension.demotion(node)
+        return steps * self.strategy.demotion
 
     def rule_against(self, node: Node, link: Link, offer: Values | None) -> Drop | None:
         """The rule by which a scored link is not followed, if there is one."""
@@ -136,8 +145,7 @@ class Ranker:
             return self.strategy.drop
         if self._min_score is None:
             return None
-        if self.is_demoted is not None and self.is_demoted(node):
-            node = replace(node, score=node.score + self.strategy.demotion)
+        node = replace(node, score=node.score + self._demotion(node))
         return Drop.MIN_SCORE if self.strategy.merit(node, link) < self._min_score else None
 
     def recall(self) -> None:

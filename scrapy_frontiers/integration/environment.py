@@ -13,20 +13,27 @@ from scrapy.utils.request import referer_str
 from scrapy_frontiers.frontier.environment import Environment
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop
-from scrapy_frontiers.yields.tracker import tracker_of
 
 if TYPE_CHECKING:
     from scrapy_frontiers.engine.engine import Engine
+    from scrapy_frontiers.yields.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
 
 class ScrapyEnvironment(Environment):
     def __init__(
-        self, crawler: Crawler, engine: Engine, *, is_scheduler: bool, durable: bool
+        self,
+        crawler: Crawler,
+        engine: Engine,
+        tracker: Tracker,
+        *,
+        is_scheduler: bool,
+        durable: bool,
     ) -> None:
         self._crawler = crawler
         self._engine = engine
+        self._tracker = tracker
         self._is_scheduler = is_scheduler
         self._is_durable = durable
         self._logs_all_drops = crawler.settings.getbool("DUPEFILTER_DEBUG")
@@ -62,7 +69,7 @@ class ScrapyEnvironment(Environment):
         is_duplicate = drop is Drop.DUPLICATE
         self.stats["dupefilter/filtered" if is_duplicate else f"frontier/dropped/{drop.value}"] += 1
         if not is_duplicate:
-            tracker_of(self._crawler).note_drop(request, drop)
+            self._tracker.note_drop(request, drop)
         if self._logs_all_drops or drop not in self._logged:
             self._logged.add(drop)
             logger.log(

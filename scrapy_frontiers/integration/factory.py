@@ -37,6 +37,7 @@ from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
 from scrapy_frontiers.strategies.base import Strategy
 from scrapy_frontiers.strategies.bundled import build_strategy
 from scrapy_frontiers.strategies.traversal import BreadthFirst, ChangeFilter
+from scrapy_frontiers.yields.tracker import Tracker
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -76,7 +77,10 @@ def _open(crawler: Crawler, cls: type[Strategy] | None, *, is_scheduler: bool) -
         logger.warning("FRONTIER_MODEL is ignored: this scheduler learns no model.")
     assessor = Assessor(config, score_links=reads_links(strategy, config))
     _check_mode(config, strategy, is_scheduler=is_scheduler)
-    env = ScrapyEnvironment(crawler, engine, is_scheduler=is_scheduler, durable=config.is_durable)
+    tracker = Tracker(crawler, config)
+    env = ScrapyEnvironment(
+        crawler, engine, tracker, is_scheduler=is_scheduler, durable=config.is_durable
+    )
     with ExitStack() as on_error:
         frontier, page_key = _open_frontier(crawler, config, strategy, env, on_error)
         scoring = ScoringQueue(assessor, frontier)
@@ -88,6 +92,7 @@ def _open(crawler: Crawler, cls: type[Strategy] | None, *, is_scheduler: bool) -
             frontier,
             assessor,
             scoring,
+            tracker,
             page_key,
             env.stats,
             is_scheduler,

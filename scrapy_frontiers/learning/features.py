@@ -1,6 +1,6 @@
 """Describe a link by hashed tokens: its URL, its anchor and its place in its page.
 
-Descriptions and model files are stored, so a change here needs new format versions.
+Descriptions and model files are stored, so to change a token needs new format versions.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ _TAIL = DIMENSIONS + 1
 _SCALE = 400  # few parts of a unit vector pass 127 / 400
 _ENOUGH_TOKENS = 24
 _MAX_WORDS = 8
+_MOST_PATHS = 100_000
 _STEM = 5  # letters
 _DIGITS = re.compile(r"\d+")
 _URL = re.compile(r"(?:[^/]*//)?([^/?#]*?)(?::\d+)?(?![^/?#])([^?#]*)\??([^#]*)")
@@ -46,7 +47,20 @@ class Descriptions(NamedTuple):
     embeddings: NDArray[np.float64] | None
 
 
-def describe(page: Page, link: Link, known: bytes) -> bytes:
+class Paths:
+    """The paths of the latest links, to know ``/topic/7?post=2`` for a variant of ``/topic/7``."""
+
+    def __init__(self) -> None:
+        self._first: dict[int, int] = {}
+
+    def has_other(self, url: str) -> bool:
+        if len(self._first) >= _MOST_PATHS:
+            self._first.clear()
+        url = url.partition("#")[0]
+        return self._first.setdefault(hash(url.partition("?")[0]), hash(url)) != hash(url)
+
+
+def describe(page: Page, link: Link, known: bytes, paths: Paths) -> bytes:
     """Add what this page says of the link to its description so far."""
     end = _end_of_tokens(known)
     if end >= _HEAD + 2 * _ENOUGH_TOKENS:
@@ -62,6 +76,8 @@ def describe(page: Page, link: Link, known: bytes) -> bytes:
         head, tail = struct.pack("<I", url), _pack_embedding(link.embedding)
         tokens += of_url
         tokens += _circumstances(link.callback, path, parent_shape, shape)
+        if paths.has_other(link.url):
+            tokens += _slot("variant"), _slot(f"variant {shape}")
     distinct = dict.fromkeys(tokens)
     return head + struct.pack(f"<{len(distinct)}H", *distinct) + tail
 

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
-import pickle
+import re
 import time
+from collections.abc import Awaitable
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
+from weakref import WeakKeyDictionary
 
+import msgspec
 from msgspec import msgpack
-from scrapy.http import HtmlResponse
+from scrapy.http import HtmlResponse, Response
+from scrapy.utils.defer import maybe_deferred_to_future
+from twisted.internet.defer import Deferred
+from twisted.internet.error import AlreadyCalled
 
+from scrapy_frontiers.engine.engine import call_later
 from scrapy_frontiers.extensions.freshness.versions import is_outdated
-from scrapy_frontiers.middlewares.guard import Guard, is_page
+from scrapy_frontiers.middlewares.guard import Guard, reader_of
 from scrapy_frontiers.middlewares.simhash_index import SimhashIndex
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop
@@ -21,15 +30,34 @@ from scrapy_frontiers.relevance import signatures
 from scrapy_frontiers.relevance.html import HtmlDocument
 from scrapy_frontiers.relevance.responses import document_of
 from scrapy_frontiers.unreadable import reading
+from scrapy_frontiers.yields.identity import as_mapping, own_urls
 
 if TYPE_CHECKING:
     from scrapy import Request, Spider
     from scrapy.crawler import Crawler
-    from scrapy.http import Response
 
     from scrapy_frontiers.model.document import Element
+    from scrapy_frontiers.yields.tracker import Observation
 
 logger = logging.getLogger(__name__)
+
+#: A shorter answer of an API may be right for many URLs, as "in stock" is.
+_SMALL = 2000  # bytes
+#: What an API may send as HTML: JSON, or a fragment of a page.
+_NO_PAGE = re.compile(
+    rb"\s*(?:[\[{]|(?:[\d.-]*|true|false|null)\s*$|<(?![!?]|html|head|body|title))", re.IGNORECASE
+)
+_LONGEST_WAIT = 5.0  # seconds for which a copy waits for the callback of its original
+
+
+class Original(msgspec.Struct, array_like=True):
+    """The first page with some content. The fields are stored by position."""
+
+    url: str
+    seen_at: float
+    #: The parts of its URL that the spider has used. A copy's URL must have them too.
+    #: None until the spider has read it, and if it has made up links, perhaps from the URL.
+    used: tuple[str, ...] | None = ()
 
 
 class ChecksumDedupMiddleware(Guard):
@@ -37,30 +65,63 @@ class ChecksumDedupMiddleware(Guard):
         super().__init__(crawler)
         self._page_key = page_keys(crawler.request_fingerprinter)
         self._log_level = logging.INFO
+        #: The originals that the spider has yet to read, with the names of their content.
+        self._unread: WeakKeyDictionary[Request, str] = WeakKeyDictionary()
+        self._waiting: dict[str, list[Deferred[None]]] = {}
 
     def process_response(
         self, request: Request, response: Response, spider: Spider | None = None
-    ) -> Response:
-        is_content = response.status == 200 and response.body.strip() and request.method == "GET"
-        if not (is_content and is_page(request)) or request.meta.get(meta.ALLOW_DUPLICATE):
+    ) -> Response | Awaitable[Response]:
+        is_content = response.status == 200 and request.method == "GET" and _is_telling(response)
+        if not (is_content and self._is_page(request)) or request.meta.get(meta.ALLOW_DUPLICATE):
             return response
         with reading(self._crawler, response.url, "to find duplicates"):
-            self._check(request, response)
+            if (reader := reader_of(request)) is not None:
+                name, original = self._original(response, reader)
+                if original.url == response.url and original.used is None:
+                    self._unread[request] = name
+                elif self._may_drop(request, response, original.url):
+                    if name in self._unread.values():
+                        return self._check_later(request, response, name)
+                    self._check(request, response, original)
         return response
 
-    def _check(self, request: Request, response: Response) -> None:
-        if (reader := _reader(request)) is None:
+    def page_read(self, request: Request, observation: Observation) -> None:
+        if (name := self._unread.pop(request, None)) is None:
             return
-        original = self._original(response, reader)
-        if original == response.url or request.dont_filter or request.meta.get(meta.REVISIT):
-            return
+        with reading(self._crawler, request.url, "to find duplicates"):
+            if (used := _used_of_url(request.url, observation)) is not None:
+                self._metadata.set(name, msgpack.encode(Original(request.url, time.time(), used)))
+        for copy in self._waiting.pop(name, ()):
+            call_later(0, partial(_wake, copy))  # not within the original's transaction
+
+    def _may_drop(self, request: Request, response: Response, original: str) -> bool:
+        if request.dont_filter or request.meta.get(meta.REVISIT):
+            return False
         if self._page_key(request.replace(url=original)) == self._page_key(request):
-            return  # its own earlier visit, under another spelling
+            return False  # its own earlier visit, under another spelling
         if isinstance(response, HtmlResponse) and signatures.is_shell(_root(response)):
+            return False
+        return not (meta.holds_resource(request) or self._is_exempt(request))
+
+    async def _check_later(self, request: Request, response: Response, name: str) -> Response:
+        """Only the original's callback can show whether the spider looks at the URL."""
+        self._waiting.setdefault(name, []).append(copy := Deferred[None]())
+        timer = call_later(_LONGEST_WAIT, partial(_wake, copy))
+        await maybe_deferred_to_future(copy)
+        with suppress(AlreadyCalled):
+            timer.cancel()
+        if name not in self._unread.values() and (stored := self._metadata.get(name)):
+            self._check(request, response, msgpack.decode(stored, type=Original))
+        return response
+
+    def _check(self, request: Request, response: Response, original: Original) -> None:
+        if original.used is None or any(
+            _occurrences(part, response.url) < _occurrences(part, original.url)
+            for part in original.used
+        ):
             return
-        if meta.holds_resource(request) or self._is_exempt(request):
-            return
-        message = f"{response.url} is a copy of {original}"
+        message = f"{response.url} is a copy of {original.url}"
         first = ". Further duplicates are logged at DEBUG level." * (
             self._log_level == logging.INFO
         )
@@ -68,19 +129,19 @@ class ChecksumDedupMiddleware(Guard):
         self._log_level = logging.DEBUG
         raise self._drop(request, Drop.CHECKSUM, message)
 
-    def _original(self, response: Response, reader: str) -> str:
-        """The URL of the first page with this content, which is this one if there was none."""
+    def _original(self, response: Response, reader: str) -> tuple[str, Original]:
+        """The name of the content, and its first page, which is this one if there was none."""
         url = response.url
         mode, ignores_links = self._config.checksum, self._config.checksum_ignore_links
         if mode == "body" or not isinstance(response, HtmlResponse):
             content = digest(reader, response.body)
             first = self._claim(content, url)
-            if first == url or ignores_links or not isinstance(response, HtmlResponse):
+            if first[1].url == url or ignores_links or not isinstance(response, HtmlResponse):
                 return first
             # Only now are links worth resolving. The first had this same body.
             root = _root(response)
             own = signatures.links(root, url)
-            if own == signatures.links(root, first):
+            if own == signatures.links(root, first[1].url):
                 return first
             return self._claim(digest(content, own), url)
         root = _root(response)
@@ -92,31 +153,47 @@ class ChecksumDedupMiddleware(Guard):
         nearest = SimhashIndex(self._metadata, context).add(signatures.simhash(text))
         return self._claim(digest(context, str(nearest)), url)
 
-    def _claim(self, content: str, url: str) -> str:
-        name, own = f"copy/{content}", msgpack.encode((url, time.time()))
-        if (claim := self._metadata.set_default(name, own)) == own:
-            return url
-        first, seen_at = msgpack.decode(claim, type=tuple[str, float])
-        if first != url and not is_outdated(self._metadata, first, seen_at):
-            return first
-        self._metadata.set(name, own)
-        return url
+    def _claim(self, content: str, url: str) -> tuple[str, Original]:
+        name, own = f"copy/{content}", Original(url, time.time(), None)
+        first = msgpack.decode(self._metadata.set_default(name, msgpack.encode(own)), type=Original)
+        if first.url != url and is_outdated(self._metadata, first.url, first.seen_at):
+            self._metadata.set(name, msgpack.encode(first := own))
+        return name, first
+
+
+def _wake(copy: Deferred[None]) -> None:
+    if not copy.called:
+        copy.callback(None)
+
+
+def _is_telling(response: Response) -> bool:
+    is_page = isinstance(response, HtmlResponse) and not _NO_PAGE.match(response.body)
+    return is_page or len(response.body.strip()) > _SMALL
+
+
+def _used_of_url(url: str, observation: Observation) -> tuple[str, ...] | None:
+    """The fields of its item that are parts of the URL. See ``Original.used``."""
+    response, item = observation.response, observation.last_item
+    if not isinstance(response, Response):
+        return None
+    if any(
+        link.partition("#")[0] not in document_of(response).targets for link in observation.links
+    ):
+        return None
+    fields = as_mapping(item).values() if item is not None else ()
+    values = {str(value) for value in fields if isinstance(value, (str, int))}
+    return tuple(value for value in values - own_urls(response) if _occurrences(value, url))
+
+
+def _occurrences(value: str, url: str) -> int:
+    """As a whole word, after the host."""
+    text = unquote(url.partition("://")[2].partition("/")[2])
+    if not (value and value in text):
+        return 0
+    return len(re.findall(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", text))
 
 
 def _root(response: HtmlResponse) -> Element:
     document = document_of(response)
     assert isinstance(document, HtmlDocument)
     return document.root
-
-
-def _reader(request: Request) -> str | None:
-    """Who reads the response, and with what; None if two such cannot be compared."""
-    callback = request.callback
-    if callback is not None and not inspect.ismethod(callback):
-        return None  # a lambda or a partial may carry anything
-    try:
-        arguments = pickle.dumps(sorted(request.cb_kwargs.items()), protocol=4)
-    except Exception:
-        return None
-    name = "parse" if callback is None else callback.__name__
-    return digest(name, str(request.meta.get("rule")), arguments)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING
 
-from scrapy.http.request import NO_CALLBACK
+from scrapy import signals
 
 from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.frontier.backend import TOTALS, Metadata
+from scrapy_frontiers.middlewares.standalone import Standalone
 from scrapy_frontiers.model import events
+from scrapy_frontiers.model.arguments import arguments_of
 from scrapy_frontiers.model.drops import Drop, GuardDrop
 from scrapy_frontiers.model.nodes import EXEMPT
-from scrapy_frontiers.yields.tracker import tracker_of
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -24,19 +26,26 @@ if TYPE_CHECKING:
 
     from scrapy_frontiers.extensions.context import Context
     from scrapy_frontiers.model.visits import Visit
+    from scrapy_frontiers.yields.tracker import Observation, Tracker
 
 
 logger = logging.getLogger(__name__)
 
 
 class Guard:
+    """Scrapy builds it before the scheduler, so it is handed the crawl's tracker later."""
+
+    _tracker: Tracker
+
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._config = Config.from_settings(crawler.settings)
-        self._tracker = tracker_of(crawler)
         self._metadata: Metadata = MemoryMetadata()  # until a frontier offers its own
         self._visits: Mapping[Request, Visit] = {}
+        self._scheduled: Container[Request] | None = None
         crawler.signals.connect(self._use_frontier, events.frontier_opened)
+        crawler.signals.connect(self._use_standalone, events.standalone_opened)
+        crawler.signals.connect(self._spider_opened, signals.spider_opened)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -46,8 +55,28 @@ class Guard:
             logger.error("%s", error)
             raise
 
+    def page_read(self, request: Request, observation: Observation) -> None:
+        """See ``tracker.Reader``."""
+
     def _use_frontier(self, context: Context) -> None:
         self._metadata, self._visits = context.frontier.metadata, context.visits
+        self._use(context.tracker, context.visits)
+
+    def _use_standalone(self, standalone: Standalone) -> None:
+        self._use(standalone.tracker, standalone.steps)
+
+    def _use(self, tracker: Tracker, scheduled: Container[Request]) -> None:
+        self._tracker, self._scheduled = tracker, scheduled
+        tracker.add_reader(self)
+
+    def _spider_opened(self) -> None:
+        if self._scheduled is None:
+            standalone = Standalone(self._crawler, self._config)
+            self._crawler.signals.send_catch_log(events.standalone_opened, standalone=standalone)
+
+    def _is_page(self, request: Request) -> bool:
+        """False for robots.txt, media and inline downloads, which no scheduler hands out."""
+        return request in (self._scheduled or ()) and request.url.startswith(("http:", "https:"))
 
     def _is_exempt(self, request: Request) -> bool:
         visit = self._visits.get(request)
@@ -61,6 +90,9 @@ class Guard:
         return GuardDrop(drop, message)
 
 
-def is_page(request: Request) -> bool:
-    """False for robots.txt, media and whatever else does not go to the spider."""
-    return request.callback is not NO_CALLBACK and request.url.startswith(("http:", "https:"))
+def reader_of(request: Request) -> str | None:
+    """Who reads the response, and with what; None if two such cannot be compared."""
+    if request.callback is not None and not inspect.ismethod(request.callback):
+        return None  # a lambda or a partial may carry anything
+    # All of a CrawlSpider's rules share one callback.
+    return f"{arguments_of(request).hex()} {request.meta.get('rule')}"

@@ -41,6 +41,11 @@ class Drop(Enum):
         """Whether the rule judges the response, so that the request has been sent."""
         return self is Drop.CHECKSUM
 
+    @property
+    def is_audited(self) -> bool:
+        """Whether the rule is a guess, which only sets a request aside until the audit."""
+        return self in (Drop.TRAP_SESSION, Drop.TRAP_ALIAS, Drop.TRAP_BARREN)
+
 
 _SETTINGS = {
     Drop.DUPLICATE: "dont_filter",

@@ -2,3 +2,6 @@
 
 #: Sent, with the extensions' ``context``, so that the guards can work with the frontier.
 frontier_opened = object()
+
+#: Sent, with a ``Standalone``, by the first guard to find that the crawl has no frontier.
+standalone_opened = object()

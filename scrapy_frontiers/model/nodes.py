@@ -44,6 +44,7 @@ PARKED = 1024  #: a start request that waits for its turn among the links
 RERUN = 2048  #: its items were lost, so the spider must see it even if it has not changed
 EXEMPT = 4096  #: the user has brought it back, so no guard may drop it again
 CHAIN = 8192  #: a step of the start chain, which runs even if another worker has just taken it
+SAMPLE = 16384  #: the trap guard had set it aside, and its audit has brought it back
 #: These describe one stay in the queue.
 QUEUE_FLAGS = REVISIT | CONFIRMED | FIRST | LAST | PARKED | RERUN
 

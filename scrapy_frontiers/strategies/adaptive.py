@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scrapy_frontiers.learning.experience import MAX_PAGES
-from scrapy_frontiers.learning.features import describe
+from scrapy_frontiers.learning.features import Paths, describe
 from scrapy_frontiers.learning.model import LinkModel
 from scrapy_frontiers.learning.regression import sigmoid
 from scrapy_frontiers.model.nodes import ROOT
@@ -35,6 +35,7 @@ class AdaptiveAStar(AStar):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.model = LinkModel(config)
+        self._paths = Paths()
 
     def offers(self, page: Page) -> Iterable[Offer]:
         experience, share = self.model.experience, 1 / max(len(page.links), 1)
@@ -69,7 +70,7 @@ class AdaptiveAStar(AStar):
         return float(worth) / (1 - self.config.adaptive_discount)  # 1 for a sure item
 
     def add_features(self, page: Page, link: Link, known: bytes) -> bytes:
-        return describe(page, link, known)
+        return describe(page, link, known, self._paths)
 
     def observe(self, page: PageRecord) -> None:
         self.model.experience.add(page)

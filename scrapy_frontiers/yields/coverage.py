@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import math
+from operator import attrgetter
 from typing import TYPE_CHECKING
+
+from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.yields.skipped import skipped
+from scrapy_frontiers.yields.tallies import FEW_PAGES
 
 if TYPE_CHECKING:
     from scrapy_frontiers.yields.curve import Estimate
+    from scrapy_frontiers.yields.hosts import HostYields
     from scrapy_frontiers.yields.ledger import Ledger
 
-_FEW_PAGES = 0.05
+_BARREN = Drop.TRAP_BARREN.value
 
 
 def counts_items(ledger: Ledger, *, has_topic: bool) -> bool:
     """False if relevant pages are what is counted, since all pages or none have an item."""
     total = ledger.total
-    return not has_topic or (total.items > 0 and total.itemless > _FEW_PAGES * total.requests)
+    return not has_topic or (total.items > 0 and total.itemless > FEW_PAGES * total.requests)
 
 
 def estimate(ledger: Ledger, pending: int, *, has_topic: bool, is_guided: bool) -> Estimate | None:
@@ -25,22 +31,33 @@ def estimate(ledger: Ledger, pending: int, *, has_topic: bool, is_guided: bool) 
         rate = 0.0 if is_guided else curve.now.found / max(curve.now.requests, 1)
         return curve.estimate(pending, rate * pending)
     queued = sum(
-        max(tally.pending, 0) * tally.new_items / tally.requests
+        _waiting_items(host, has_queue=pending > 0, is_guided=is_guided)
         for host in ledger.hosts.values()
-        if host.total.fruitful
-        for _, tally in host.tallies()
-        if tally.fruitful
-        and (not is_guided or (tally.since_item < 3 and 2 * tally.fruitful >= tally.requests))
     )
-    if not is_guided:  # hosts that have not been reached are like the others
+    if pending and not is_guided:  # hosts that have not been reached are like the others
         unseen = (host for host in ledger.hosts.values() if not host.total.requests)
         waiting = sum(tally.pending for host in unseen for _, tally in host.tallies())
         queued += waiting * ledger.total.new_items / max(ledger.total.requests, 1)
-    return ledger.item_curve.estimate(pending, queued)
+    found = ledger.item_curve.estimate(pending, queued)
+    return found and found._replace(skipped=skipped(ledger).missing_at_most)
+
+
+def _waiting_items(host: HostYields, *, has_queue: bool, is_guided: bool) -> float:
+    """The sum over its patterns of the requests that wait or are set aside, times their rate."""
+    items = 0.0
+    for pattern, tally in host.tallies() if host.total.fruitful else ():
+        waiting = (
+            max(tally.pending, 0) * has_queue + tally.dropped.get(_BARREN, 0) * host.items_decide
+        )
+        if waiting:
+            rate = host.model.rate(host.node_of(pattern), attrgetter("items"), 0.0)
+            # What a learner leaves waiting is no better than what it has lately chosen.
+            items += waiting * (min(rate, host.model[pattern.root].items) if is_guided else rate)
+    return items
 
 
 def describe(found: Estimate, noun: str) -> str:
-    if not found.remaining:
+    if not (found.remaining or found.skipped):
         return f"{found.found} {noun}, and no request is left"
     low, high = (math.floor(100 * share) for share in found.range)
     return f"{found.found} {noun}, an estimated {low} to {high}% of all"

@@ -32,6 +32,8 @@ class Point(NamedTuple):
 class Estimate(NamedTuple):
     found: int
     remaining: float
+    #: The most that the requests which were skipped may hold.
+    skipped: int = 0
 
     @property
     def share(self) -> float:
@@ -40,7 +42,9 @@ class Estimate(NamedTuple):
     @property
     def range(self) -> tuple[float, float]:
         least, most = (self.remaining * factor for factor in _RANGE)
-        return Estimate(self.found, most).share, Estimate(self.found, least).share
+        return Estimate(self.found, max(most, least + self.skipped)).share, Estimate(
+            self.found, least
+        ).share
 
 
 class Curve(msgspec.Struct):
@@ -59,7 +63,7 @@ class Curve(msgspec.Struct):
         if not now.found:
             return None
         if not pending:
-            return Estimate(now.found, 0.0)
+            return Estimate(now.found, at_least)
 
         def when(found: float) -> int:
             return points[bisect_left(points, found, key=lambda point: point.found)].requests

@@ -7,10 +7,16 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 Hashes = NDArray[np.uint64]
+#: A named tuple of strings and numbers. Its class says what is known, so never rename one.
+Fact = tuple[object, ...]
 
 
 def hash_of(text: str) -> int:
     return xxh3_64_intdigest(text.encode(errors="replace"))
+
+
+def _hash_of_fact(fact: Fact) -> int:
+    return hash_of(f"{type(fact).__name__}{tuple(fact)}")
 
 
 class HashSet:
@@ -57,12 +63,12 @@ class Facts(HashSet):
         self._most_news = most_news
         self._news: list[int] = []
 
-    def has(self, fact: str) -> bool:
-        return hash_of(fact) in self
+    def has(self, fact: Fact) -> bool:
+        return _hash_of_fact(fact) in self
 
-    def note(self, fact: str) -> bool:
+    def note(self, fact: Fact) -> bool:
         """Return whether it is new."""
-        is_new = self.add(hashed := hash_of(fact))
+        is_new = self.add(hashed := _hash_of_fact(fact))
         if is_new and len(self._news) < self._most_news:
             self._news.append(hashed)
         return is_new
@@ -71,12 +77,6 @@ class Facts(HashSet):
         is_new = self.add_many(hashes)
         self._news += hashes[is_new][: self._most_news - len(self._news)].tolist()
         return is_new
-
-    def count_up(self, fact: str, limit: int) -> bool:
-        """Count one more of something, and return whether that is still within the limit."""
-        if self.has(f"{fact} {limit - 1}"):
-            return False
-        return any(self.note(f"{fact} {count}") for count in range(limit))
 
     def take_news(self) -> bytes:
         news, self._news = self._news, []

@@ -1,30 +1,34 @@
-"""The yield of each pattern of one host."""
+"""The account of one host: counts for each pattern, and the model that they feed."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import TypeVar
 
 import msgspec
 
 from scrapy_frontiers.yields.patterns import Pattern, PatternTree, Place, Scope
-from scrapy_frontiers.yields.tallies import Outcome, Tally
+from scrapy_frontiers.yields.rates import Evidence, Reward, SiteModel
+from scrapy_frontiers.yields.tallies import Census, Credit, Novelty, Outcome, Tally
+
+T = TypeVar("T", Tally, Evidence)
 
 _MAX_PATTERNS = 3000
+_MAX_NODES = 3 * _MAX_PATTERNS
 _SECTION = 50  # URLs under one name
-_NOTHING = Tally()
-#: A spider is an archiver if so few pages lack an item, and its items come from so many patterns.
-_FEW_PAGES, _MANY_PATTERNS = 0.05, 4
 
 
 class HostRecord(msgspec.Struct):
     """The fields are stored by name."""
 
     total: Tally = msgspec.field(default_factory=Tally)
+    census: Census = msgspec.field(default_factory=Census)
     tallies: dict[Pattern, Tally] = {}
+    evidence: dict[Pattern, Evidence] = {}
     wild: set[Place] = set()
     sections: set[tuple[str, ...]] = set()
-    #: For each rule of ``middlewares.aliases``, the pages that agreed with it and that did not.
+    #: For each rule of ``traps.aliases``, the pages that agreed with it and that did not.
     aliases: dict[str, tuple[int, int]] = {}
 
 
@@ -33,64 +37,100 @@ class HostYields:
         self.record = record = record or HostRecord()
         self.total, self.aliases = record.total, record.aliases
         self.tree = PatternTree(record.wild, record.sections)
-        #: It grows whenever a page is added.
+        self.model = SiteModel(record.evidence)
+        #: It grows whenever the model changes.
         self.version = 0
         self._regroup()
 
     def __len__(self) -> int:
         return len(self.record.tallies)
 
-    def __getitem__(self, pattern: Pattern) -> Tally:
-        """Only to be read."""
-        return self.record.tallies.get(pattern, _NOTHING)
+    def tallies(self) -> Iterator[tuple[Pattern, Tally]]:
+        return iter(self.record.tallies.items())
 
-    def tallies(self, *scopes: Scope) -> Iterator[tuple[Pattern, Tally]]:
-        scopes = scopes or (Scope.EXACT,)
-        return (entry for entry in self.record.tallies.items() if entry[0].scope in scopes)
+    def node_of(self, pattern: Pattern) -> Pattern:
+        """The model's name for it. A queued request does not show its callback."""
+        return self.tree.fold(pattern._replace(callback="") if pattern.callback else pattern)
 
     @property
-    def is_selective(self) -> bool:
-        """Whether some of its pages yield items and some do not, so that items mean something."""
-        total = self.total
-        if not (total.items and total.itemless):
-            return False
-        if total.itemless > _FEW_PAGES * total.requests:
-            return True
-        return sum(tally.items > 0 for _, tally in self.tallies()) < _MANY_PATTERNS
+    def is_archive(self) -> bool:
+        return self.record.census.is_archive
+
+    @property
+    def items_decide(self) -> bool:
+        """False until the first item, and for a spider that yields one for every page."""
+        return self.total.items > 0 and not self.is_archive
+
+    def reward_of(self, page: Outcome) -> Reward:
+        if page.new_items and not (page.is_snapshot and self.is_archive):
+            return Reward.ITEM
+        if page.novelty is None:  # without a body to judge, even an archiver's item counts
+            return Reward.CONTENT if page.new_items else Reward.NONE
+        pattern = self.node_of(page.pattern)
+        if self.items_decide:
+            is_new = page.novelty is Novelty.TEXT and pattern.is_section
+        else:
+            # Pages that differ by a number may be products, or "page 11 has no results".
+            is_leaf = pattern.is_record_like and not (page.own_links or self.model[pattern].grows)
+            is_new = page.novelty >= (Novelty.DISTINCT if is_leaf else Novelty.DATA)
+        return Reward.CONTENT if is_new else Reward.NONE
+
+    def passes_credit(self, page: Outcome, reward: Reward, to: Pattern) -> bool:
+        """Whether a page on the way to this one earns a part of its reward."""
+        if reward is Reward.ITEM or self.items_decide:
+            return reward is Reward.ITEM
+        # Each sort order links to an export of its own, which is no reason to go on with them.
+        is_own = page.novelty is Novelty.TEXT or self.node_of(page.pattern).is_plain
+        return is_own or not self.model[to].grows
 
     def open(self, pattern: Pattern) -> Tally:
         """The tally to change, for a pattern that need not be folded."""
         pattern = self.tree.fold(pattern)
         if pattern not in self.record.tallies:
-            if len(self) >= _MAX_PATTERNS:
+            if len(self) >= _MAX_PATTERNS or len(self.model.evidence) >= _MAX_NODES:
                 self._forget_smallest()
             self.record.tallies[pattern] = Tally()
-            if pattern.scope is Scope.EXACT and self._learn(pattern):
+            if self._learn(pattern):
                 self._regroup()
                 return self.open(pattern)
         return self.record.tallies[pattern]
 
-    def add(self, page: Outcome) -> None:
+    def add(self, page: Outcome) -> Reward:
         self.version += 1
-        weight = page.weight
-        self.total.add(page, weight)
-        for link, _ in page.links:
-            self.open(link)
-        self.open(page.pattern).add(page, weight)
-        if page.is_judged:
-            pattern = self.tree.fold(page.pattern)
-            for group in pattern.groups():
-                self.open(group).add(page, weight)
-            self._add_leads(pattern, page.links)
+        self.total.add(page)
+        self.open(page.pattern).add(page)
+        self.record.census.add(page)
+        pattern, reward = self.node_of(page.pattern), self.reward_of(page)
+        if page.is_answer:
+            own, *wider = self.model.open(pattern)
+            weight = min(max(page.like_links, 1), 3)  # a wide trap grows while it is being judged
+            own.add(reward, page.new_items, page.own_links, weight)
+            for evidence in wider:
+                evidence.add(reward, page.new_items, page.queued * (page.like_links > 0), weight)
+        self._count(pattern, reward, is_sample=page.is_sample, is_answer=page.is_answer)
+        return reward
 
-    def _add_leads(self, pattern: Pattern, links: list[tuple[Pattern, int]]) -> None:
-        own = self.open(pattern)
-        for link, count in links:
-            link = self.tree.fold(link)
-            if link == pattern:
-                own.own_links += count
-            else:
-                own.add_lead(link)
+    def credit(self, pattern: Pattern, credit: Credit) -> None:
+        self.version += 1
+        if credit.reward is Reward.ITEM:
+            tally = self.open(pattern)
+            tally.route = tally.route or credit.url
+        for evidence in self.model.open(pattern := self.node_of(pattern)):
+            evidence.credit(credit.reward, credit.share)
+        self._count(pattern, credit.reward, is_sample=credit.is_sample, is_answer=True)
+
+    def _count(self, pattern: Pattern, reward: Reward, *, is_sample: bool, is_answer: bool) -> None:
+        """A reward ends a dry run, but a sample does so only if it has led to an item."""
+        is_in_vain = is_sample and not (reward or self.model.is_to_finish(pattern))
+        for evidence in self.model.open(pattern) if reward or is_in_vain else ():
+            if is_in_vain:
+                evidence.samples += 1
+                evidence.unanswered += not is_answer
+            elif not is_sample:
+                evidence.dry = 0
+            elif reward is Reward.ITEM:
+                evidence.finds += 1
+                evidence.dry = evidence.samples = evidence.unanswered = 0
 
     def _learn(self, pattern: Pattern) -> bool:
         """Return whether a place has turned wild. Its names with many URLs stay apart."""
@@ -107,23 +147,29 @@ class HostYields:
     def _regroup(self) -> None:
         """Fold the patterns, until that makes no further place wild."""
         while True:
-            tallies: dict[Pattern, Tally] = {}
-            for old, tally in self.record.tallies.items():
-                pattern = self.tree.fold(old)
-                tally.leads = {self.tree.fold(lead): at for lead, at in tally.leads.items()}
-                if pattern.scope is Scope.VALUE and not pattern.selectors:
-                    continue
-                if tallies.setdefault(pattern, tally) is not tally:
-                    tallies[pattern].merge(tally)
-            self.record.tallies = tallies
+            self.record.tallies = self._folded(self.record.tallies)
             self.tree.forget_names()
             if not any(self._learn(pattern) for pattern, _ in self.tallies()):
-                return
+                break
+        self.record.evidence = self.model.evidence = self._folded(self.model.evidence)
+
+    def _folded(self, by_pattern: dict[Pattern, T]) -> dict[Pattern, T]:
+        folded: dict[Pattern, T] = {}
+        for pattern, value in by_pattern.items():
+            if (first := folded.setdefault(self.tree.fold(pattern), value)) is not value:
+                first.merge(value)
+        return folded
 
     def _forget_smallest(self) -> None:
-        def size(entry: tuple[Pattern, Tally]) -> tuple[bool, int, int]:
-            return bool(entry[1].fruitful or entry[1].route), entry[1].requests, entry[1].pending
+        def tally_size(entry: tuple[Pattern, Tally]) -> tuple[bool, int, int]:
+            tally = entry[1]
+            return bool(tally.fruitful or tally.route), tally.requests, tally.pending
 
-        by_size = sorted(self.record.tallies.items(), key=size)
-        self.record.tallies = dict(by_size[_MAX_PATTERNS // 4 :])
+        def node_size(entry: tuple[Pattern, Evidence]) -> tuple[int, Scope]:
+            return entry[1].requests, entry[0].scope
+
+        tallies = sorted(self.tallies(), key=tally_size)
+        self.record.tallies = dict(tallies[-_MAX_PATTERNS * 3 // 4 :])
+        nodes = sorted(self.model.evidence.items(), key=node_size)
+        self.model.evidence = dict(nodes[-_MAX_NODES * 3 // 4 :])
         self._regroup()

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 _CLOCK = re.compile(r"(?=.*\d{4}).{4,24}\d\d:\d\d.{0,18}")
 _UNIX_TIME = re.compile(r"\d{10}(?:\d{3})?(?:\.\d+)?")
 _RANDOM = re.compile(r"[0-9a-f]{8}(-?)[0-9a-f]{4}\1?4[0-9a-f]{3}\1?[89ab][0-9a-f-]{15,16}")
-_RECENT = 120  # seconds
+_RECENT = 30  # seconds
 _LONGEST_STAMP = 48
 #: Fields that take fewer values than this, such as a status, do not say which item it is.
 _TELLING = 5
@@ -39,6 +39,8 @@ class ItemIdentity:
     def __init__(self, config: Config) -> None:
         self._key, self._ignored = config.item_key, frozenset(config.item_ignore)
         self._logged: set[str] = set()
+        #: The fields that have held the time of the crawl.
+        self._clocks: set[str] = set()
         self._variety: dict[tuple[str, ...], set[int]] = {}
 
     def fields(self, item: object) -> Mapping[str, Any]:
@@ -65,7 +67,7 @@ class ItemIdentity:
         return key
 
     def warn_of_clocks(self, item: object) -> None:
-        for name in (name for name, value in self.fields(item).items() if _is_now(value)):
+        for name in (k for k, value in self.fields(item).items() if self._is_clock(k, value)):
             self._log_once(
                 name,
                 logging.WARNING,
@@ -80,7 +82,7 @@ class ItemIdentity:
         fields = self.fields(item)
         if not isinstance(response, Response):
             return hash_of_fields(type(item).__name__, fields)
-        urls = _own_urls(response)
+        urls = own_urls(response)
         own = [name for name, value in fields.items() if isinstance(value, str) and value in urls]
         rest = self._lasting({k: v for k, v in fields.items() if k not in own}, response)
         if rest and len(rest) == len(fields):
@@ -98,13 +100,23 @@ class ItemIdentity:
         for name, value in fields.items():
             if isinstance(value, Mapping):
                 lasting[name] = self._lasting(value, response)
-            elif _is_now(value):
+            elif self._is_clock(name, value, response.body):
                 self._log_ignored(name, "the time of the crawl")
             elif _looks_random(value) and not _is_shown(value, response):
                 self._log_ignored(name, "a random value or a duration")
             else:
                 lasting[name] = value
         return lasting
+
+    def _is_clock(self, name: str, value: object, body: bytes = b"") -> bool:
+        now = time.time()
+        seconds = next((s for s in _seconds_of(value) if -1 < now - s < _RECENT), None)
+        if seconds is None or str(value).encode(errors="replace") in body:
+            return False
+        # Cron starts a crawl on a whole minute, which is also when trains leave.
+        if seconds % 60 and len(self._clocks) < 100:
+            self._clocks.add(name)
+        return name in self._clocks
 
     def _is_telling(self, names: tuple[str, ...], hashed: int) -> bool:
         if len(self._variety) > 1000:  # the names are data
@@ -141,6 +153,11 @@ def as_mapping(item: object) -> Mapping[str, Any]:
     return item if isinstance(item, (dict, Item)) else dict(ItemAdapter(item))
 
 
+def holds_own_url(item: object, response: object) -> bool:
+    urls = own_urls(response) if isinstance(response, Response) else ()
+    return any(isinstance(value, str) and value in urls for value in as_mapping(item).values())
+
+
 def _plain(value: object) -> object:
     return dict(ItemAdapter(value)) if is_item(value) else str(value)
 
@@ -148,7 +165,7 @@ def _plain(value: object) -> object:
 _encode = msgspec.msgpack.Encoder(enc_hook=_plain, order="deterministic").encode
 
 
-def _own_urls(response: Response) -> set[str]:
+def own_urls(response: Response) -> set[str]:
     urls = {response.url}
     if (request := response.request) is not None:
         urls |= {request.url, *request.meta.get("redirect_urls", ())}
@@ -156,20 +173,24 @@ def _own_urls(response: Response) -> set[str]:
     return urls | {unquote(url) for url in urls}
 
 
-def _is_now(value: object) -> bool:
+def _seconds_of(value: object) -> list[float]:
+    """The Unix times that it may stand for. Without a zone, it is in UTC or in local time."""
     if isinstance(value, str) and len(value) <= _LONGEST_STAMP:
         with suppress(ValueError, OverflowError):
             if _UNIX_TIME.fullmatch(value):
                 value = float(value)
             elif _CLOCK.fullmatch(value) and value[-1:] != "/":
-                value = dateutil.parser.parse(value, ignoretz=True)
-    if isinstance(value, datetime):
-        # In any time zone, each of which is a whole number of quarter hours from UTC.
-        offset = abs(value.replace(tzinfo=timezone.utc).timestamp() - time.time())
-        return offset < 15 * 3600 and (offset + _RECENT / 4) % 900 < _RECENT / 2
-    if isinstance(value, (int, float)) and value > 1e9:
-        return any(abs(value - time.time() * unit) < _RECENT * unit for unit in (1, 1e3, 1e6, 1e9))
-    return False
+                value = dateutil.parser.parse(value, tzinfos=_offset_only)
+    if isinstance(value, datetime) and 1971 < value.year < 9999:
+        return [value.timestamp(), value.replace(tzinfo=value.tzinfo or timezone.utc).timestamp()]
+    if isinstance(value, (int, float)) and 1e9 < value < 1e19:
+        return [value / unit for unit in (1, 1e3, 1e6, 1e9)]
+    return []
+
+
+def _offset_only(name: str | None, offset: int | None) -> int | None:
+    """The name of a zone, such as IST, may mean several."""
+    return offset
 
 
 def _looks_random(value: object) -> bool:

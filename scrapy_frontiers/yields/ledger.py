@@ -11,7 +11,8 @@ from scrapy_frontiers.yields.curve import Curve
 from scrapy_frontiers.yields.hashes import Facts, HashSet
 from scrapy_frontiers.yields.hosts import HostYields
 from scrapy_frontiers.yields.patterns import Pattern, outline
-from scrapy_frontiers.yields.tallies import Outcome, Tally
+from scrapy_frontiers.yields.rates import Reward
+from scrapy_frontiers.yields.tallies import Credit, Outcome, Tally
 
 _MAX_TALLIES = 30_000
 
@@ -26,11 +27,12 @@ class Entry(msgspec.Struct, omit_defaults=True):
     pending: list[tuple[Pattern, int]] = []
     #: The pattern, the rule, a change in the number of drops, and an example.
     drops: list[tuple[Pattern, str, int, str]] = []
-    #: A host, a rule of ``middlewares.aliases``, and whether a page agreed with it.
+    #: A host, a rule of ``traps.aliases``, and whether a page agreed with it.
     aliases: list[tuple[str, str, bool]] = []
-    #: Pages through which a new item was first reached.
+    credits: list[Credit] = []
+    #: In format 1, in place of ``credits``.
     routes: list[str] = []
-    #: Hashes, as little-endian 64-bit integers.
+    #: Hashes, as little-endian 64-bit integers. Those of facts are in ``urls``.
     items: bytes = b""
     texts: bytes = b""
     urls: bytes = b""
@@ -42,7 +44,7 @@ class Ledger:
     def __init__(self) -> None:
         self.items = HashSet(megabytes=16)
         self.texts = Facts(megabytes=16, most_news=150)
-        self.urls = Facts(megabytes=8, most_news=300)
+        self.facts = Facts(megabytes=8, most_news=300)
         self.total = Tally()
         self.item_curve, self.relevant_curve = Curve(), Curve()
         #: The host that was used last comes last.
@@ -56,7 +58,6 @@ class Ledger:
         return self.hosts[name]
 
     def tallies(self) -> Iterator[tuple[Pattern, Tally]]:
-        """Those of every host's exact patterns."""
         return (row for host in self.hosts.values() for row in host.tallies())
 
     def pattern_of(self, url: str, callback: str = "") -> Pattern:
@@ -68,16 +69,19 @@ class Ledger:
         """Take in the hashes of another process."""
         self.items.load(entry.items)
         self.texts.load(entry.texts)
-        self.urls.load(entry.urls)
+        self.facts.load(entry.urls)
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: Entry) -> Reward:
+        """Return what its page has earned."""
+        reward = Reward.NONE
         if (page := entry.page) is not None:
             host = self.host(page.pattern.host)
             self.hosts.move_to_end(page.pattern.host)
             self.size -= len(host)
-            host.add(page)
+            reward = host.add(page)
             self.size += len(host)
-            self.total.add(page, 1)
+            self.total.add(page)
+        if page is not None and page.is_answer:
             self.item_curve.add(page.new_items, page.queued)
             self.relevant_curve.add(page.is_relevant, page.queued)
         for pattern, change in entry.pending:
@@ -86,15 +90,16 @@ class Ledger:
             tally = self._open(pattern)
             tally.dropped[rule] = max(tally.dropped.get(rule, 0) + change, 0)
             tally.dropped_example = tally.dropped_example or url
-        for url in entry.routes:
-            tally = self._open(outline(url))
-            tally.route = tally.route or url
+        for credit in (*entry.credits, *map(Credit, entry.routes)):
+            self._open(pattern := outline(credit.url))
+            self.host(pattern.host).credit(pattern, credit)
         for name, rule, agrees in entry.aliases:
             rules = self.host(name).aliases
             agreed, disagreed = rules.get(rule, (0, 0))
             rules[rule] = agreed + agrees, disagreed + (not agrees)
         while self.size > _MAX_TALLIES:
             self.size -= 1 + len(self.hosts.popitem(last=False)[1])
+        return reward
 
     def _open(self, pattern: Pattern) -> Tally:
         host = self.host(pattern.host)

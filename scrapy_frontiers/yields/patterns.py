@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import mimetypes
 import re
-from collections.abc import Iterator
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,10 +13,11 @@ ANY, NUMBER = "*", "0"
 #: A place in a URL that has had more names than this holds data, not a choice of section or view.
 _MAX_NAMES = 32
 _MAX_PARTS = 12  # segments, and parameters
-_DEEPEST_FOLDER = 3  # that has a tally of its own
+_DEEPEST_FOLDER = 3  # that is a node of the tree
 
-_URL = re.compile(r"(?:[^/]*//)?(?:[^/?#@]*@)?([^/?#]*)([^?#;]*)[?;]?([^#]*)")
-_SEPARATOR = re.compile("[&;?]")
+# A semicolon begins a parameter only before a name and "=", and not as in /questions/1;2;3.
+_URL = re.compile(r"([^/]*//[^/?#]*)?([^?#;]*(?:;(?![^/;=?#]*=)[^?#;]*)*)[?;]?([^#]*)")
+_SEPARATOR = re.compile("[&?]|;(?=[^&;=]*=)")
 _DIGITS = re.compile(r"\d+")
 _NUMBER = re.compile(r"[\d_.,-]*\d[\d_.,-]*")
 _NAME = re.compile(r"[^\W\d]{1,24}(?:[.-]+[^\W\d]{1,24}){0,2}|-[a-z_]+")
@@ -29,11 +29,11 @@ class Scope(IntEnum):
     """Which URLs a pattern stands for. The numbers are stored."""
 
     EXACT = 0
-    SHAPE = 1  #: these parameters, with any values
+    SHAPE = 1  #: only in an account of format 1
     VALUE = 2  #: any parameters beside this one, with this value
     PARAMETER = 3  #: any parameters beside this one
     PATH = 4  #: any parameters
-    FOLDER = 5  #: anything in this folder
+    FOLDER = 5  #: anything in this folder, or with no path on this host
 
 
 class Pattern(NamedTuple):
@@ -59,44 +59,79 @@ class Pattern(NamedTuple):
     @property
     def has_wildcard(self) -> bool:
         is_in_path = any(segment[0] in (ANY, NUMBER) for segment in self.path)
-        return is_in_path or len(self.selectors) < len(self.parameters)
+        return is_in_path or bool(self.data_names)
 
     @property
-    def shape(self) -> Pattern:
-        names = dict.fromkeys((name, ANY) for name, _ in self.parameters)
-        return self._replace(parameters=tuple(names), scope=Scope.SHAPE)
+    def is_plain(self) -> bool:
+        """Whether it is like ``/blog/*`` or ``/show?id=N``, with no choice of a view or filter."""
+        return len(self.parameters) <= 1 and not self.selectors
 
     @property
-    def folder(self) -> Pattern:
-        return Pattern(self.host, self.path[:1], scope=Scope.FOLDER)
+    def is_section(self) -> bool:
+        """Whether it is plain, and has no parameter but perhaps a number."""
+        return self.is_plain and all(value == NUMBER for _, value in self.parameters)
 
-    def part(self, scope: Scope, *parameters: tuple[str, str]) -> Pattern:
-        return Pattern(self.host, self.path, parameters, "", scope)
+    @property
+    def is_record_like(self) -> bool:
+        """Whether it ends in data, as ``/p/N`` does and ``/p/N/print`` does not, and is short."""
+        ends_in_data = self.path[-1:] and self.path[-1][0] in (ANY, NUMBER)
+        return bool(ends_in_data or self.data_names) and len(self.parameters) <= 3
 
-    def groups(self) -> Iterator[Pattern]:
-        """The wider patterns that it belongs to."""
-        yield from (self.folder, self.part(Scope.PATH))
-        for depth in range(2, min(len(self.path), _DEEPEST_FOLDER + 1)):
-            yield Pattern(self.host, self.path[:depth], scope=Scope.FOLDER)
-        if self.parameters:
-            yield (shape := self.shape)
-            yield from (self.part(Scope.PARAMETER, pair) for pair in shape.parameters)
-            yield from (self.part(Scope.VALUE, pair) for pair in self.selectors)
+    @property
+    def data_names(self) -> list[str]:
+        return [name for name, value in self.parameters if value in (ANY, NUMBER)]
+
+    @property
+    def root(self) -> Pattern:
+        return Pattern(self.host, (), scope=Scope.FOLDER)
+
+    def is_like(self, link: Pattern) -> bool:
+        """Whether a link could go on a trap: it has the same path, or makes up a name beside it."""
+        is_beside = link.path[:1] == self.path[:1] and not link.has_wildcard
+        return link.host == self.host and (link.path == self.path or is_beside)
+
+
+@lru_cache(20_000)
+def lineages(pattern: Pattern) -> tuple[tuple[Pattern, ...], ...]:
+    """The ways from a pattern up to the root of its tree: one through each of its parameters."""
+    host, path = pattern.host, pattern.path
+    depths = range(min(len(path), _DEEPEST_FOLDER), -1, -1)
+    above = (
+        Pattern(host, path, scope=Scope.PATH),
+        *(Pattern(host, path[:depth], scope=Scope.FOLDER) for depth in depths),
+    )
+    parts: list[tuple[Pattern, ...]] = [
+        (
+            Pattern(host, path, ((name, value),), scope=Scope.VALUE),
+            Pattern(host, path, ((name, ANY),), scope=Scope.PARAMETER),
+        )
+        for name, value in pattern.parameters
+    ]
+    return tuple((pattern, *part, *above) for part in parts or [()])
+
+
+@lru_cache(20_000)
+def nodes_of(pattern: Pattern) -> tuple[Pattern, ...]:
+    """The pattern, and each wider one that its evidence also counts for."""
+    return tuple(dict.fromkeys(node for lineage in lineages(pattern) for node in lineage))
 
 
 class Url(NamedTuple):
-    host: str
-    segments: list[str]
-    parameters: list[tuple[str, str]]
+    origin: str
+    path: str
+    #: Each as "name=value".
+    parameters: list[str]
+
+    @property
+    def host(self) -> str:
+        return self.origin.rpartition("//")[2].rpartition("@")[2].lower()
 
 
 def split(url: str) -> Url:
     match = _URL.match(url)
     assert match is not None
-    host, path, query = match.groups()
-    pairs = (pair.partition("=") for pair in _SEPARATOR.split(query) if pair) if query else ()
-    segments = [segment for segment in unquote(path).lower().split("/") if segment]
-    return Url(host.lower(), segments, [(name, value) for name, _, value in pairs])
+    origin, path, query = match.groups("")
+    return Url(origin, path or "/", list(filter(None, _SEPARATOR.split(query))) if query else [])
 
 
 def extension_of(segment: str) -> str:
@@ -107,9 +142,10 @@ def extension_of(segment: str) -> str:
 @lru_cache(20_000)
 def outline(url: str, callback: str = "") -> Pattern:
     """The pattern as far as one URL shows it. ``PatternTree.fold`` knows more."""
-    host, segments, pairs = split(url)
-    parameters = sorted({_parameter(*pair) for pair in pairs})[:_MAX_PARTS] if pairs else ()
-    return Pattern(host, tuple(map(_segment, segments[:_MAX_PARTS])), tuple(parameters), callback)
+    parts = split(url)
+    segments = [segment for segment in unquote(parts.path).lower().split("/") if segment]
+    path, parameters = map(_segment, segments), sorted(set(map(_parameter, parts.parameters)))
+    return Pattern(parts.host, tuple(path)[:_MAX_PARTS], tuple(parameters[:_MAX_PARTS]), callback)
 
 
 @lru_cache(4096)
@@ -120,7 +156,8 @@ def _segment(segment: str) -> str:
 
 
 @lru_cache(4096)
-def _parameter(name: str, value: str) -> tuple[str, str]:
+def _parameter(pair: str) -> tuple[str, str]:
+    name, _, value = pair.partition("=")
     is_word = not value or (_NAME.fullmatch(value) and "." not in value)
     name = _DIGITS.sub(NUMBER, unquote(name))[:40]
     return name, value if is_word else _blank(value, _LONGEST_COUNT)
@@ -169,9 +206,6 @@ class PatternTree:
                 self.wild.add(place)
                 return place
         return None
-
-    def varies(self, pattern: Pattern, parameter: str) -> bool:
-        return len(self._names.get((pattern.path, f"{parameter}="), ())) > 1
 
     def forget_names(self) -> None:
         self._names.clear()

@@ -14,12 +14,13 @@ from scrapy_frontiers.frontier.backend import JOURNAL_SIZE
 from scrapy_frontiers.yields.curve import Curve
 from scrapy_frontiers.yields.hosts import HostRecord, HostYields
 from scrapy_frontiers.yields.ledger import Entry, Ledger
+from scrapy_frontiers.yields.migration import add_rates
 from scrapy_frontiers.yields.tallies import Tally
 
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Metadata
 
-_FORMAT = 1
+_FORMAT = 2
 _SNAPSHOT = "yields"
 _CHUNK = 8192 * 8  # bytes of item hashes
 _CHUNKS = 256
@@ -43,11 +44,14 @@ class LedgerStorage:
         self._ledger, self._metadata = ledger, metadata
         self._writer = secrets.token_hex(4)
         stored = metadata.get(_SNAPSHOT)
-        if stored and stored[0] != _FORMAT:
+        if stored and stored[0] > _FORMAT:
             raise StoreError("A newer scrapy-frontiers has written this job. Upgrade to open it.")
         last = (
             msgpack.decode(zlib.decompress(stored[1:]), type=_Snapshot) if stored else _Snapshot()
         )
+        if stored and stored[0] == 1:
+            for record in last.hosts.values():
+                add_rates(record)
         self._numbers, self._chunks, self._items = last.numbers, last.chunks, bytearray(last.items)
         self._unsaved = 0
         ledger.total, (ledger.item_curve, ledger.relevant_curve) = last.total, last.curves

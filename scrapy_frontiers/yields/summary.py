@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.yields.skipped import skipped
 
 if TYPE_CHECKING:
     from scrapy_frontiers.yields.ledger import Ledger
@@ -28,4 +29,6 @@ def summarise_drops(ledger: Ledger) -> str:
         lines += [f"  {count:7} {name!r}, such as {url}" for count, name, url in shown]
         if rest:
             lines.append(f"  {sum(row[0] for row in rest):7} in {len(rest)} more patterns")
+    if (account := skipped(ledger)).skipped:
+        lines.append(str(account))
     return "\n".join(["URLs that were dropped:", *lines]) if lines else ""

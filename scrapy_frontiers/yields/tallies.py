@@ -1,4 +1,4 @@
-"""What one request has brought, and the sum of that for a pattern."""
+"""What one request has brought, and the sums of that."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from enum import IntEnum
 import msgspec
 
 from scrapy_frontiers.yields.patterns import Pattern
+from scrapy_frontiers.yields.rates import Reward
 
-_MAX_LEADS = 24
+#: The share of its pages on which even an archiver may yield no item.
+FEW_PAGES = 0.05
 
 
 class Novelty(IntEnum):
@@ -17,44 +19,70 @@ class Novelty(IntEnum):
     REPEATED = 0
     #: It differs from all before, but perhaps only in a number or in its choice of known text.
     DISTINCT = 1
-    NEW = 2
+    #: It has new data: several lines of numbers, an element of a JSON array, or a binary body.
+    DATA = 2
+    #: It has a new word, or a new phrase.
+    TEXT = 3
 
 
 class Outcome(msgspec.Struct, omit_defaults=True):
-    """Of one request. The fields of both classes are stored by name."""
+    """Of one request. The fields of all classes here are stored by name."""
 
     pattern: Pattern
     url: str
     items: int = 0
     new_items: int = 0
+    #: False for a failure or a refusal, which says nothing of the page.
+    is_answer: bool = True
     #: The spider has read it as a page, so that it says something if there was no item.
     is_page: bool = False
+    #: Its only item holds its URL, and so may be no more than a note of the visit.
+    is_snapshot: bool = False
     is_relevant: bool = False
-    #: The requests that it added to the queue.
+    #: The requests that it added to the queue: in all, for pages like itself, and of its pattern.
     queued: int = 0
-    # The rest is known only to the trap guard.
-    #: None for an error, a redirect, and a response without a body.
+    like_links: int = 0
+    own_links: int = 0
+    #: None without the trap guard, and for a response with no content.
     novelty: Novelty | None = None
-    is_judged: bool = False
-    #: A page about the same thing, with no more parameters, had been fetched before it.
-    is_view: bool = False
-    #: How many links it was the first to show, by pattern.
-    links: list[tuple[Pattern, int]] = []
-    #: Some of those links are to another pattern that still yields.
-    leads_on: bool = False
-    #: It brought something, and a page that linked to it did.
-    vouches: bool = False
-    is_vouched: bool = False
+    #: A guard would have skipped it, but for the audit.
+    is_sample: bool = False
+
+
+class Credit(msgspec.Struct):
+    """For a page through which a reward was first reached."""
+
+    url: str
+    reward: Reward = Reward.ITEM
+    share: float = 1.0
+    is_sample: bool = False
+
+
+class Census(msgspec.Struct, omit_defaults=True):
+    """A host's pages and their new links: of all pages, and of those with a snapshot."""
+
+    pages: int = 0
+    links: int = 0
+    snapshots: int = 0
+    snapshot_links: int = 0
+
+    def add(self, page: Outcome) -> None:
+        if page.is_page:
+            self.pages += 1
+            self.links += page.queued
+            self.snapshots += page.is_snapshot
+            self.snapshot_links += page.queued * page.is_snapshot
 
     @property
-    def weight(self) -> int:
-        """A page that branches out counts for more, since its trap grows while it is judged."""
-        folder = self.pattern.path[:1]
-        links = sum(count for link, count in self.links if link.path[:1] == folder)
-        return 1 + (links > 1) + (links > 4)
+    def is_archive(self) -> bool:
+        """Whether the spider notes every page. One that wants records has listings without."""
+        most = 1 - FEW_PAGES
+        return 0 < most * self.pages <= self.snapshots and most * self.links <= self.snapshot_links
 
 
 class Tally(msgspec.Struct, omit_defaults=True):
+    """The counts that ``scrapy frontier patterns`` shows."""
+
     example: str = ""
     requests: int = 0
     items: int = 0
@@ -63,6 +91,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     fruitful: int = 0
     duplicates: int = 0
     itemless: int = 0
+    #: Requests that went only for the audit's sake.
+    samples: int = 0
     pending: int = 0
     queued: int = 0
     #: By rule.
@@ -71,78 +101,32 @@ class Tally(msgspec.Struct, omit_defaults=True):
     #: One of its pages through which a new item was reached, whatever its callback.
     route: str = ""
 
-    #: Pages whose content was at least distinct, and pages that were views.
-    distinct: int = 0
-    views: int = 0
-    #: The weight of the pages since the last with a new item, a link that leads on, new
-    #: content, and distinct content.
-    since_item: int = 0
-    since_lead: int = 0
-    since_new: int = 0
-    since_distinct: int = 0
-    #: The same since the last that brought anything, of the pages that nothing vouched for.
-    unvouched_in_vain: int = 0
-    #: Repeated pages in a row, of those that were vouched for.
-    vouched_repeats: int = 0
-    #: The longest that ``since_item`` has been before an item.
-    longest_gap: int = 0
-    #: New links to its own pattern.
-    own_links: int = 0
-    #: For the other patterns that it has had new links to, ``requests`` at the last of them.
-    leads: dict[Pattern, int] = {}
-
-    def add(self, page: Outcome, weight: int) -> None:
+    def add(self, page: Outcome) -> None:
         self.requests += 1
         self.queued += page.queued
         self.items += page.items
         self.new_items += page.new_items
         self.itemless += page.is_page and not page.items
+        self.samples += page.is_sample and page.is_answer
         if page.new_items:
             self.example = self.example if self.fruitful else page.url
             self.fruitful += 1
-            self.longest_gap, self.since_item = max(self.longest_gap, self.since_item), 0
         else:
             self.example = self.example or page.url
             self.duplicates += page.items > 0 or page.novelty is Novelty.REPEATED
-            self.since_item += weight
-        if page.is_judged:
-            self.views += page.is_view
-            self.distinct += bool(page.novelty)
-            self.since_lead = 0 if page.leads_on else self.since_lead + weight
-            self.since_new = 0 if page.novelty is Novelty.NEW else self.since_new + weight
-            if not page.is_vouched:
-                self.unvouched_in_vain = 0 if page.vouches else self.unvouched_in_vain + weight
-            if page.novelty is not None:
-                self.since_distinct = 0 if page.novelty else self.since_distinct + weight
-                self.vouched_repeats = 0 if page.novelty else self.vouched_repeats + page.is_vouched
-
-    def add_lead(self, pattern: Pattern) -> None:
-        self.leads.pop(pattern, None)
-        self.leads[pattern] = self.requests
-        if len(self.leads) > _MAX_LEADS:
-            del self.leads[next(iter(self.leads))]
 
     def merge(self, other: Tally) -> None:
         """Two patterns have turned out to be one."""
-        for name in ("since_item", "since_lead", "since_new", "since_distinct"):
-            parts = [(getattr(tally, name), tally.requests) for tally in (self, other)]
-            recent = [since for since, requests in parts if since < requests]
-            setattr(self, name, min(recent) if recent else sum(since for since, _ in parts))
-        self.leads = {
-            **{pattern: at + other.requests for pattern, at in self.leads.items()},
-            **{pattern: at + self.requests for pattern, at in other.leads.items()},
-        }
         for name in _SUMS:
             setattr(self, name, getattr(self, name) + getattr(other, name))
         for rule, count in other.dropped.items():
             self.dropped[rule] = self.dropped.get(rule, 0) + count
-        self.longest_gap = max(self.longest_gap, other.longest_gap)
         self.example = self.example or other.example
         self.route = self.route or other.route
         self.dropped_example = self.dropped_example or other.dropped_example
 
 
 _SUMS = (
-    *("requests", "items", "new_items", "fruitful", "duplicates", "itemless", "pending"),
-    *("distinct", "views", "own_links", "queued"),
+    *("requests", "items", "new_items", "fruitful", "duplicates", "itemless", "samples"),
+    *("pending", "queued"),
 )

@@ -6,7 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
@@ -15,22 +15,50 @@ from scrapy.http import HtmlResponse, Response
 from scrapy.spiders import CrawlSpider
 from twisted.python.failure import Failure
 
-from scrapy_frontiers.config import Config
+from scrapy_frontiers.model.answers import is_answer
 from scrapy_frontiers.unreadable import reading
 from scrapy_frontiers.yields.hashes import pack
-from scrapy_frontiers.yields.identity import ItemIdentity
+from scrapy_frontiers.yields.identity import ItemIdentity, holds_own_url
+from scrapy_frontiers.yields.key_advice import KeyAdvice
 from scrapy_frontiers.yields.ledger import Entry, Ledger
 from scrapy_frontiers.yields.patterns import Pattern, outline
+from scrapy_frontiers.yields.skipped import skipped
 from scrapy_frontiers.yields.summary import summarise_drops
-from scrapy_frontiers.yields.tallies import Outcome
+from scrapy_frontiers.yields.tallies import Credit, Outcome
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.config import Config
     from scrapy_frontiers.model.drops import Drop
+    from scrapy_frontiers.yields.rates import Reward
     from scrapy_frontiers.yields.storage import LedgerStorage
 
 logger = logging.getLogger(__name__)
 
-_ATTRIBUTE = "_frontier_tracker"
+#: The share of a page's credit that runs back to the page on which it was found.
+_DISCOUNT = 0.8
+
+
+class Step(NamedTuple):
+    """A request, and the key of the one whose page first led to it."""
+
+    key: int
+    url: str
+    parent: int | None
+    is_sample: bool
+
+
+class Paid(NamedTuple):
+    """A fact: the page has earned this reward, by itself or through its links."""
+
+    key: int
+    reward: Reward
+
+
+class Dropped(NamedTuple):
+    """A fact: the drop has been counted, however many more links lead to the URL."""
+
+    url: str
+    rule: str
 
 
 @dataclass(slots=True)
@@ -39,21 +67,31 @@ class Observation:
 
     outcome: Outcome
     response: object = None
-    #: The latest item waits here, until it is known whether it is its page's only one.
-    held: list[object] = field(default_factory=list)
+    #: It is identified only once it is known whether it is its page's only one.
+    last_item: object = None
+    is_identified: bool = True
     identities: list[int] = field(default_factory=list)
+    #: The URLs of the requests that it has added to the queue.
+    links: list[str] = field(default_factory=list)
+
+
+class Reader(Protocol):
+    """A guard that has a part in each page's outcome."""
+
+    def page_read(self, request: Request, observation: Observation) -> None:
+        """The spider is through with the page, which is about to be entered in the ledger."""
 
 
 class Tracker:
-    """A crawl has one, which the frontier and the guards share: see ``tracker_of``."""
+    """A crawl has one. The frontier makes it, or else the first guard to open."""
 
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, crawler: Crawler, config: Config) -> None:
         self._crawler = crawler
         self.ledger = Ledger()
-        self.identity = ItemIdentity(Config.from_settings(crawler.settings))
-        self.storage: LedgerStorage | None = None
-        #: The trap guard, which completes each outcome before it is entered.
-        self.judge: Callable[[Request, Outcome], None] | None = None
+        self.identity = ItemIdentity(config)
+        self._key_advice = KeyAdvice(config)
+        self._storage: LedgerStorage | None = None
+        self._readers: list[Reader] = []
         self._observations: WeakKeyDictionary[Request, Observation] = WeakKeyDictionary()
         self._by_result: dict[int, Observation] = {}
         self._entry = Entry()
@@ -61,20 +99,22 @@ class Tracker:
         crawler.signals.connect(self._item_scraped, signals.item_scraped)
         crawler.signals.connect(self._log_drops, signals.spider_closed)
 
+    def keep_in(self, storage: LedgerStorage) -> None:
+        self._storage = storage
+
+    def add_reader(self, reader: Reader) -> None:
+        self._readers.append(reader)
+
     def observe(self, request: Request) -> Observation:
         if (observation := self._observations.get(request)) is None:
             outcome = Outcome(outline_of(request), request.url[:500])
             observation = self._observations[request] = Observation(outcome)
         return observation
 
-    def note_response(self, request: Request, response: object) -> None:
-        if isinstance(response, (Response, Failure)):
-            observation = self._by_result[id(response)] = self.observe(request)
-            observation.response = response
-            # A CrawlSpider takes no item from its start pages, even if it does from all others.
-            is_start = isinstance(self._crawler.spider, CrawlSpider) and "rule" not in request.meta
-            is_page = isinstance(response, HtmlResponse) and response.status == 200
-            observation.outcome.is_page = is_page and not is_start
+    def note_response(self, request: Request, result: object) -> None:
+        if isinstance(result, (Response, Failure)):
+            observation = self._by_result[id(result)] = self.observe(request)
+            observation.response, observation.outcome.is_answer = result, is_answer(result)
 
     def count_items(self, request: Request) -> Outcome:
         """The page's last item has been through the pipelines."""
@@ -87,72 +127,108 @@ class Tracker:
         if (observation := self._observations.pop(request, None)) is not None:
             self._by_result.pop(id(observation.response), None)
 
-    def finish(self, request: Request) -> None:
-        self._entry.page = self.count_items(request)
-        observation = self._observations[request]
+    def finish(self, request: Request, step: Step, find: Callable[[int], Step | None]) -> None:
+        """``find`` gives the step of an earlier request, by its key."""
+        outcome, observation = self.count_items(request), self._observations[request]
         self.forget(request)
-        self._entry.items = pack(observation.identities)
-        if self.judge is not None:
-            self.judge(request, observation.outcome)
-        self.flush()
+        self._describe(request, observation)
+        outcome.is_sample |= step.is_sample
+        for reader in self._readers:
+            reader.page_read(request, observation)
+        self._entry.page, self._entry.items = outcome, pack(observation.identities)
+        if reward := self._enter():
+            self._give_credit(step, find, outcome, reward)
+            self.flush()
 
     def note_pending(self, pattern: Pattern, change: int) -> None:
         self._pending[pattern] += change
 
     def note_drop(self, request: Request, drop: Drop) -> None:
-        if self.ledger.urls.note(f"dropped {drop.value} {request.url}"):
+        if drop.is_audited or self.ledger.facts.note(Dropped(request.url, drop.value)):
             self.change_drops(outline_of(request), drop, +1, request.url[:500])
 
     def change_drops(self, pattern: Pattern, drop: Drop, change: int, url: str = "") -> None:
         self._entry.drops.append((pattern, drop.value, change, url))
 
-    def note_route(self, url: str) -> None:
-        self._entry.routes.append(url[:500])
-
     def note_alias(self, host: str, rule: str, *, agrees: bool) -> None:
         self._entry.aliases.append((host, rule, agrees))
 
     def flush(self) -> None:
+        entry = self._entry
+        if entry.drops or entry.aliases or entry.credits or self._pending:
+            self._enter()
+
+    def _enter(self) -> Reward:
         entry, ledger = self._entry, self.ledger
-        if not (entry.page or entry.drops or entry.aliases or entry.routes or self._pending):
-            return
         entry.pending = [pair for pair in self._pending.items() if pair[1]]
         self._entry, self._pending = Entry(), Counter()
-        ledger.apply(entry)
-        if self.storage is not None:
-            entry.texts, entry.urls = ledger.texts.take_news(), ledger.urls.take_news()
-            self.storage.write(entry)
+        reward = ledger.apply(entry)
+        if self._storage is not None:
+            entry.texts, entry.urls = ledger.texts.take_news(), ledger.facts.take_news()
+            self._storage.write(entry)
+        return reward
+
+    def _describe(self, request: Request, observation: Observation) -> None:
+        outcome, response, links = observation.outcome, observation.response, observation.links
+        # A CrawlSpider takes no item from its start pages, even if it does from all others.
+        is_start = isinstance(self._crawler.spider, CrawlSpider) and not request.meta.get("depth")
+        if isinstance(response, Response) and response.status == 200 and not is_start:
+            outcome.is_page = isinstance(response, HtmlResponse) or bool(outcome.items or links)
+        outcome.queued = len(links)
+        fold = self.ledger.host(outcome.pattern.host).tree.fold
+        own = fold(outcome.pattern)
+        kinds = Counter(map(outline, links))
+        outcome.like_links = sum(n for kind, n in kinds.items() if own.is_like(fold(kind)))
+        if outcome.like_links:  # a month leads to the next, and to its own days
+            below = (n for kind, n in kinds.items() if fold(kind).path[:-1] == own.path)
+            outcome.like_links += sum(below)
+        outcome.own_links = sum(n for kind, n in kinds.items() if fold(kind)[:3] == own[:3])
+
+    def _give_credit(
+        self, step: Step, find: Callable[[int], Step | None], page: Outcome, reward: Reward
+    ) -> None:
+        """Each page is paid once, so the way back ends at the first that has been."""
+        ledger, share = self.ledger, 1.0
+        host = ledger.host(page.pattern.host)
+        ledger.facts.note(Paid(step.key, reward))
+        while step.parent is not None and not ledger.facts.has(paid := Paid(step.parent, reward)):
+            parent = find(step.parent)
+            if not (parent and host.passes_credit(page, reward, ledger.pattern_of(parent.url))):
+                return
+            ledger.facts.note(paid)
+            step, share = parent, share * _DISCOUNT
+            self._entry.credits.append(Credit(step.url[:500], reward, share, step.is_sample))
 
     def _item_scraped(self, item: object, response: object) -> None:
         if (observation := self._by_result.get(id(response))) is not None:
             self._identify(observation, is_alone=False)
-            observation.held.append(item)
+            observation.last_item, observation.is_identified = item, False
             observation.outcome.items += 1
 
     def _identify(self, observation: Observation, *, is_alone: bool) -> None:
-        if not observation.held:
+        if observation.is_identified:
             return
-        item, outcome = observation.held.pop(), observation.outcome
+        item, outcome, response = observation.last_item, observation.outcome, observation.response
+        observation.is_identified = True
         outcome.new_items += 1  # in doubt
         with reading(self._crawler, outcome.url, "to see whether its item is new"):
-            identity = self.identity.of(item, observation.response, is_alone=is_alone)
-            if self.ledger.items.add(identity):
-                observation.identities.append(identity)
-            else:
+            outcome.is_snapshot = is_alone and holds_own_url(item, response)
+            identity = self.identity.of(item, response, is_alone=is_alone)
+            if not self.ledger.items.add(identity):
                 outcome.new_items -= 1
+                return
+            observation.identities.append(identity)
+            if is_alone:
+                self._key_advice.note(self.identity.fields(item), response)
 
     def _log_drops(self) -> None:
-        self.storage = None
+        self._storage = None
         self.flush()
+        if (account := skipped(self.ledger)).skipped and self._crawler.stats is not None:
+            for name, value in account._asdict().items():
+                self._crawler.stats.set_value(f"frontier/audit/{name}", value)
         if summary := summarise_drops(self.ledger):
             logger.info("%s", summary, extra={"spider": self._crawler.spider})
-
-
-def tracker_of(crawler: Crawler) -> Tracker:
-    if not hasattr(crawler, _ATTRIBUTE):
-        setattr(crawler, _ATTRIBUTE, Tracker(crawler))
-    tracker: Tracker = getattr(crawler, _ATTRIBUTE)
-    return tracker
 
 
 def outline_of(request: Request) -> Pattern:

@@ -23,6 +23,7 @@ def test_a_crawl_ends_when_its_share_is_probably_found(scrapy, site, order, anyw
     stats = result.stats
     assert (stats["finish_reason"], len(result.items) >= 90) == ("frontier_coverage", True)
     assert len(site.hits) < 600
+    assert stats["frontier/coverage/estimate"] >= 0.9
     assert stats["frontier/coverage/low"] < stats["frontier/coverage/high"] <= 1
     assert re.search(rf"{len(result.items)} items, an estimated \d+ to \d+% of all", result.log)
 
@@ -52,6 +53,17 @@ def test_it_does_not_end_in_the_middle_of_a_list(scrapy, site):
     site.fallback = html()
     result = scrapy("DepthFirst", seeds="/list/0", items="gold", FRONTIER_COVERAGE=0.8, **SERIAL)
     assert len(result.items) >= 0.8 * 360
+
+
+def test_it_goes_on_if_a_page_in_flight_lowers_the_estimate(scrapy, site, anywhere):
+    late = [f"/gold/{n}" for n in range(50, 250)]
+    site.pages = shop(50, 600) | {"/gold/0": Reply(html(*late), seconds=4)}
+    site.fallback = html()
+    result = scrapy("AdaptiveAStar", items="gold", FRONTIER_COVERAGE=0.9, **anywhere)
+    assert (result.stats["frontier/coverage/estimate"] >= 0.9, len(result.items) >= 225) == (
+        True,
+        True,
+    )
 
 
 def test_a_large_untried_pattern_is_tried_first(scrapy, site):

@@ -77,3 +77,21 @@ def test_the_simhash_index_agrees_with_a_scan():
         least = min((simhash ^ other).bit_count() for other in stored)
         assert (index.add(simhash) ^ simhash).bit_count() == (least if least <= 3 else 0)
         stored += [simhash] * (least > 3)
+
+
+@pytest.mark.parametrize("order", [None, "BreadthFirst"])
+@pytest.mark.parametrize("via", ["meta", "_meta", "url", "link"])
+def test_a_page_is_no_copy_if_the_spider_would_make_something_else_of_it(scrapy, site, order, via):
+    serve(site, {f"/stock/{n}": html(text="It is in stock") for n in range(9)})
+    result = scrapy(order, "stock", items="^$", via=via, **GUARD | {"CONCURRENT_REQUESTS": 8})
+    assert len({item["sku"] for item in result.items}) == 9
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [('{"in_stock": true}', "application/json"), ("<ok/>", "text/xml"), ("yes", "text/plain")]
+    + [(body, "text/html") for body in ('{"in_stock": true}', "<b>In stock now</b>", "1")],
+)
+def test_a_small_answer_is_no_copy(scrapy, site, body, kind):
+    serve(site, dict.fromkeys(["/a", "/b"], Reply(body, headers={"Content-Type": kind})))
+    assert scrapy("BreadthFirst", **GUARD).paths == ["/", "/a", "/b"]

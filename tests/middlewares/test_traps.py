@@ -39,14 +39,17 @@ def test_limits_and_their_overrides(scrapy, site):
         "max_parameters": "/?" + "&".join(f"{n}=" for n in range(31)),
     }
     kept = ["/a/b" * 3, "/2001/01/01/01/01", "/go?to=" + "/a" * 30, "/c/c/c/c"]
+    batch = "/questions/" + ";".join(map(str, range(40)))
     elsewhere = site.url("/d/d/d/d", "localhost")
-    site.pages = {"/": html(*dropped.values(), *kept[:3], "/c/c/c/c#allowed", elsewhere, "/deep")}
+    site.pages = {
+        "/": html(*dropped.values(), *kept[:3], batch, "/c/c/c/c#allowed", elsewhere, "/deep")
+    }
     site.pages |= {"/deep": html("/deeper"), "/deeper": html("/deepest")}
     site.fallback = html()
     limits = {"FRONTIER_TRAP_MAX_URL_LENGTH": 300, "FRONTIER_TRAP_MAX_DEPTH": 2}
     hosts = {"LocalHost": {"max_repeats": "0"}}
     result = scrapy(None, "passing", FRONTIER_TRAP_HOSTS=hosts, **limits, **GUARD)
-    assert set(site.paths) == {"/", "/deep", "/deeper", "/d/d/d/d", *kept}
+    assert set(site.paths) == {"/", "/deep", "/deeper", "/d/d/d/d", batch, *kept}
     for rule in [*dropped, "max_depth"]:
         assert result.stats[f"frontier/dropped/trap/{rule}"] == 1
         assert f"FRONTIER_TRAP_{rule.upper()}" in result.log

@@ -38,7 +38,7 @@ def test_pages_with_new_items_and_the_way_to_them_are_kept_whatever_their_text(s
 
 
 @EVERYWHERE
-def test_views_are_cut_and_the_one_that_leads_to_items_is_not(scrapy, site, order):
+def test_the_one_view_that_leads_to_items_is_fetched_whole(scrapy, site, order):
     def wiki(hit):
         query = dict(pair.split("=") for pair in hit.path.partition("?")[2].split(";"))
         name, view = query["id"], query.get("do")
@@ -50,10 +50,9 @@ def test_views_are_cut_and_the_one_that_leads_to_items_is_not(scrapy, site, orde
         return html(*views, text=prose(name, view))
 
     site.pages = {"/": html(*(f"/wiki?id=p{n}" for n in range(120))), "/wiki": wiki}
-    result = scrapy(order, items="old=", **GUARD)
+    result = scrapy(order, items="old=", FRONTIER_TRAP_PATIENCE=10, **GUARD)
     assert len(result.paths) == 240
-    # Under an order that fetches all views first, nothing shows in time that items decide.
-    assert order == "BreadthFirst" or max(count(site, "edit"), count(site, "print")) < 80
+    assert result.stats["finish_reason"] == "finished"
 
 
 @pytest.mark.parametrize("order", [None, "BreadthFirst"])
@@ -73,16 +72,14 @@ def commit(n):
     return f"{random.Random(n).getrandbits(160):040x}"
 
 
-def test_views_on_other_paths_are_known_by_the_token_of_their_record(scrapy, site):
+def test_views_without_text_of_their_own_are_only_sampled(scrapy, site):
     def page(hit):
-        if hit.path.startswith("/commit/"):
-            short = hit.path[8:20]
-            return html(f"/blame/{short}", f"/raw/setup.py?at={short}", text=prose(hit.path))
-        return html(text=prose(hit.path))
+        views = (f"/{view}/{hit.path[8:20]}" for view in ("blame", "raw", "diff"))
+        return html(*views, text=prose(hit.path)) if "commit" in hit.path else html(text="A view")
 
-    site.pages, site.fallback = {"/": html(*(f"/commit/{commit(n)}" for n in range(150)))}, page
-    assert len(scrapy("AdaptiveAStar", items="^/commit", **GUARD).paths) == 150
-    assert max(count(site, "blame"), count(site, "raw")) < 80
+    site.pages, site.fallback = {"/": html(*(f"/commit/{commit(n)}" for n in range(200)))}, page
+    assert len(scrapy("AdaptiveAStar", items="^/commit", **GUARD).paths) == 200
+    assert all(30 < count(site, view) < 140 for view in ("blame", "raw", "diff"))
 
 
 def test_a_token_in_every_url_makes_no_page_a_view(scrapy, site):
@@ -196,3 +193,21 @@ def test_which_items_are_new_lasts_with_the_job(scrapy, site, job, is_killed):
         scrapy("BreadthFirst", "stamped", FRONTIER_MAX_PAGES=30, **options)
     stats = scrapy("BreadthFirst", "stamped", **options).stats
     assert (stats["frontier/items/new"], stats["frontier/items/repeated"] >= 30) == (0, True)
+
+
+@pytest.mark.parametrize("values", [("grid", "reviews"), ("100001", "100002")])
+def test_one_value_of_a_parameter_says_nothing_of_another(scrapy, site, values):
+    paths = [f"/p/{n}{query}" for query in ("", *(f"?v={v}" for v in values)) for n in range(30)]
+    site.pages = {"/": html(*paths)}
+    site.fallback = lambda hit: html(text=prose(hit.path.removesuffix(f"?v={values[0]}")))
+    scrapy("BreadthFirst", CONCURRENT_REQUESTS=1, **GUARD)
+    assert (count(site, values[0]) < 10, count(site, values[1])) == (True, 30)
+
+
+def test_an_alias_that_is_wrong_for_one_pattern_loses_none_of_its_pages(scrapy, site):
+    views = ("", "?at=1700000{0:03}", "?do=print", "?do=print&at=1700000{0:03}")
+    paths = [f"/p/{n}{views[view].format(n)}" for view in (0, 2, 3, 1) for n in range(60)]
+    site.pages = {"/": html(*paths)}
+    site.fallback = lambda hit: html(text=prose(hit.path.partition("&")[0]))
+    assert scrapy("BreadthFirst", **GUARD).stats["frontier/dropped/trap/session"] > 0
+    assert count(site, "?at=") == 60

@@ -354,3 +354,34 @@ class Details(Links):
 
     def parse_details(self, response):
         yield {"details": path_of(response)}
+
+
+class Counting(Links):
+    name = "counting"
+    views = 0
+
+    def item(self, response):
+        self.views += 1
+        return {"title": response.css("title::text").get(), "views": self.views}
+
+
+class Stock(Links):
+    """What it makes of a page depends on more than the page."""
+
+    name = "stock"
+    via = "meta"
+
+    def follow(self, response, href):
+        meta = {self.via: {"sku": href[-1]}} if self.via.endswith("meta") else {}
+        return response.follow(href, self.parse_stock, meta=meta)
+
+    def parse_stock(self, response):
+        if self.via == "link":
+            yield response.follow(f"/made-up/{response.url[-1]}", self.parse_made_up)
+        elif self.via == "url":
+            yield {"sku": response.url[-1]}
+        else:
+            yield response.meta.get(self.via, {"sku": response.url})
+
+    def parse_made_up(self, response):
+        yield {"sku": response.url[-1]}

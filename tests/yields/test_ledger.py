@@ -39,6 +39,7 @@ def patterns(ledger):
         ("http://A.test/Shop/item_12/", "a.test/shop/*"),
         ("http://a.test/2020/01/a-long-title-of-words.html", "a.test/N/N/*.html"),
         ("http://a.test/?p=x.git;a=commit;h=0f3a", "a.test/?a=commit&h=*&p=*"),
+        ("http://a.test/q/1;2;3?ids=4;5", "a.test/q/*?ids=*"),
         ("http://u:secret@a.test/l?page=2&sort=price#top", "a.test/l?page=N&sort=price"),
     ],
 )
@@ -104,6 +105,7 @@ def test_a_hash_set_forgets_next_to_nothing_while_it_has_room():
     ],
 )
 def test_the_time_of_the_crawl_makes_no_item_new(stamp):
+    time.sleep(1.1 * (time.time() % 60 > 59.9 or time.time() % 60 < 1))  # a whole minute is data
     identity = ItemIdentity(Config())
     stamped, plain = {"name": "a", "at": stamp() or time.time()}, {"name": "a"}
     assert identity.of(stamped, page(), is_alone=True) == identity.of(plain, page(), is_alone=True)
@@ -151,3 +153,24 @@ def test_keys_and_ignored_fields_for_each_type_of_item(config):
         for price in (3, 4)
     ]
     assert len({identity.of(item, page(), is_alone=True) for item in items}) == 8
+
+
+@pytest.mark.parametrize("form", [lambda when: when, datetime.isoformat, datetime.timestamp])
+@pytest.mark.parametrize("seconds", [0, 20])
+def test_a_timetable_is_not_the_time_of_the_crawl(monkeypatch, form, seconds):
+    start = datetime(2030, 1, 1, 6, 0, seconds, tzinfo=timezone.utc)
+    monkeypatch.setattr(time, "time", lambda: start.timestamp() + 2)
+    slots = [{"line": 7, "at": form(start + timedelta(minutes=15 * n))} for n in range(-20, 20)]
+    identity = ItemIdentity(Config())
+    assert len({identity.of(slot, page(), is_alone=False) for slot in slots}) == 40
+
+
+@given(st.lists(st.tuples(urls, st.integers(0, 2)), min_size=1, max_size=120))
+def test_a_rate_lies_between_the_least_and_the_most_that_a_page_brought(pages):
+    ledger = Ledger()
+    for url, items in pages:
+        ledger.apply(entry(url, items))
+    host, counts = ledger.hosts["a.test"], [items for _, items in pages]
+    for url, _ in pages:
+        rate = host.model.rate(ledger.pattern_of(url), lambda node: node.items, counts[0])
+        assert min(counts) - 1e-9 <= rate <= max(counts) + 1e-9

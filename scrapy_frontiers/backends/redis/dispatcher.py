@@ -53,9 +53,10 @@ class SharedBudget(Budget):
     def retire(self, host: str, *, is_retired: bool = True) -> None:
         self._session.stage("retire", host, int(is_retired))
 
-    def exhaust(self, reason: str) -> None:
+    def exhaust(self, reason: str | None) -> None:
         super().exhaust(reason)
-        self._session.stage("exhaust", reason)
+        self._session.stage("exhaust", reason or "")
+        self.spent_by_fleet = reason or ""
 
 
 class RedisDispatcher(Dispatcher):

@@ -50,7 +50,7 @@ function ops.retire(name, is_retired)
 end
 
 function ops.exhaust(reason)
-  set("is_exhausted", 1)
+  set("is_exhausted", reason == "" and 0 or 1)
   set("reason", reason)
 end
 

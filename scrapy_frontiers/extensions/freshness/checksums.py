@@ -1,31 +1,20 @@
-"""Digests of what a response says, and of what a request hands to its callback."""
+"""Digests of what a response says."""
 
 from __future__ import annotations
 
 import json
-import re
 import secrets
-from collections.abc import Mapping
 from contextlib import suppress
 from enum import IntEnum
 
-from itemadapter import ItemAdapter, is_item
 from lxml import etree
-from scrapy import Request
 from scrapy.http import HtmlResponse, Response, TextResponse
 
+from scrapy_frontiers.model.arguments import spelled_out
 from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.parsing import is_xpath
 from scrapy_frontiers.relevance import signatures
 
-# What Scrapy, the frontier and common download handlers keep in meta for themselves.
-_MACHINERY = re.compile(
-    r"_|frontier_|playwright|zyte_api|(depth|rule|link_text|is_start_request|proxy|cookiejar"
-    r"|download_(slot|latency|timeout|maxsize|warnsize)|redirect_(times|ttl|urls|reasons)"
-    r"|(max_)?retry_times|auth_origin|cache_timestamp|splash)$"
-)
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_DEEPEST = 20
 _JSON_LD = etree.XPath("//script[contains(@type, 'ld+json')]/text()", smart_strings=False)
 # Microdata, and Open Graph with its extensions such as product:price.
 _PROPERTIES = etree.XPath(
@@ -55,12 +44,6 @@ def of_content(response: Response, selector: str | None, method: int) -> bytes:
     if not parts:
         parts = _whole(response) + (_data(response) if method != Method.TEXT else [])
     return short_digest(str(response.status), *parts)
-
-
-def of_arguments(request: Request) -> bytes:
-    meta = {key: value for key, value in request.meta.items() if not _MACHINERY.match(str(key))}
-    callback = getattr(request.callback, "__name__", "parse")
-    return short_digest(_spelled_out([callback, request.cb_kwargs, meta]))
 
 
 def _whole(response: Response) -> list[str | bytes]:
@@ -108,23 +91,7 @@ def _selected(response: Response, query: str) -> list[str | bytes]:
 
 def _of_part(part: object, url: str) -> list[str | bytes]:
     if not etree.iselement(part):
-        return [_spelled_out(part)]
+        return [spelled_out(part)]
     text = signatures.visible_text(part)
     # A script, an image or a meta tag that the user chose has no text to show.
     return [text or etree.tostring(part, with_tail=False), signatures.links(part, url)]
-
-
-def _spelled_out(value: object, depth: int = 0) -> str:
-    """The same for equal values in any process, which neither repr nor pickle is."""
-    if depth > _DEEPEST or isinstance(value, (str, bytes, int, float)):
-        return ascii(value) if depth <= _DEEPEST else ""
-    if isinstance(value, (list, tuple)):
-        return f"[{','.join(_spelled_out(part, depth + 1) for part in value)}]"
-    if isinstance(value, (set, frozenset)):
-        return f"{{{','.join(sorted(_spelled_out(part, depth + 1) for part in value))}}}"
-    if isinstance(value, Mapping) or is_item(value):
-        fields = value if isinstance(value, Mapping) else ItemAdapter(value)
-        return f"{{{','.join(sorted(_spelled_out(pair, depth + 1) for pair in fields.items()))}}}"
-    if type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__"):
-        return _spelled_out(vars(value), depth + 1)
-    return _ADDRESS.sub("", ascii(value))

@@ -12,6 +12,7 @@ from scrapy_frontiers.extensions.freshness import checksums
 from scrapy_frontiers.extensions.freshness.checksums import Method
 from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.arguments import arguments_of
 from scrapy_frontiers.model.nodes import CONFIRMED, RERUN, REVISIT, ROOT, State
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class Look:
         is_replayed = bool(node.flags & REVISIT)
         # A callback may have changed the objects of a request that was kept in memory.
         if not (is_replayed and self.before.arguments):
-            self.after.arguments = checksums.of_arguments(request)
+            self.after.arguments = arguments_of(request)
         self._has_new_arguments = self.after.arguments != self.before.arguments
         #: The spider must see it, changed or not.
         self.is_forced = bool(

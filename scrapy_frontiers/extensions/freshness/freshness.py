@@ -20,6 +20,7 @@ from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.extensions.freshness.passes import Passes
 from scrapy_frontiers.extensions.freshness.spider_code import digest_of_code
 from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.arguments import arguments_of
 from scrapy_frontiers.model.meta import is_redirect
 from scrapy_frontiers.model.nodes import (
     FINISHED,
@@ -172,9 +173,7 @@ class Freshness(CrawlExtension):
             )
         if not self._revisits.is_endless or node.key == visit.node.key:
             return False
-        is_different = (
-            request.method != "GET" or checksums.of_arguments(request) != history.arguments
-        )
+        is_different = request.method != "GET" or arguments_of(request) != history.arguments
         has_a_say = is_own or (bool(node.history) and self._is_new_link(visit, node))
         is_newer = bool(node.history) and request.meta.get(meta.LASTMOD, 0) > history.visited
         if node.state in FINISHED or (node.state in QUEUED and not node.flags & UNSTORED):

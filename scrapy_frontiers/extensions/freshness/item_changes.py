@@ -22,7 +22,6 @@ from scrapy_frontiers.extensions.freshness.removals import KNOWN, Removals
 from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.model.nodes import RERUN, Node, State
 from scrapy_frontiers.yields.identity import as_mapping, hash_of_fields
-from scrapy_frontiers.yields.tracker import tracker_of
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.pages import Page
@@ -66,7 +65,7 @@ class ItemChanges(CrawlExtension):
                 )
             raise NotConfigured
         self._freshness = self.frontier.extensions.find(Freshness)
-        self._identity = tracker_of(context.crawler).identity
+        self._identity = context.tracker.identity
         self._records, self._log = ItemRecords(self.frontier.metadata), ChangeLog(context)
         self._removals = Removals(self.frontier, self._records, self._log)
         self._pages: dict[Node, _Page] = {}

@@ -11,7 +11,7 @@ from scrapy.exceptions import NotConfigured
 
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.coverage import Coverage
-from scrapy_frontiers.yields.tracker import tracker_of
+from scrapy_frontiers.yields.skipped import Skipped
 
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Metadata
@@ -39,6 +39,7 @@ class Progress(msgspec.Struct):
     #: What is found and what probably remains, of the things that ``noun`` names.
     estimate: tuple[int, float] | None = None
     noun: str = "items"
+    skipped: Skipped = Skipped()
 
 
 class ProgressNotes(CrawlExtension):
@@ -46,7 +47,7 @@ class ProgressNotes(CrawlExtension):
         super().__init__(context)
         if not self.frontier.backend.durable:
             raise NotConfigured
-        self._ledger = tracker_of(context.crawler).ledger
+        self._ledger = context.tracker.ledger
         self._coverage = self.frontier.extensions.find(Coverage)
         self._samples: deque[Sample] = deque()
         self._began = time.time()
@@ -65,7 +66,9 @@ class ProgressNotes(CrawlExtension):
             samples.popleft()
         if frontier.ranker.leads:
             found = self._coverage.recent_estimate(is_fresh=final)
-            progress = Progress(samples[0], now, found, self._coverage.noun)
+            progress = Progress(
+                samples[0], now, found and found[:2], self._coverage.noun, self._coverage.skipped
+            )
             frontier.metadata.set("progress", msgspec.msgpack.encode(progress))
 
 

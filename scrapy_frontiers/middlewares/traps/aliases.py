@@ -5,128 +5,170 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.yields.patterns import split
 
 if TYPE_CHECKING:
     from scrapy_frontiers.middlewares.traps.novelty import Content
-    from scrapy_frontiers.yields.patterns import Pattern
     from scrapy_frontiers.yields.tracker import Tracker
 
 _SLASHES, _INDEX, _CASE, _TOKENS = "slashes", "index file", "letter case", "tokens"
 _INDEX_FILE = re.compile(r"/(?:index|default)\.\w{3,5}$", re.IGNORECASE)
 _SEGMENT_TOKEN = re.compile(r"/(?=[^/]*\d)\w{8,}(?=/)")
 _VALUE_TOKEN = re.compile(r"(?!\d{4}-\d\d)(?=.*\d).{6,}|.{16,}")
-_PARTS = re.compile(r"([^/]*//[^/?#]*)?([^?#;]*)[?;]?([^#]*)")
 _PAGES_TO_BE_SURE = 3
-_CHECKS = 2  # for each pattern, before the rule is trusted there
 _MAX_RULES, _MAX_RULES_PER_URL, _MAX_LINKS = 200, 6, 300
 
 
+class Sent(NamedTuple):
+    """A fact: a request went whose URL is this, once a rule that may be unproven is applied."""
+
+    reader: str
+    url: str
+    rule: str = ""
+
+
+class Read(NamedTuple):
+    """A fact: such a URL has had content with this mark, or with any if there is none."""
+
+    reader: str
+    url: str
+    rule: str = ""
+    mark: str = ""
+
+
+class Voted(NamedTuple):
+    """A fact: this content, or this token, has spoken for the rule."""
+
+    host: str
+    rule: str
+    voter: str
+
+
+class Refuted(NamedTuple):
+    """A fact: whatever it does elsewhere, the rule is wrong for URLs of this pattern.
+
+    With no name, it is some rule that was already in force.
+    """
+
+    rule: str
+    pattern: str
+
+
 class Aliases:
-    """A rule names a part of the URL. Without that part, two aliases are the same URL."""
+    """A rule names a part of the URL. Without that part, two aliases are the same URL.
+
+    A ``reader`` is the callback with its arguments. Requests with different ones are no aliases.
+    """
 
     def __init__(self, tracker: Tracker) -> None:
-        self._tracker, self._ledger, self._urls = tracker, tracker.ledger, tracker.ledger.urls
+        self._tracker, self._ledger, self._facts = tracker, tracker.ledger, tracker.ledger.facts
 
-    def rule_against(self, url: str, pattern: Pattern) -> str | None:
-        """The rule by which the page has been fetched already under another URL."""
-        if not (rules := self._proven(pattern.host)) or self._urls.has(f"fetched {_plain(url)}"):
+    def is_refuted(self, url: str) -> bool:
+        """Whether a URL that was set aside as an alias has since turned out not to be one."""
+        was_wrong = self._facts.has(Refuted("", str(self._ledger.pattern_of(url))))
+        return was_wrong or _without(url, self._proven(url)) == _without(url)
+
+    def rule_against(self, url: str, reader: str) -> str | None:
+        """The rule by which the page has been asked for already under another URL."""
+        if not (proven := self._proven(url)) or self._facts.has(Sent(reader, own := _without(url))):
             return None
-        urls, plain = self._urls, _without(url, rules)
-        rule = next((rule for rule in rules if _without(url, [rule]) != _plain(url)), rules[0])
-        is_known = any(urls.has(f"fetched {name} {plain}") for name in ("", *rules))
-        is_sent = urls.has(f"sent without {plain}") and not urls.has(f"sent {_plain(url)}")
-        if not (is_known or is_sent) or urls.count_up(f"checked {rule} {pattern}", _CHECKS):
+        plain = _without(url, proven)
+        if not any(self._facts.has(Sent(reader, plain, rule)) for rule in ("", *proven)):
             return None
-        return rule
+        return next((rule for rule in proven if _without(url, [rule]) != own), None)
 
-    def note_sent(self, url: str, host: str) -> None:
-        """Where each link has a fresh token, several aliases would be in flight at once."""
-        if any(map(is_token, rules := self._proven(host))):
-            self._urls.note(f"sent {_plain(url)}")
-            self._urls.note(f"sent without {_without(url, rules)}")
+    def note_sent(self, url: str, reader: str) -> None:
+        self._facts.note(Sent(reader, _without(url)))
+        proven = self._proven(url)
+        for rule in self._candidates(url):
+            self._facts.note(Sent(reader, _without(url, [rule, *proven]), rule))
 
-    def may_learn_from(self, url: str, host: str) -> bool:
-        return bool(self._candidates(url, host))
-
-    def record(self, url: str, host: str, content: Content | None) -> bool:
-        """Note a page that was fetched. Return whether it has turned out to be an alias."""
-        urls, proven = self._urls, self._proven(host)
-        if not urls.note(f"fetched {_plain(url)}"):
-            return False
-        rules, is_alias = self._candidates(url, host), False
-        if content is not None:
-            for rule in rules:
-                is_alias |= self._test([rule, *proven], url, host, content)
-            own = _plain(url)
-            urls.note(f"read {own}")
-            urls.note(f"read {own} {content.signature}")
-            urls.note(f"read {own} {_with_links(content, ())}")
-        urls.note(f"fetched  {_without(url, proven)}")
-        for rule in rules:
-            urls.note(f"fetched {rule} {_without(url, [rule, *proven])}")
-        return is_alias
-
-    def _test(self, rules: list[str], url: str, host: str, content: Content) -> bool:
-        """Whether the first rule makes it an alias. The other rules are proven."""
-        urls, rule, plain = self._urls, rules[0], _without(url, rules)
-        marks = {_with_links(content, ()), _with_links(content, rules)}
-        is_same = False in [urls.note(f"read {plain} {mark}") for mark in marks]
-        is_again = not urls.note(f"read {rule} {plain}")
-        if is_same:
-            # One page that repeats may be an error page. Several must.
-            if not urls.note(f"agreed {host} {rule} {content.signature}"):
-                return rule in rules[1:]
-            for _ in range(1 + (content.document.canonical == plain)):
-                self._tracker.note_alias(host, rule, agrees=True)
-        # The plain page's links may have the token that its URL lacks, so only its text counts.
-        elif is_again or (
-            urls.has(f"read {plain}") and not urls.has(f"read {plain} {content.signature}")
-        ):
-            self._tracker.note_alias(host, rule, agrees=False)
-        return is_same
+    def record(self, url: str, reader: str, content: Content, *, has_new_item: bool) -> None:
+        """Let a page vote on each rule that would make it an alias of an earlier one."""
+        facts, own, proven = self._facts, _without(url), self._proven(url)
+        if facts.has(Read(reader, own)):
+            return
+        in_force = [rule for rule in proven if _without(url, [rule]) != own]
+        for rule in dict.fromkeys(in_force + self._candidates(url)):
+            rules = [rule, *proven]
+            plain, marks = _without(url, rules), {_mark(content), _mark(content, rules)}
+            is_same = False in [facts.note(Read(reader, plain, "", mark)) for mark in marks]
+            is_again = not facts.note(Read(reader, plain, rule))
+            # The plain page's links may have the token that its URL lacks, so only its text counts.
+            has_same_text = facts.has(Read(reader, plain, "", content.signature))
+            if is_same and not has_new_item:
+                self._agree(url, rule, content)
+            elif is_again or (
+                facts.has(Read(reader, plain)) and (has_new_item or not has_same_text)
+            ):
+                self._tracker.note_alias(split(url).host, rule, agrees=False)
+                for name in (rule, "") if rule in in_force else (rule,):
+                    facts.note(Refuted(name, str(self._ledger.pattern_of(url))))
+        for mark in ("", content.signature, _mark(content)):
+            facts.note(Read(reader, own, "", mark))
 
     def record_redirect(self, url: str, target: str) -> None:
-        host = split(url).host
-        for rule in self._candidates(url, host):
-            if _plain(url) != _plain(target) and _without(url, [rule]) == _without(target, [rule]):
-                self._tracker.note_alias(host, rule, agrees=True)
+        for rule in self._candidates(url) if _without(url) != _without(target) else ():
+            if _without(url, [rule]) == _without(target, [rule]):
+                self._tracker.note_alias(split(url).host, rule, agrees=True)
 
-    def _proven(self, host: str) -> list[str]:
-        return [
-            rule
-            for rule, (agreed, disagreed) in self._ledger.host(host).aliases.items()
-            if agreed >= _PAGES_TO_BE_SURE + 10 * disagreed
+    def _agree(self, url: str, rule: str, content: Content) -> None:
+        """One page that repeats may be an error page, and one token may be the default."""
+        parts = split(url)
+        voters = [content.signature]
+        voters += [pair for pair in parts.parameters if rule == _token_rule(pair)]
+        votes = [Voted(parts.host, rule, voter) for voter in voters]
+        if any(map(self._facts.has, votes)):
+            return
+        for vote in votes:
+            self._facts.note(vote)
+        for _ in range(1 + (content.document.canonical == _without(url, [rule]))):
+            self._tracker.note_alias(parts.host, rule, agrees=True)
+
+    def _proven(self, url: str) -> list[str]:
+        votes = self._ledger.host(split(url).host).aliases
+        rules = (rule for rule, (yes, no) in votes.items() if yes >= _PAGES_TO_BE_SURE + 10 * no)
+        pattern_of = self._ledger.pattern_of
+        return [rule for rule in rules if not self._facts.has(Refuted(rule, str(pattern_of(url))))]
+
+    def _candidates(self, url: str) -> list[str]:
+        """The rules that would change the URL, and that pages have not yet disproved."""
+        known = self._ledger.host(split(url).host).aliases
+        untested = (0, 0) if len(known) < _MAX_RULES else (0, _PAGES_TO_BE_SURE)
+        rules = dict.fromkeys(_rules_of(url, known))
+        votes = ((rule, *known.get(rule, untested)) for rule in rules)
+        return [r for r, yes, no in votes if no < _PAGES_TO_BE_SURE or yes > 5 * no][
+            :_MAX_RULES_PER_URL
         ]
 
-    def _candidates(self, url: str, host: str) -> list[str]:
-        """The rules that would change the URL, and that pages have not yet disproved."""
-        known = self._ledger.host(host).aliases
-        untested = (0, 0) if len(known) < _MAX_RULES else (0, _PAGES_TO_BE_SURE)
-        counts = ((rule, *known.get(rule, untested)) for rule in dict.fromkeys(_rules_of(url)))
-        rules = [rule for rule, yes, no in counts if no < _PAGES_TO_BE_SURE or yes > 5 * no]
-        return rules[:_MAX_RULES_PER_URL]
 
-
-def _with_links(content: Content, rules: Iterable[str]) -> str:
+def _mark(content: Content, rules: Iterable[str] = ()) -> str:
     links = islice(content.document.targets, _MAX_LINKS)
     tidy = {_without(link, rules) for link in links} if rules else links
     return digest(content.signature, *sorted(tidy))
 
 
 def is_token(rule: str) -> bool:
-    return rule == _TOKENS or rule.endswith("=*") or rule.startswith("segment ")
+    name, _, value = rule.partition("=")
+    return name == _TOKENS or name.startswith("segment ") or value == "*" or bool(_token_rule(rule))
 
 
-def _rules_of(url: str) -> Iterator[str]:
-    _, path, pairs = _parts(url)
-    tokens = [_segment_rule(match) for match in _SEGMENT_TOKEN.finditer(path)]
-    tokens += (rule for rule in map(_parameter_rule, pairs) if is_token(rule))
+def _rules_of(url: str, votes: dict[str, tuple[int, int]]) -> Iterator[str]:
+    _, path, pairs = split(url)
+    tokens = [
+        *map(_segment_rule, _SEGMENT_TOKEN.finditer(path)),
+        *filter(None, map(_token_rule, pairs)),
+    ]
     yield from tokens + [_TOKENS] * (len(tokens) > 1)
-    yield from filter(None, map(_parameter_rule, pairs))
+    for pair in pairs:
+        # That page 2 is page 1 in one list says nothing of another list. And once several tokens
+        # have been tested, a rule for each single one would only fill the table.
+        is_decided = sum(votes.get(_token_rule(pair), ())) >= _PAGES_TO_BE_SURE
+        if _token_rule(pair) or not pair.partition("=")[2].lstrip("-").isdigit():
+            yield from [pair[:100]] * (not is_decided)
     if "//" in path or (path.endswith("/") and path != "/"):
         yield _SLASHES
     if _INDEX_FILE.search(path):
@@ -139,33 +181,20 @@ def _segment_rule(match: re.Match[str]) -> str:
     return f"segment {match.string.count('/', 0, match.start())}"
 
 
-def _parameter_rule(pair: str) -> str:
-    """None is made of a small number: that page 2 is page 1 in one list says nothing of another."""
+def _token_rule(pair: str) -> str:
     name, _, value = pair.partition("=")
-    if _VALUE_TOKEN.fullmatch(value):
-        return f"{name}=*"
-    return f"{name}=word" if not value.lstrip("-").isdigit() else ""
+    return f"{name}=*" if _VALUE_TOKEN.fullmatch(value) else ""
 
 
-def _parts(url: str) -> tuple[str, str, list[str]]:
-    match = _PARTS.match(url)
-    assert match is not None
-    return match[1] or "", match[2] or "/", [pair for pair in re.split("[&;?]", match[3]) if pair]
-
-
-def _plain(url: str) -> str:
-    return _without(url, ())
-
-
-def _without(url: str, rules: Iterable[str]) -> str:
-    origin, path, pairs = _parts(url)
+def _without(url: str, rules: Iterable[str] = ()) -> str:
+    origin, path, pairs = split(url)
     if names := set(rules):
 
-        def applies(rule: str) -> bool:
-            return rule in names or (_TOKENS in names and is_token(rule))
+        def is_stripped(token_rule: str) -> bool:
+            return token_rule in names or bool(token_rule and _TOKENS in names)
 
-        pairs = [pair for pair in pairs if not applies(_parameter_rule(pair))]
-        path = _SEGMENT_TOKEN.sub(lambda m: "" if applies(_segment_rule(m)) else m[0], path)
+        pairs = [pair for pair in pairs if not (pair in names or is_stripped(_token_rule(pair)))]
+        path = _SEGMENT_TOKEN.sub(lambda m: "" if is_stripped(_segment_rule(m)) else m[0], path)
         path = _INDEX_FILE.sub("/", path) if _INDEX in names else path
         path = "/" + "/".join(filter(None, path.split("/"))) if _SLASHES in names else path
         path = path.lower() if _CASE in names else path

@@ -11,7 +11,6 @@ from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.errors import SettingError
-from scrapy_frontiers.yields.patterns import split
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -34,6 +33,9 @@ class Limits:
             host = host.partition(".")[2]
         return self._by_host.get(host, self._config)
 
+    def patience(self, netloc: str) -> int:
+        return self.of(netloc).trap_patience
+
     def exceeded(self, request: Request) -> str | None:
         url = urlparse_cached(request)
         config = self.of(url.netloc)
@@ -45,7 +47,7 @@ class Limits:
             "max_url_length": len(request.url),
             "max_repeats": max(names.values(), default=0),
             "max_path_depth": len(segments),
-            "max_parameters": len(split(request.url).parameters),
+            "max_parameters": len(list(filter(None, url.query.split("&")))),
         }
         for name, measure in measures.items():
             if 0 < getattr(config, f"trap_{name}") < measure:

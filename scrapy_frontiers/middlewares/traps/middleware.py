@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from math import isqrt
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Container
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from urllib.parse import urljoin
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from scrapy import Request, signals
 from w3lib.url import safe_url_string
 
-from scrapy_frontiers.engine.hooks import watch_outputs
-from scrapy_frontiers.middlewares.guard import Guard, is_page
-from scrapy_frontiers.middlewares.traps.aliases import is_token
-from scrapy_frontiers.middlewares.traps.evidence import Evidence
+from scrapy_frontiers.middlewares.guard import Guard, reader_of
+from scrapy_frontiers.middlewares.traps.aliases import Aliases, is_token
+from scrapy_frontiers.middlewares.traps.audit import Audit
+from scrapy_frontiers.middlewares.traps.holding import FrontierHolding, Holding, StandaloneHolding
 from scrapy_frontiers.middlewares.traps.limits import Limits
-from scrapy_frontiers.middlewares.traps.standalone import Standalone
+from scrapy_frontiers.middlewares.traps.novelty import Content, scope_of
 from scrapy_frontiers.middlewares.traps.steering import Steering
-from scrapy_frontiers.middlewares.traps.verdicts import TRIAL, features
+from scrapy_frontiers.middlewares.traps.verdicts import Verdicts
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.unreadable import reading
-from scrapy_frontiers.yields.tracker import outline_of
+from scrapy_frontiers.yields.rates import Reward
 
 if TYPE_CHECKING:
     from scrapy import Spider
@@ -31,132 +31,162 @@ if TYPE_CHECKING:
     from scrapy.http import Response
 
     from scrapy_frontiers.extensions.context import Context
+    from scrapy_frontiers.middlewares.standalone import Standalone
     from scrapy_frontiers.yields.patterns import Pattern
-    from scrapy_frontiers.yields.tallies import Outcome
+    from scrapy_frontiers.yields.tracker import Observation, Tracker
 
 
 logger = logging.getLogger(__name__)
 
-_FIRST_PROBE = 16
+
+class Unfiltered(NamedTuple):
+    """A fact: the spider has asked for this URL with ``dont_filter``."""
+
+    url: str
+
+
+class Logged(NamedTuple):
+    """A fact: the log has told of this rule in this folder."""
+
+    rule: str
+    host: str
+    folder: tuple[str, ...]
 
 
 class SpiderTrapMiddleware(Guard):
+    _holding: Holding
+
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._limits = Limits(self._config)
-        self._evidence = Evidence(self._tracker, self._limits)
-        self._urls = self._tracker.ledger.urls
         self._polls: WeakSet[Request] = WeakSet()
-        self._refusals: Counter[object] = Counter()
-        self._steering: Steering | None = None
-        self._standalone: Standalone | None = None
-        self._tracker.judge = self._complete
-        crawler.signals.connect(self._open, signals.spider_opened)
+        #: Each page's content, and its reader as it was before the callback could change it.
+        self._read: WeakKeyDictionary[Request, tuple[Content, str | None]] = WeakKeyDictionary()
+        self._aliases_met: Counter[tuple[Pattern, str]] = Counter()
         crawler.signals.connect(self._note_redirect, signals.response_downloaded)
 
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
+        if not self._is_judged(request):
+            return
         is_seed = request.meta.get("is_start_request") and not request.meta.get("depth")
         is_retry = request.dont_filter and "retry_times" in request.meta
-        if is_seed or is_retry or not _is_judged(request):
-            return
-        if meta.holds_resource(request) or self._is_exempt(request):
-            return
-        if request.dont_filter and not self._urls.note(f"unfiltered {request.url}"):
-            self._polls.add(request)  # the spider means to fetch one URL again and again
-            return
-        pattern = self._evidence.pattern_of(request)
-        if limit := self._limits.exceeded(request):
-            self._refuse(request, pattern, Drop(f"trap/{limit}"), "it exceeds a limit")
-        if self._limits.of(pattern.host).trap_patience:
-            self._refuse_alias(request, pattern)
-            self._refuse_without_yield(request, pattern)
-            self._evidence.note_sent(request, pattern)
+        is_exempt = is_seed or is_retry or meta.holds_resource(request) or self._is_exempt(request)
+        if not is_exempt:
+            self._judge(request, self._holding.sampled_from(request))
+        if self._learns_from(request) and (reader := _alias_reader(request)):
+            self._aliases.note_sent(request.url, reader)
 
     def process_response(
         self, request: Request, response: Response, spider: Spider | None = None
     ) -> Response:
-        if 200 <= response.status < 300 and self._learns_from(request):
+        if 200 <= response.status < 300 and response.body and self._learns_from(request):
             with reading(self._crawler, response.url, "to find spider traps"):
-                self._evidence.read(request, response)
+                content = Content(response, self._ledger.pattern_of(request.url).host)
+                self._read[request] = content, _alias_reader(request)
         return response
 
-    def _refuse_alias(self, request: Request, pattern: Pattern) -> None:
-        # A redirect's target is the server's own choice of spelling.
-        if request.method != "GET" or request.dont_filter or request.meta.get("redirect_times"):
+    def page_read(self, request: Request, observation: Observation) -> None:
+        outcome = observation.outcome
+        content, reader = self._read.pop(request, (None, None))
+        if content is None or not outcome.is_answer:
             return
-        rule = self._evidence.aliases.rule_against(request.url, pattern)
-        if rule and not self._is_probe((pattern.host, rule)):
+        pattern = self._ledger.pattern_of(request.url)
+        host = self._ledger.host(pattern.host)
+        has_new_item = host.reward_of(outcome) is Reward.ITEM
+        scope = "" if host.items_decide else scope_of(request.url, pattern, self._ledger.facts)
+        with reading(self._crawler, request.url, "to find spider traps"):
+            outcome.novelty = content.judge(
+                self._ledger.texts, is_strict=not pattern.is_plain, scope=scope
+            )
+            if reader:
+                self._aliases.record(request.url, reader, content, has_new_item=has_new_item)
+
+    def _judge(self, request: Request, sampled_from: Drop | None) -> None:
+        if (
+            request.dont_filter
+            and not sampled_from
+            and not self._ledger.facts.note(Unfiltered(request.url))
+        ):
+            self._polls.add(request)  # the spider means to fetch one URL again and again
+            return
+        pattern = self._ledger.pattern_of(request.url)
+        if limit := self._limits.exceeded(request):
+            self._refuse(request, pattern, Drop(f"trap/{limit}"), "it exceeds a limit")
+        if not (patience := self._limits.patience(pattern.host)):
+            return
+        # An alias may have been proven since a sample of a barren pattern was set aside.
+        if sampled_from in (None, Drop.TRAP_BARREN) and (
+            rule := self._alias_rule(request, pattern)
+        ):
             drop = Drop.TRAP_SESSION if is_token(rule) else Drop.TRAP_ALIAS
             self._refuse(request, pattern, drop, f"it differs from a fetched URL only in {rule}")
-
-    def _refuse_without_yield(self, request: Request, pattern: Pattern) -> None:
-        # A pattern without a wildcard is one URL, and soon another will have the same parts.
-        tries = TRIAL if pattern.has_wildcard else 1
-        is_trial = sum(self._urls.count_up(f"tried {part}", tries) for part in features(pattern))
-        if is_trial or not self._evidence.is_cut(request, pattern):
-            return
-        has_yielded = self._evidence.verdicts(pattern.host).has_yielded(pattern)
-        if not (self._is_close_probe(pattern) if has_yielded else self._is_probe(pattern.folder)):
-            if self._standalone is not None:
-                self._standalone.hold(request)
+        verdicts = Verdicts(self._ledger.host(pattern.host), patience)
+        if not sampled_from and verdicts.is_set_aside(pattern):
             self._refuse(request, pattern, Drop.TRAP_BARREN, "such pages bring nothing new")
 
-    def _is_probe(self, subject: object) -> bool:
-        """Count a refusal, and say whether the request should go after all, ever more rarely."""
-        count = self._count_refusal(subject)
-        return count >= _FIRST_PROBE and count.bit_count() == 1 and count.bit_length() % 2 == 1
-
-    def _is_close_probe(self, pattern: Pattern) -> bool:
-        """Let the 4th, 9th, 16th and so on go, since more records may follow some dead links."""
-        count = self._count_refusal(pattern)
-        return count > 1 and isqrt(count) ** 2 == count
-
-    def _count_refusal(self, subject: object) -> int:
-        if len(self._refusals) > 100_000:
-            self._refusals.clear()
-        self._refusals[subject] += 1
-        return self._refusals[subject]
+    def _alias_rule(self, request: Request, pattern: Pattern) -> str | None:
+        """The 1st, 4th, 16th and so on of a pattern's aliases go all the same, to test the rule."""
+        # A redirect's target is the server's own choice of spelling.
+        if request.dont_filter or request.meta.get("redirect_times"):
+            return None
+        reader = _alias_reader(request)
+        if not (reader and (rule := self._aliases.rule_against(request.url, reader))):
+            return None
+        if len(self._aliases_met) > 100_000:
+            self._aliases_met.clear()
+        count = self._aliases_met[pattern, rule] = self._aliases_met[pattern, rule] + 1
+        if count.bit_count() > 1 or count.bit_length() % 2 == 0:
+            return rule
+        self._tracker.observe(request).outcome.is_sample = True
+        return None
 
     def _refuse(self, request: Request, pattern: Pattern, drop: Drop, why: str) -> NoReturn:
         rule = drop.value.removeprefix("trap/")
         # A trap can make up patterns without end, but each stays in its folder.
+        is_first = self._ledger.facts.note(Logged(rule, pattern.host, pattern.path[:1]))
         logger.log(
-            logging.INFO if self._urls.note(f"logged {rule} {pattern.folder}") else logging.DEBUG,
-            "Dropped %s as a spider trap (%s): %s. To allow URLs like %s, raise %s or set it to 0, "
+            logging.INFO if is_first else logging.DEBUG,
+            "%s %s as a spider trap (%s): %s. To allow URLs like %s, raise %s or set it to 0, "
             "for all hosts or in FRONTIER_TRAP_HOSTS.",
-            *(request.url, rule, why, pattern, drop.setting),
+            *("Set aside" if drop.is_audited else "Dropped", request.url),
+            *(rule, why, pattern, drop.setting),
         )
+        if drop.is_audited:
+            self._holding.hold(request, drop)
         raise self._drop(request, drop, f"spider trap ({rule}): {why}; see {drop.setting}")
 
-    def _learns_from(self, request: Request) -> bool:
-        is_judged = _is_judged(request) and request not in self._polls
-        return is_judged and bool(self._limits.of(outline_of(request).host).trap_patience)
+    def _is_judged(self, request: Request) -> bool:
+        # A revisit is expected to bring nothing new.
+        is_allowed = request.meta.get(meta.ALLOW_TRAP) or request.meta.get(meta.REVISIT)
+        return self._is_page(request) and not is_allowed
 
-    def _complete(self, request: Request, outcome: Outcome) -> None:
-        if self._learns_from(request):
-            self._evidence.complete(request, outcome)
+    def _learns_from(self, request: Request) -> bool:
+        if not self._is_judged(request) or request in self._polls:
+            return False
+        return self._limits.patience(self._ledger.pattern_of(request.url).host) > 0
 
     def _note_redirect(self, response: Response, request: Request) -> None:
-        location = response.headers.get("Location") if 300 <= response.status < 400 else None
+        location = response.headers.get("Location") if response.status in (301, 308) else None
         if location and self._learns_from(request):
             with reading(self._crawler, response.url, "to find spider traps"):
                 target = urljoin(request.url, safe_url_string(location))
-                self._evidence.read_redirect(
-                    request, target, is_permanent=response.status in (301, 308)
-                )
+                self._aliases.record_redirect(request.url, target)
+
+    def _use(self, tracker: Tracker, scheduled: Container[Request]) -> None:
+        super()._use(tracker, scheduled)
+        self._ledger, self._aliases = tracker.ledger, Aliases(tracker)
+        self._audit = Audit(self._ledger, self._limits, self._aliases, self._config.seed)
 
     def _use_frontier(self, context: Context) -> None:
         super()._use_frontier(context)
-        self._steering = Steering(context, self._evidence)
-        context.frontier.extensions.append(self._steering)
+        self._holding = holding = FrontierHolding(context, self._audit)
+        context.frontier.extensions.append(holding)
+        context.frontier.extensions.append(Steering(context, self._limits))
 
-    def _open(self) -> None:
-        if self._steering is None or not self._steering.sees_links:
-            watch_outputs(self._crawler, self._evidence.note_link)
-        if self._steering is None:
-            self._standalone = Standalone(self._crawler, self._evidence)
+    def _use_standalone(self, standalone: Standalone) -> None:
+        super()._use_standalone(standalone)
+        self._holding = StandaloneHolding(self._crawler, standalone, self._audit)
 
 
-def _is_judged(request: Request) -> bool:
-    # A revisit is expected to bring nothing new.
-    return is_page(request) and not any(map(request.meta.get, (meta.ALLOW_TRAP, meta.REVISIT)))
+def _alias_reader(request: Request) -> str | None:
+    return reader_of(request) if request.method == "GET" else None

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import compress, islice
+from typing import NamedTuple
 from urllib.parse import unquote_plus
 
 import numpy as np
@@ -18,6 +19,7 @@ from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.relevance.responses import document_of
 from scrapy_frontiers.relevance.words import words
 from scrapy_frontiers.yields.hashes import Facts, Hashes, hash_of
+from scrapy_frontiers.yields.patterns import Pattern, split
 from scrapy_frontiers.yields.tallies import Novelty
 
 _MONTHS_AND_DAYS = (
@@ -41,7 +43,8 @@ _MAX_HTML = 2_000_000  # bytes
 _MAX_LINES, _MAX_NEW_LINES, _MAX_WORDS = 3000, 200, 1500
 _LINES_OF_NUMBERS = 3  # fewer may be a page number, a count of results and a request's id
 _NEW_PHRASE = 5  # words
-_PARAGRAPH = 80  # characters
+_MOVED_SHARE = 0.05  # of a page's text
+_LONGEST_NAME = 80  # of a record in a query; more is a search
 _LONG_NUMBER = 6
 
 
@@ -74,16 +77,16 @@ class Content:
         """
         has_data = texts.note_many(_hashes(self._records, self._host)).any()
         is_unknown = texts.note_many(_hashes(self._lines, self._host))
-        known = list(compress(self._lines, ~is_unknown))
         unknown = list(islice(compress(self._lines, is_unknown), _MAX_NEW_LINES))
         novelty = self._judge_lines(unknown, texts, is_strict=is_strict)
-        if has_data:
-            novelty = max(novelty, Novelty.DISTINCT if is_strict else Novelty.NEW)
+        if has_data and not is_strict:
+            novelty = max(novelty, Novelty.DATA)
         if scope:
-            texts.add_many(_hashes(unknown, scope))
-            moved = compress(known, texts.add_many(_hashes(known, scope)))
-            lines = [line for line in islice(moved, 20) if not _DATE_OR_TIME.search(line)]
-            if len(lines) >= _LINES_OF_NUMBERS or sum(map(len, lines)) >= _PARAGRAPH:
+            moved = compress(self._lines, texts.add_many(_hashes(self._lines, scope)) & ~is_unknown)
+            lines = (
+                line for line in islice(moved, _MAX_NEW_LINES) if not _DATE_OR_TIME.search(line)
+            )
+            if sum(map(len, lines)) > _MOVED_SHARE * sum(map(len, self._lines)):
                 novelty = max(novelty, Novelty.DISTINCT)
         return novelty
 
@@ -111,13 +114,11 @@ class Content:
             for phrase in compress(phrases, is_new)
             if any(_has_digit(word) and (word in unseen or not is_strict) for word in phrase)
         ]
-        if (
-            not all(map(_has_digit, unseen))
-            or (longest_new_run >= _NEW_PHRASE and not is_strict)
-            or sum(not self._is_pager(phrase) for phrase in numeric) >= _LINES_OF_NUMBERS
-        ):
-            return Novelty.NEW
-        return Novelty.DISTINCT if numeric or (is_new.any() and not is_strict) else Novelty.REPEATED
+        if not all(map(_has_digit, unseen)) or (longest_new_run >= _NEW_PHRASE and not is_strict):
+            return Novelty.TEXT
+        if sum(not self._is_pager(phrase) for phrase in numeric) >= _LINES_OF_NUMBERS:
+            return Novelty.DATA
+        return Novelty.DISTINCT if is_new.any() and not is_strict else Novelty.REPEATED
 
     def _words(self, line: str) -> list[str]:
         """Without dates, times, and echoes of the URL such as "/a/17 was not found"."""
@@ -155,8 +156,29 @@ class Content:
                 yield from self._read_json(part, key)
         elif isinstance(value, list):
             self._records += [f"{name} {part}" for part in value]
+            for part in value:
+                yield from self._read_json(part, name)
         else:
             yield f"{name} {value}"
+
+
+class Subject(NamedTuple):
+    """A fact: a page with these data in its URL has been read."""
+
+    host: str
+    data: tuple[str, ...]
+
+
+def scope_of(url: str, pattern: Pattern, facts: Facts) -> str:
+    """To an archiver a record is worth having, even if a list has shown all of its text.
+
+    Its views are not: after ``?id=7``, ``?id=7&do=edit`` must have new text of its own.
+    """
+    _, path, pairs = split(url)
+    data = sorted(pair for pair in pairs if pair.partition("=")[0] in pattern.data_names)
+    is_first = facts.note(Subject(pattern.host, tuple(data or [path])))
+    is_named = all(len(pair) <= _LONGEST_NAME for pair in data)
+    return str(pattern) if is_named and (is_first or not pattern.selectors) else ""
 
 
 def _hashes(texts: Iterable[str], scope: str) -> Hashes:

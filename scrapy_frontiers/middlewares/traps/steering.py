@@ -1,100 +1,92 @@
-"""The trap guard's hand in the frontier: it lowers scores, and brings dropped requests back."""
+"""The trap guard's hand in the order: the start page's links first, and faded patterns last."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.errors import UnavailableError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
-from scrapy_frontiers.model.drops import Drop, Reason
-from scrapy_frontiers.model.nodes import UNSTORED, Node, PageRecord, State
+from scrapy_frontiers.middlewares.traps.verdicts import Verdicts
+from scrapy_frontiers.model.nodes import ROOT, Node, PageRecord
 from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
-from scrapy_frontiers.yields.patterns import Pattern
-from scrapy_frontiers.yields.tracker import tracker_of
+from scrapy_frontiers.yields.patterns import Pattern, outline
 
 if TYPE_CHECKING:
-    from scrapy import Request
-
-    from scrapy_frontiers.middlewares.traps.evidence import Evidence
+    from scrapy_frontiers.middlewares.traps.limits import Limits
+    from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
-_RULE = Drop.TRAP_BARREN
-MAX_KEPT = 10_000
+_MOST_FIRST_LINKS = 50  # of one start page
+_PROMOTION = -10
+_FADED = 0.1
 
 
 class Steering(CrawlExtension):
-    """A node does not know its callback, so patterns are compared here without theirs."""
-
-    def __init__(self, context: Context, evidence: Evidence) -> None:
+    def __init__(self, context: Context, limits: Limits) -> None:
         super().__init__(context)
-        self._evidence, self._tracker = evidence, tracker_of(context.crawler)
-        self._ledger = self._tracker.ledger
-        self._demoted: dict[str, set[Pattern]] = {}
+        self._ledger, self._limits = context.tracker.ledger, limits
+        self._demoted: dict[str, dict[Pattern, int]] = {}
         self._versions: dict[str, int] = {}
-        self.frontier.ranker.is_demoted = self._is_demoted
-        self.frontier.ranker.add_task(PeriodicTask(self._demote))
-        #: Under Scrapy's scheduler, duplicates do not all reach the frontier.
-        self.sees_links = context.is_scheduler
+        self._promoted: set[int] = set()
+        ranker, config = self.frontier.ranker, self.config
+        has_model = config.model is not None and config.model.exists()
+        self._is_lost = ranker.strategy.learns and not (config.has_scorer or has_model)
+        ranker.add_task(PeriodicTask(self._demote))
 
-    def link_found(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
-        if self.sees_links:
-            self._evidence.note_link(request, visit.request)
+    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        """With nothing to go by, one link of each kind on a start page comes before all others."""
+        if not (self._is_lost and visit.node.flags & ROOT):
+            return
+        kinds = {outline(link.url): link.key for link in reversed(links) if link.request}
+        siblings = Counter(kind.path[:-1] for kind in kinds)
+        rarest = sorted(kinds, key=lambda kind: siblings[kind.path[:-1]])
+        self._promoted.update(kinds[kind] for kind in rarest[:_MOST_FIRST_LINKS])
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
-        """Of a pattern's dropped requests, only so many are kept whole."""
-        if visit.outcome is State.DROPPED and visit.node.state is State.DROPPED:
-            pattern = self._evidence.pattern_of(visit.request)
-            if sum(self._ledger.host(pattern.host)[pattern].dropped.values()) > MAX_KEPT:
-                node = replace(visit.node, reason=visit.reason and visit.reason.pack())
-                self.frontier.nodes.remove(visit.node)
-                self.frontier.nodes.add(replace(node, flags=node.flags | UNSTORED), None)
+        self._promoted.discard(visit.node.key)
+        if self._is_lost and self._ledger.total.items:
+            keys, self._promoted, self._is_lost = self._promoted, set(), False
+            self.frontier.ranker.rescore(
+                [n for n in self.frontier.nodes.get(keys).values() if n.values]
+            )
 
-    def refill(self) -> bool:
-        """Queue again what was dropped from patterns that have yielded since."""
-        self._tracker.flush()
-        revived = {
-            pattern._replace(callback=""): (pattern, tally)
-            for name, host in self._ledger.hosts.items()
-            for pattern, tally in host.tallies()
-            if tally.dropped.get(_RULE.value) and self._evidence.verdicts(name).is_live(pattern)
-        }
-        released = 0
-        with suppress(UnavailableError):
-            for nodes in self.frontier.nodes.scan({State.DROPPED}) if revived else ():
-                for node in nodes:
-                    found = revived.get(self._ledger.pattern_of(node.url))
-                    if found and Reason.unpack(node.reason).drop is _RULE:
-                        released += 1
-                        self._tracker.note_pending(found[0], self.frontier.admission.release(node))
-            for pattern, tally in revived.values():
-                self._tracker.change_drops(pattern, _RULE, -tally.dropped[_RULE.value])
-        if released:
-            self.context.stats["frontier/released/trap"] += released
-        return released > 0
-
-    def _is_demoted(self, node: Node) -> bool:
+    def demotion(self, node: Node) -> int:
+        if node.key in self._promoted:
+            return _PROMOTION
         if not self._demoted:
-            return False
+            return 0
         pattern = self._ledger.pattern_of(node.url)
-        return pattern in self._demoted.get(pattern.host, ())
+        return self._demoted.get(pattern.host, {}).get(pattern, 0)
+
+    def _steps(self, promise: float) -> int:
+        """A learner weighs the steps against what it knows. Any other order only has a tail."""
+        if not self.frontier.ranker.strategy.learns:
+            return promise < _FADED
+        return int(-math.log(max(promise, _FADED / 5)))
 
     def _demote(self, graph: Graph) -> Iterator[int]:
         changed: set[Pattern] = set()
         for name, host in list(self._ledger.hosts.items()):
-            if self._versions.get(name) == host.version:
+            if self._versions.get(name) == host.version or not self._limits.patience(name):
                 continue
-            self._versions[name], verdicts = host.version, self._evidence.verdicts(name)
-            demoted, kept = set[Pattern](), set[Pattern]()
-            for pattern, _ in host.tallies():
-                (demoted if verdicts.is_demoted(pattern) else kept).add(
-                    pattern._replace(callback="")
-                )
-            changed |= (demoted - kept) ^ self._demoted.pop(name, set())
-            if demoted - kept:
-                self._demoted[name] = demoted - kept
+            self._versions[name] = host.version
+            waiting = {
+                host.node_of(pattern) for pattern, tally in host.tallies() if tally.pending > 0
+            }
+            verdicts, before = (
+                Verdicts(host, self._limits.patience(name)),
+                self._demoted.pop(name, {}),
+            )
+            demoted = {
+                pattern: steps
+                for pattern in waiting
+                if (steps := self._steps(verdicts.promise(pattern)))
+            }
+            changed.update(p for p in waiting if demoted.get(p) != before.get(p))
+            if demoted:
+                self._demoted[name] = demoted
             yield len(host) + 1
         if len(self._versions) > 2 * len(self._ledger.hosts):
             self._versions.clear()

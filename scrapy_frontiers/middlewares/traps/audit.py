@@ -1,0 +1,173 @@
+"""Before a crawl ends, check the trap guard's guesses against a sample of what they set aside."""
+
+from __future__ import annotations
+
+import heapq
+import random
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from scrapy_frontiers.middlewares.traps.verdicts import Verdicts
+from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.yields.patterns import Pattern, nodes_of
+from scrapy_frontiers.yields.rates import Reward
+from scrapy_frontiers.yields.tracker import Paid
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.middlewares.traps.aliases import Aliases
+    from scrapy_frontiers.middlewares.traps.limits import Limits
+    from scrapy_frontiers.yields.ledger import Ledger
+
+#: Requests of one host that go out together, before their answers are looked at.
+_ROUND = 16
+#: Even in a trap, the links of a page that paid are followed: all that may begin or continue a
+#: chain, and so many to each other pattern.
+_LINKS_OF_PAID = 4
+
+
+class Followed(NamedTuple):
+    """A fact: the audit has followed so many of the page's links to this pattern."""
+
+    key: int
+    pattern: str
+    links: int
+
+
+class Pile:
+    """The keys of one pattern's requests, and of their parents: 16 bytes for each."""
+
+    def __init__(self, example: str) -> None:
+        self.example = example
+        self.keys, self.parents = array("q"), array("q")
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def take(self, place: int) -> int:
+        key = self.keys[place]
+        for column in (self.keys, self.parents):
+            column[place] = column[-1]
+            del column[-1]
+        return key
+
+
+#: By pattern, and by whether they are aliases.
+Piles = dict[tuple[Pattern, bool], Pile]
+
+
+class Audit:
+    """It works in rounds, one each time that the queue has run empty."""
+
+    def __init__(self, ledger: Ledger, limits: Limits, aliases: Aliases, seed: int) -> None:
+        self._ledger, self._limits, self._aliases = ledger, limits, aliases
+        self._dice = random.Random(seed)
+        self._piles: dict[str, Piles] = {}
+        #: The hosts that gave the last round nothing, with their versions then.
+        self._settled: dict[str, int] = {}
+
+    def set_aside(self, key: int, parent: int | None, url: str, drop: Drop) -> None:
+        pattern = self._ledger.pattern_of(url)
+        piles = self._piles.setdefault(pattern.host, {})
+        name = pattern, drop is not Drop.TRAP_BARREN
+        if name not in piles:
+            piles[name] = Pile(url)
+        piles[name].keys.append(key)
+        piles[name].parents.append(parent or 0)
+        self._settled.pop(pattern.host, None)
+
+    def clear(self) -> None:
+        self._piles.clear()
+
+    def next_round(self) -> list[int]:
+        """The keys of the requests that should go after all. Empty once the audit is over."""
+        keys: list[int] = []
+        for name in self._piles:
+            host = self._ledger.host(name)
+            if self._settled.get(name) == host.version:
+                continue
+            piles, verdicts = self._regrouped(name), Verdicts(host, self._limits.patience(name))
+            drawn = list(self._brought_back(piles, verdicts) or self._sample(piles, verdicts))
+            if not drawn:
+                self._settled[name] = host.version
+            keys += drawn
+        return keys
+
+    def _brought_back(self, piles: Piles, verdicts: Verdicts) -> list[int]:
+        """Of patterns that have paid since. One that feeds itself comes back bit by bit."""
+        keys: list[int] = []
+        for (pattern, is_alias), pile in piles.items():
+            model = self._ledger.host(pattern.host).model
+            is_disproven = is_alias and self._aliases.is_refuted(pile.example)
+            if is_disproven or verdicts.is_to_finish(pattern):
+                keys += [pile.take(-1) for _ in range(len(pile))]
+            elif not (is_alias or verdicts.is_barren(pattern) or verdicts.is_in_trap(pattern)):
+                room = _ROUND + model[pattern].requests // 8 - len(keys)
+                keys += [self._draw(pile, pattern) for _ in range(min(len(pile), room))]
+        return keys
+
+    def _sample(self, piles: Piles, verdicts: Verdicts) -> Iterator[int]:
+        """Each next sample is of the pattern that has had least of its share."""
+        if not piles:
+            return
+        root = next(iter(piles))[0].root
+        host = self._ledger.host(root.host)
+        model, drawn = host.model, Counter[Pattern]()
+
+        def turn(pattern: Pattern, pile: Pile) -> float:
+            node = model.least_tried(pattern)
+            tries = model.tries(node) + drawn[node]
+            return tries / verdicts.share_of_samples(pattern, len(pile))
+
+        # Without items to tell, an alias is no different from its page.
+        names = [name for name in piles if host.items_decide or not name[1]]
+        turns = [(turn(name[0], piles[name]), self._dice.random(), name) for name in names]
+        heapq.heapify(turns)
+        size = sum(len(piles[name]) for name in names)
+        room = min(_ROUND, verdicts.samples_left(root, size))
+        while turns and drawn[root] < room:
+            due, luck, name = heapq.heappop(turns)
+            (pattern, is_alias), pile = name, piles[name]
+            if due == turn(pattern, pile):  # or another pattern with the same part has gone
+                if not verdicts.is_in_trap(pattern, drawn):
+                    yield self._draw(pile, pattern)
+                elif not is_alias and (place := self._link_of_paid(pile, pattern)) is not None:
+                    yield pile.take(place)
+                else:
+                    continue
+                drawn.update(nodes_of(pattern))
+            if pile:
+                heapq.heappush(turns, (turn(pattern, pile), luck, name))
+
+    def _draw(self, pile: Pile, pattern: Pattern) -> int:
+        grows = self._ledger.host(pattern.host).model[pattern].grows
+        place = self._link_of_paid(pile, pattern) if grows else None
+        return pile.take(self._dice.randrange(len(pile)) if place is None else place)
+
+    def _link_of_paid(self, pile: Pile, pattern: Pattern) -> int | None:
+        """A listing that still pays may share its pattern with a hundred that have ended."""
+        facts, host = self._ledger.facts, self._ledger.host(pattern.host)
+        rewards = [Reward.ITEM] if host.items_decide else [Reward.ITEM, Reward.CONTENT]
+        grows, name, start = (
+            host.model[pattern].grows,
+            str(pattern),
+            self._dice.randrange(len(pile)),
+        )
+        for place in range(start - len(pile), start):
+            parent = pile.parents[place]
+            turns = (Followed(parent, name, links + 1) for links in range(_LINKS_OF_PAID))
+            is_paid = any(facts.has(Paid(parent, reward)) for reward in rewards)
+            if is_paid and (grows or any(map(facts.note, turns))):
+                return place
+        return None
+
+    def _regrouped(self, host: str) -> Piles:
+        fold = self._ledger.host(host).node_of
+        piles: Piles = {}
+        for (pattern, is_alias), pile in self._piles[host].items():
+            if pile and (first := piles.setdefault((fold(pattern), is_alias), pile)) is not pile:
+                first.keys += pile.keys
+                first.parents += pile.parents
+        self._piles[host] = piles
+        return piles

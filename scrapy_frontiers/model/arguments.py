@@ -1,0 +1,48 @@
+"""All that a callback is given beside the response, as a digest."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from itemadapter import ItemAdapter, is_item
+from scrapy import Request
+
+from scrapy_frontiers.model.keys import digest
+
+# What Scrapy, the frontier and common download handlers keep in meta for themselves.
+_MACHINERY = re.compile(
+    r"frontier_|playwright|zyte_api|(depth|rule|link_text|is_start_request|proxy|cookiejar"
+    r"|download_(slot|latency|timeout|maxsize|warnsize)|redirect_(times|ttl|urls|reasons)"
+    r"|(max_)?retry_times|auth_origin|cache_timestamp|splash)$"
+)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_DEEPEST = 20
+
+
+def arguments_of(request: Request) -> bytes:
+    """The callback's name, its ``cb_kwargs`` and the spider's own ``meta``. It is stored."""
+    meta = {key: value for key, value in request.meta.items() if _is_own(str(key), value)}
+    callback = getattr(request.callback, "__name__", "parse")
+    return bytes.fromhex(digest(spelled_out([callback, request.cb_kwargs, meta]))[:16])
+
+
+def _is_own(key: str, value: object) -> bool:
+    # Middlewares keep flags under private names. A half-built item there is the spider's.
+    return is_item(value) if key.startswith("_") else not _MACHINERY.match(key)
+
+
+def spelled_out(value: object, depth: int = 0) -> str:
+    """The same for equal values in any process, which neither repr nor pickle is."""
+    if depth > _DEEPEST or isinstance(value, (str, bytes, int, float)):
+        return ascii(value) if depth <= _DEEPEST else ""
+    if isinstance(value, (list, tuple)):
+        return f"[{','.join(spelled_out(part, depth + 1) for part in value)}]"
+    if isinstance(value, (set, frozenset)):
+        return f"{{{','.join(sorted(spelled_out(part, depth + 1) for part in value))}}}"
+    if isinstance(value, Mapping) or is_item(value):
+        fields = value if isinstance(value, Mapping) else ItemAdapter(value)
+        return f"{{{','.join(sorted(spelled_out(pair, depth + 1) for pair in fields.items()))}}}"
+    if type(value).__repr__ is object.__repr__ and hasattr(value, "__dict__"):
+        return spelled_out(vars(value), depth + 1)
+    return _ADDRESS.sub("", ascii(value))
