@@ -113,6 +113,7 @@ class Config:
     backoff: bool = _setting(True, boolean)
     max_crawl_delay: float = _setting(60.0, number(0))
     max_retry_after: float = _setting(600.0, number(0))
+    block_wait: float = _setting(0.0, number(0))
 
     checksum: str = _setting("body", choice("body", "text", "near"))
     checksum_ignore_links: bool = _setting(False, boolean)

@@ -18,3 +18,7 @@ page_redirected = object()
 #: Sent, with ``change``, ``key``, ``item``, ``before`` and ``spider``, for each item that
 #: FRONTIER_ITEM_KEY shows to be new, changed or removed.
 item_changed = object()
+
+#: Sent, with ``host``, ``url`` and ``spider``, when a host is found to refuse the crawl.
+#: ``url`` is one of the pages that it refused.
+host_blocked = object()

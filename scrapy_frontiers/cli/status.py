@@ -6,6 +6,7 @@ import heapq
 import time
 from typing import TYPE_CHECKING, Any
 
+from scrapy_frontiers.extensions.blocked_hosts import BLOCKED
 from scrapy_frontiers.extensions.freshness.change_log import KINDS
 from scrapy_frontiers.extensions.job.progress import Progress, read_progress
 from scrapy_frontiers.frontier.backend import TOTALS
@@ -26,6 +27,7 @@ def status(job: StoredJob) -> dict[str, Any]:
     queues = backend.nodes.queue_sizes()
     waiting = job.waiting_hosts() if workers else {}
     progress = read_progress(backend.metadata)
+    blocked = sorted(+backend.metadata.counters(BLOCKED))
     before, now = progress.before, progress.now
     return {
         "job": job.name,
@@ -52,7 +54,8 @@ def status(job: StoredJob) -> dict[str, Any]:
         **_pace(progress, is_running=bool(workers), has_end=not job.config.continuous),
         "item_changes": {kind: totals[f"item_changes/{kind}"] for kind in KINDS},
         "workers": workers,
-        "paused_hosts": sorted(job.paused_hosts()),
+        "paused_hosts": sorted(job.paused_hosts() - set(blocked)),
+        "blocked_hosts": blocked,
         "denied": list(job.denials()),
         "busiest_hosts": [
             {"host": host, "pending": queues[host]}

@@ -44,6 +44,8 @@ def status_view(status: dict[str, Any]) -> RenderableType:
         fields["item_changes"] = ", ".join(f"{count:,} {kind}" for kind, count in changes.items())
     fields["workers"] = ", ".join(status["workers"]) or "none running"
     fields["paused_hosts"] = ", ".join(status["paused_hosts"][:_MOST_HOSTS]) or "none"
+    if blocked := status["blocked_hosts"]:
+        fields["blocked_hosts"] = ", ".join(blocked[:_MOST_HOSTS])
     fields["denied"] = "  ".join(status["denied"]) or "nothing"
     tables = {"Busiest hosts": status["busiest_hosts"], "Waiting hosts": status["waiting_hosts"]}
     hosts = (rows_table(rows, title) for title, rows in tables.items() if rows)

@@ -26,7 +26,7 @@ _OF_ENGINE = (
     *("downloader.get_slot_key", "downloader.slots"),
     *("downloader.middleware.methods", "downloader.middleware.middlewares"),
     *(f"scraper.close_spider{_SUFFIX}", "scraper.handle_spider_output_async"),
-    *("scraper.call_spider_async", "scraper.spidermw.middlewares"),
+    *("scraper.call_spider_async", "scraper.handle_spider_error", "scraper.spidermw.middlewares"),
 )
 _OF_SLOT = "close", "concurrency", "delay", "lastseen", "queue"
 

@@ -30,13 +30,13 @@ class RobotsCache:
         if self._middleware is None:
             raise NotConfigured
         require(self._middleware, "_parsers", "_robotstxt_useragent", "_default_useragent")
+        #: The rules that stand until a new reading has succeeded.
+        self._earlier: dict[str, Any] = {}
 
     def delay(self, netloc: str, request: Request) -> float:
         """The seconds between requests that Crawl-delay and Request-rate ask for."""
-        robots = self._middleware
-        parser = robots._parsers.get(netloc)
-        agent = robots._robotstxt_useragent or request.headers.get("User-Agent")
-        agent = agent or robots._default_useragent
+        parser = self._earlier.get(netloc) or self._middleware._parsers.get(netloc)
+        agent = self._agent(request)
 
         def ask(name: str) -> Any:
             # Where Scrapy's parser lacks the method, the library behind it may have it.
@@ -47,10 +47,30 @@ class RobotsCache:
         by_rate = rate.seconds / rate.requests if rate and rate.requests else 0
         return max(0.0, float(ask("crawl_delay") or 0), float(by_rate))
 
-    def forget(self, netloc: str) -> None:
-        """Have the next request read it again, unless it is being read."""
+    def forget(self, netloc: str, *, is_sound: bool) -> None:
+        """Have the next request read it again, unless it is being read. Sound rules are kept."""
         if not isinstance(self._middleware._parsers.get(netloc), Deferred):
-            self._middleware._parsers.pop(netloc, None)
+            parser = self._middleware._parsers.pop(netloc, None)
+            if is_sound and parser is not None:
+                self._earlier[netloc] = parser
+
+    def has_earlier(self, netloc: str) -> bool:
+        return netloc in self._earlier
+
+    def drop_earlier(self, netloc: str) -> None:
+        self._earlier.pop(netloc, None)
+
+    def was_forbidden(self, netloc: str, request: Request) -> bool:
+        parser = self._earlier.get(netloc)
+        return parser is not None and not parser.allowed(request.url, self._agent(request))
+
+    def _agent(self, request: Request) -> Any:
+        robots = self._middleware
+        return (
+            robots._robotstxt_useragent
+            or request.headers.get("User-Agent")
+            or robots._default_useragent
+        )
 
     def add_check(self, check: Callable[..., Request | None]) -> None:
         """Call it as a ``process_request`` once robots.txt is read."""

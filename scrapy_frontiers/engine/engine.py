@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 from scrapy import Request
 from scrapy.core import downloader as downloader_module
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import Deferred
 
 from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, check_internals
 from scrapy_frontiers.frontier.hosts import Limits
@@ -33,6 +34,13 @@ def call_later(delay: float, function: Callable[[], None]) -> Timer:
 
     timer: Timer = cast("Any", reactor).callLater(delay, function)
     return timer
+
+
+async def sleep(seconds: float) -> None:
+    """Under any reactor, or none."""
+    woken: Deferred[None] = Deferred()
+    call_later(seconds, lambda: woken.callback(None))
+    await maybe_deferred_to_future(woken)
 
 
 def abandon(crawler: Crawler) -> None:

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from scrapy import Request, signals
+from scrapy.exceptions import CloseSpider
 from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 
@@ -19,6 +20,7 @@ from scrapy_frontiers.engine.start import StartHooks, StartListener
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
+    from twisted.python.failure import Failure
 
 _OUTPUTS_IN_ONE_TURN = 200  # of the event loop, as in Scrapy
 
@@ -181,6 +183,19 @@ async def _from_first_output(outputs: AsyncIterator[object]) -> AsyncIterator[ob
             yield output
 
     return rest()
+
+
+def watch_closing_callbacks(crawler: Crawler, closed: Callable[[Failure, object], None]) -> None:
+    """Scrapy sends no ``spider_error`` for a callback that raises CloseSpider."""
+    scraper = cast("Any", crawler.engine).scraper
+    handle = scraper.handle_spider_error
+
+    def handle_error(failure: Failure, request: Request, response: object, *more: object) -> None:
+        if isinstance(failure.value, CloseSpider):
+            closed(failure, response)
+        handle(failure, request, response, *more)
+
+    scraper.handle_spider_error = handle_error
 
 
 def watch_pipelines_closing(crawler: Crawler, failed: Callable[[BaseException], None]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.extensions.advice import Advice
+from scrapy_frontiers.extensions.blocked_hosts import BlockedHosts
 from scrapy_frontiers.extensions.coverage import Coverage
 from scrapy_frontiers.extensions.depth_limit import DepthLimit
 from scrapy_frontiers.extensions.feed_errors import FeedErrors
@@ -45,6 +46,7 @@ EXTENSIONS: Sequence[type[CrawlExtension]] = (
     SpiderStateKeeper,
     Checkpoints,
     Worker,
+    BlockedHosts,
     Stopping,
     RequestBudget,
     HostBudgets,
@@ -69,6 +71,8 @@ ORDER: Mapping[tuple[type[CrawlExtension], type[CrawlExtension]], str] = {
     (Checkpoints, Worker): "a worker's last round trip carries the last checkpoint",
     (Checkpoints, Freshness): "pages with lost items are queued before a pass may begin",
     (Worker, Stopping): "a worker stays open while the fleet has work",
+    (BlockedHosts, Stopping): "a blocked host is retired too, but has a finish reason of its own",
+    (BlockedHosts, Freshness): "a pass may end without a few blocked hosts",
     (Coverage, Stats): "the estimate is published",
     (Coverage, ProgressNotes): "the estimate is noted",
     (Freshness, ItemChanges): "removals are looked for once the pass has ended",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -81,6 +82,13 @@ class Context:
             trace = None if isinstance(error, FrontierError) else error
             logger.error("The frontier has stopped the crawl. %s", error, exc_info=trace)
             self.engine.close(ERROR)
+
+    def fail_late(self, error: FrontierError) -> None:
+        """The crawl has closed. Give ``scrapy crawl`` the exit status 1."""
+        logger.error("%s", error)
+        # Scrapy raises nothing in such a case, and a script that runs crawls may rely on that.
+        if "scrapy.commands.crawl" in sys.modules:
+            self.error = self.error or error
 
 
 class CrawlExtension(Extension):

@@ -54,7 +54,8 @@ class Coverage(CrawlExtension):
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
         budget = self.frontier.dispatcher.budget
-        if self._has_stopped and not self.frontier.in_flight and not self._rule.is_reached():
+        is_quiet = not (self.frontier.in_flight or self.frontier.withheld)
+        if self._has_stopped and is_quiet and not self._rule.is_reached():
             budget.exhaust(None)  # the pages that were in flight have changed the estimate
             self._has_stopped = False
         self.tick()

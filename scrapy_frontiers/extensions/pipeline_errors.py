@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import sys
 from collections import deque
 from typing import TYPE_CHECKING
 
@@ -18,8 +16,6 @@ from scrapy_frontiers.extensions.job.checkpoints import has_checkpoint_handlers
 if TYPE_CHECKING:
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.model.visits import Visit
-
-logger = logging.getLogger(__name__)
 
 #: How far back a pipeline that does not heed the checkpoint signal is taken to hold items.
 _LARGEST_BATCH = 10_000  # pages
@@ -49,10 +45,7 @@ class PipelineErrors(CrawlExtension):
             error = FrontierError(
                 f"Items lost to errors in a pipeline or a feed: {context.lost_items}. {remedy}"
             )
-            logger.error("%s", error)
-            # Scrapy raises nothing for an item, and a script that runs crawls may rely on that.
-            if "scrapy.commands.crawl" in sys.modules:
-                context.error = error
+            context.fail_late(error)
 
     def _item_error(self, response: object, failure: Failure) -> None:
         self.context.lose_item(response, failure.value)

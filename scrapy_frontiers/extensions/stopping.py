@@ -46,7 +46,9 @@ class Stopping(CrawlExtension):
         has_more = any(self.frontier.extensions.ask(Extension.has_more))
         if (spent := self._budget.spent) and (len(self.frontier) or has_more):
             raise CloseSpider(spent)
-        if len(self.frontier) and not (has_more or self.config.keep_open):
+
+    def ending(self) -> None:
+        if len(self.frontier):
             limits = (
                 n for n in ("max_pages_per_host", "max_items_per_host") if getattr(self.config, n)
             )

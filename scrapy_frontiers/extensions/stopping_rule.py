@@ -36,7 +36,7 @@ class StoppingRule:
         frontier, strategy = self._frontier, self._frontier.ranker.strategy
         return coverage.estimate(
             self._ledger,
-            len(frontier) + frontier.in_flight,
+            len(frontier) + frontier.in_flight + frontier.withheld,
             has_topic=self._has_topic,
             is_guided=strategy.learns or not (self.counts_items or strategy.is_structural),
         )

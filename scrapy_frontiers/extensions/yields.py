@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from scrapy import Request
 
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.model.answers import REFUSED, Answer
 from scrapy_frontiers.model.drops import Reason
 from scrapy_frontiers.model.nodes import RERUN, REVISIT, SAMPLE, Node, PageRecord, State
 from scrapy_frontiers.yields.storage import LedgerStorage
@@ -38,16 +39,22 @@ class Yields(CrawlExtension):
         return True
 
     def page_ended(self, visit: Visit) -> None:
-        outcome = self._tracker.count_items(visit.request)
+        links = [*self._links.get(visit.node.key, ()), *(link.url for link in visit.unranked)]
+        self._tracker.observe(visit.request).links = links
+        outcome = self._tracker.end_callback(visit.request)
         visit.repeated_items = 0 if _is_revisit(visit) else outcome.items - outcome.new_items
         self.context.stats["frontier/items/new"] += outcome.new_items
         self.context.stats["frontier/items/repeated"] += outcome.items - outcome.new_items
+
+    def abandoned(self, visit: Visit) -> None:
+        self._tracker.forget(visit.request)
 
     def acknowledging(self, visit: Visit, record: PageRecord | None) -> None:
         tracker, request = self._tracker, visit.request
         observation, threshold = tracker.observe(request), self.config.relevance_threshold
         observation.links = self._links.pop(visit.node.key, [])
         observation.outcome.is_relevant = record is not None and record.is_relevant(threshold)
+        observation.outcome.is_answer = visit.answer is not Answer.REFUSED
         self._leave_queue(visit)
         is_sent = visit.started is not None or visit.outcome is State.DONE
         if is_sent and visit.outcome is not State.DROPPED and not _is_revisit(visit):
@@ -63,6 +70,10 @@ class Yields(CrawlExtension):
     def _leave_queue(self, visit: Visit) -> None:
         """A failed or dropped request is queued again without telling the ledger."""
         node, pattern = visit.node, outline_of(visit.request)
+        reasons = node.reason, visit.reason and visit.reason.message
+        was_refused, is_refused = (str(reason).startswith(REFUSED) for reason in reasons)
+        if was_refused != is_refused:
+            self._tracker.note_refused(pattern, is_refused - was_refused)
         if node.reason and (drop := Reason.unpack(node.reason).drop):
             self._tracker.change_drops(pattern, drop, -1)
         elif not (node.reason or node.flags & (REVISIT | RERUN)):

@@ -67,6 +67,9 @@ class Extension:
     def page_ended(self, visit: Visit) -> None:
         """The callback and the pipelines are through. The page is about to be scored."""
 
+    def abandoned(self, visit: Visit) -> None:
+        """Its answer was a refusal. The node stays leased, and gets a new visit."""
+
     def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         """The page has been scored, and its transaction has begun."""
 
@@ -121,6 +124,9 @@ class Extension:
     def refill(self) -> bool:
         """No ``idle`` has raised. Return whether this has added to the queue, or may yet."""
         return False
+
+    def ending(self) -> None:
+        """No ``refill`` has added anything. It may raise CloseSpider, to name the reason."""
 
     async def closing(self) -> None:
         """The pipelines have closed. Wait here for work of the extension's own."""

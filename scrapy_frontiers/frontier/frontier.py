@@ -16,6 +16,7 @@ from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.frontier.ranking import Ranker
 from scrapy_frontiers.frontier.start_chain import StartChain
 from scrapy_frontiers.frontier.start_requests import StartRequests
+from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.nodes import (
     IN_FLIGHT,
     QUEUE_FLAGS,
@@ -57,6 +58,8 @@ class Frontier:
         self.chain = StartChain(config.start_chain, resumed=is_resumed)
         #: Leased and not yet finished, retried or redirected.
         self.in_flight = 0
+        #: Through their callbacks, but kept from finishing while they may be refusals.
+        self.withheld = 0
         self.dispatcher = backend.create_dispatcher(self)
         self.acks = Acknowledgements(self.dispatcher)
         self.admission = Admission(self)
@@ -65,12 +68,16 @@ class Frontier:
         return len(self.dispatcher)
 
     def has_work(self, now: float) -> bool:
-        return self.in_flight > 0 or self.dispatcher.has_work(now)
+        return self.in_flight + self.withheld > 0 or self.dispatcher.has_work(now)
 
     def lease(self, now: float) -> Visit | None:
         visit = self.dispatcher.lease(now)
         self.in_flight += visit is not None
         return visit
+
+    def withhold(self, change: int) -> None:
+        self.in_flight -= change
+        self.withheld += change
 
     def retry(self, visit: Visit, request: Request) -> None:
         """Run another request for the same node. It costs no budget and keeps its values."""
@@ -170,7 +177,7 @@ class Frontier:
             new_items=page.new_items,
             reward=page.reward,
             values=page.values,
-            features=node.features,
+            features=b"" if visit.answer is Answer.REFUSED else node.features,  # nothing to learn
         )
         earlier = self.graph.get(node.key) if node.history or node.flags & RERUN else None
         self.graph.add(record)

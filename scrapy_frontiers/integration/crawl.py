@@ -17,6 +17,7 @@ from scrapy_frontiers.extensions.context import ERROR, Context, guarded
 from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.integration.outcomes import Outcomes
 from scrapy_frontiers.integration.pacing import Pacing
+from scrapy_frontiers.integration.refusals.refusals import Refusals
 from scrapy_frontiers.integration.request_adapter import RequestAdapter
 from scrapy_frontiers.integration.slow_pages import MAX_UNRANKED, SlowPages
 from scrapy_frontiers.model import meta
@@ -47,6 +48,8 @@ class Crawl:
         self._outcomes = Outcomes(context)
         self._pacing = Pacing(context)
         self._extensions.append(self._pacing)
+        self._refusals = Refusals(context, self._submit)
+        self._extensions.append(self._refusals)
         self._slow_pages = SlowPages()
         self._replacement: tuple[Request, Visit] | None = None
         self._seed_error: Exception | None = None
@@ -194,7 +197,11 @@ class Crawl:
             self._outcomes.end(visit)
             self._extensions.notify(Extension.page_ended, visit)
             self._slow_pages.forget(visit)
-            self._submit(visit, final=True)
+            if self._refusals.withholds(visit):
+                self._pacing.release(visit)
+                self._extensions.notify(Extension.queue_changed)
+            else:
+                self._submit(visit, final=True)
 
     # Signals.
 
@@ -209,6 +216,7 @@ class Crawl:
         if any(self._extensions.ask(Extension.refill)):
             self._extensions.notify(Extension.queue_changed)
             raise DontCloseSpider
+        self._extensions.notify(Extension.ending)
 
     def _correct_finish_reason(self) -> None:
         """A pipeline or a feed may fail when the reason has been chosen."""

@@ -9,7 +9,9 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
+from scrapy_frontiers.engine.hooks import watch_closing_callbacks
 from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.answers import Answer, answer_of
 from scrapy_frontiers.model.drops import GuardDrop, Reason
 from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.relevance.responses import document_of
@@ -26,6 +28,7 @@ class Outcomes:
         self._by_result = context.visits_by_result
         context.crawler.signals.connect(self._item_dropped, signals.item_dropped)
         context.crawler.signals.connect(self._spider_error, signals.spider_error)
+        watch_closing_callbacks(context.crawler, self._closed_spider)
 
     def note(self, visit: Visit, result: object) -> None:
         if isinstance(result, Request):
@@ -33,6 +36,8 @@ class Outcomes:
             return
         self._results[visit] = result
         self._by_result[id(result)] = visit
+        if isinstance(result, (Response, Failure)):
+            visit.answer = answer_of(result)
         if isinstance(result, Response):
             visit.document = document_of(result)
             if result.status >= 400:
@@ -67,6 +72,13 @@ class Outcomes:
     def _spider_error(self, failure: Failure, response: object) -> None:
         if (visit := self._by_result.get(id(response))) is not None:
             visit.fail(_describe(failure))
+
+    def _closed_spider(self, failure: Failure, response: object) -> None:
+        """It has not run to its end, and a block page is the usual reason."""
+        if (visit := self._by_result.get(id(response))) is not None:
+            visit.fail(f"CloseSpider: {getattr(failure.value, 'reason', '')}")
+            if not visit.items:
+                visit.answer = Answer.REFUSED
 
 
 def _describe(failure: Failure) -> str:

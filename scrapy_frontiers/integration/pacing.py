@@ -80,9 +80,9 @@ class Pacing(Extension):
         return True
 
     def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
-        self._release(visit)
+        self.release(visit)
 
-    def _release(self, visit: Visit) -> None:
+    def release(self, visit: Visit) -> None:
         if visit in self.held:
             self._hosts.release(visit.node.host, self.held.pop(visit))
 
@@ -93,7 +93,7 @@ class Pacing(Extension):
         (wall, cpu), self._looked_at = self._looked_at, (time.monotonic(), time.process_time())
         if self._looked_at[1] - cpu < _BUSY * (self._looked_at[0] - wall):
             for visit in list(self.held):
-                self._release(visit)
+                self.release(visit)
 
     def _reached_downloader(self, request: Request) -> None:
         now, slot = clock.now(), self._engine.slot_key(request)

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from scrapy import Request, Spider, signals
-from scrapy.exceptions import NotConfigured
+from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_frontiers import clock
 from scrapy_frontiers.engine.components import RobotsCache, check_last
+from scrapy_frontiers.model.answers import Answer, answer_of
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class _Origin:
     expires: float
     #: Until then its rules are unknown, and so no page may be requested.
     is_closed: bool = False
+    #: The rules that Scrapy has are from an honest answer.
+    is_sound: bool = False
     failures: int = 0
     last_start: float = -math.inf
     #: The time given to the last request that was handed back.
@@ -63,7 +66,8 @@ class Robots:
         origin = self._origins.setdefault(netloc, _Origin(now + _MAX_AGE_UNANSWERED))
         if origin.expires <= now:
             origin.expires, origin.is_closed = now + _MAX_AGE_UNANSWERED, False
-            self._cache.forget(netloc)
+            self._cache.forget(netloc, is_sound=origin.is_sound)
+            origin.is_sound = False
 
     def delay(self, visit: Visit) -> float:
         netloc, asked = _netloc(visit.node.url), 0.0
@@ -76,10 +80,13 @@ class Robots:
         self._origins[_netloc(visit.node.url)].last_start = when
 
     def _check(self, request: Request, spider: Spider | None = None) -> Request | None:
+        is_obeying = not request.meta.get("dont_obey_robotstxt")
+        if is_obeying and self._cache.was_forbidden(_netloc(request.url), request):
+            raise IgnoreRequest("Forbidden by robots.txt")
         if (visit := self._visits.get(request)) is None:
             return None
         origin, now = self._origins[_netloc(visit.node.url)], clock.now()
-        if origin.is_closed and not request.meta.get("dont_obey_robotstxt"):
+        if origin.is_closed and is_obeying:
             self.postponed[visit] = origin.expires
         elif (delay := self.delay(visit)) and now < origin.last_start + delay:
             # Each gets a time of its own, or many slots would all wake for one turn.
@@ -93,6 +100,15 @@ class Robots:
         is_robots = request.callback is NO_CALLBACK and urlsplit(first_url).path == "/robots.txt"
         if not is_robots or (origin := self._origins.get(netloc := _netloc(first_url))) is None:
             return
+        if 300 <= response.status < 400:
+            return
+        origin.is_sound = answer_of(response) is not Answer.REFUSED
+        # A block answers 403 to robots.txt too, and that does not mean that its rules have ended.
+        if self._cache.has_earlier(netloc):
+            if not origin.is_sound or response.status in (401, 403):
+                origin.is_sound = False
+                return
+            self._cache.drop_earlier(netloc)
         rest = self._rest_after(response, origin, netloc)
         origin.is_closed = rest is not None
         origin.failures = 0 if response.status == 200 else origin.failures + origin.is_closed

@@ -6,8 +6,6 @@ import logging
 import re
 import time
 from collections.abc import Awaitable
-from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
@@ -15,11 +13,8 @@ from weakref import WeakKeyDictionary
 import msgspec
 from msgspec import msgpack
 from scrapy.http import HtmlResponse, Response
-from scrapy.utils.defer import maybe_deferred_to_future
-from twisted.internet.defer import Deferred
-from twisted.internet.error import AlreadyCalled
 
-from scrapy_frontiers.engine.engine import call_later
+from scrapy_frontiers.engine.engine import sleep
 from scrapy_frontiers.extensions.freshness.versions import is_outdated
 from scrapy_frontiers.middlewares.guard import Guard, reader_of
 from scrapy_frontiers.middlewares.simhash_index import SimhashIndex
@@ -56,8 +51,9 @@ class Original(msgspec.Struct, array_like=True):
     url: str
     seen_at: float
     #: The parts of its URL that the spider has used. A copy's URL must have them too.
-    #: None until the spider has read it, and if it has made up links, perhaps from the URL.
+    #: None if the spider made nothing of the page or made up links, so that it has no copies.
     used: tuple[str, ...] | None = ()
+    is_read: bool = True
 
 
 class ChecksumDedupMiddleware(Guard):
@@ -67,7 +63,6 @@ class ChecksumDedupMiddleware(Guard):
         self._log_level = logging.INFO
         #: The originals that the spider has yet to read, with the names of their content.
         self._unread: WeakKeyDictionary[Request, str] = WeakKeyDictionary()
-        self._waiting: dict[str, list[Deferred[None]]] = {}
 
     def process_response(
         self, request: Request, response: Response, spider: Spider | None = None
@@ -78,22 +73,20 @@ class ChecksumDedupMiddleware(Guard):
         with reading(self._crawler, response.url, "to find duplicates"):
             if (reader := reader_of(request)) is not None:
                 name, original = self._original(response, reader)
-                if original.url == response.url and original.used is None:
+                if original.url == response.url and not original.is_read:
                     self._unread[request] = name
                 elif self._may_drop(request, response, original.url):
-                    if name in self._unread.values():
-                        return self._check_later(request, response, name)
+                    if not original.is_read:
+                        return self._check_later(request, response, name, original)
                     self._check(request, response, original)
         return response
 
-    def page_read(self, request: Request, observation: Observation) -> None:
+    def callback_ended(self, request: Request, observation: Observation) -> None:
         if (name := self._unread.pop(request, None)) is None:
             return
         with reading(self._crawler, request.url, "to find duplicates"):
-            if (used := _used_of_url(request.url, observation)) is not None:
-                self._metadata.set(name, msgpack.encode(Original(request.url, time.time(), used)))
-        for copy in self._waiting.pop(name, ()):
-            call_later(0, partial(_wake, copy))  # not within the original's transaction
+            original = Original(request.url, time.time(), _used_of_url(request.url, observation))
+            self._metadata.set(name, msgpack.encode(original))
 
     def _may_drop(self, request: Request, response: Response, original: str) -> bool:
         if request.dont_filter or request.meta.get(meta.REVISIT):
@@ -104,15 +97,17 @@ class ChecksumDedupMiddleware(Guard):
             return False
         return not (meta.holds_resource(request) or self._is_exempt(request))
 
-    async def _check_later(self, request: Request, response: Response, name: str) -> Response:
+    async def _check_later(
+        self, request: Request, response: Response, name: str, original: Original
+    ) -> Response:
         """Only the original's callback can show whether the spider looks at the URL."""
-        self._waiting.setdefault(name, []).append(copy := Deferred[None]())
-        timer = call_later(_LONGEST_WAIT, partial(_wake, copy))
-        await maybe_deferred_to_future(copy)
-        with suppress(AlreadyCalled):
-            timer.cancel()
-        if name not in self._unread.values() and (stored := self._metadata.get(name)):
-            self._check(request, response, msgpack.decode(stored, type=Original))
+        waited = max(time.time() - original.seen_at, 0.0)
+        while not original.is_read and waited < _LONGEST_WAIT:
+            await sleep(pause := min(max(waited / 2, 0.002), 0.25))
+            waited += pause
+            if stored := self._metadata.get(name):
+                original = msgpack.decode(stored, type=Original)
+        self._check(request, response, original)
         return response
 
     def _check(self, request: Request, response: Response, original: Original) -> None:
@@ -127,7 +122,7 @@ class ChecksumDedupMiddleware(Guard):
         )
         logger.log(self._log_level, "Dropped: %s%s", message, first)
         self._log_level = logging.DEBUG
-        raise self._drop(request, Drop.CHECKSUM, message)
+        raise self._drop(request, Drop.CHECKSUM, message, response)
 
     def _original(self, response: Response, reader: str) -> tuple[str, Original]:
         """The name of the content, and its first page, which is this one if there was none."""
@@ -154,16 +149,11 @@ class ChecksumDedupMiddleware(Guard):
         return self._claim(digest(context, str(nearest)), url)
 
     def _claim(self, content: str, url: str) -> tuple[str, Original]:
-        name, own = f"copy/{content}", Original(url, time.time(), None)
+        name, own = f"copy/{content}", Original(url, time.time(), None, is_read=False)
         first = msgpack.decode(self._metadata.set_default(name, msgpack.encode(own)), type=Original)
         if first.url != url and is_outdated(self._metadata, first.url, first.seen_at):
             self._metadata.set(name, msgpack.encode(first := own))
         return name, first
-
-
-def _wake(copy: Deferred[None]) -> None:
-    if not copy.called:
-        copy.callback(None)
 
 
 def _is_telling(response: Response) -> bool:
@@ -174,7 +164,8 @@ def _is_telling(response: Response) -> bool:
 def _used_of_url(url: str, observation: Observation) -> tuple[str, ...] | None:
     """The fields of its item that are parts of the URL. See ``Original.used``."""
     response, item = observation.response, observation.last_item
-    if not isinstance(response, Response):
+    # A page that the spider has made nothing of may be a refusal, which it must get each time.
+    if not (isinstance(response, Response) and (item is not None or observation.links)):
         return None
     if any(
         link.partition("#")[0] not in document_of(response).targets for link in observation.links

@@ -22,6 +22,7 @@ from scrapy_frontiers.model.nodes import EXEMPT
 if TYPE_CHECKING:
     from scrapy import Request
     from scrapy.crawler import Crawler
+    from scrapy.http import Response
     from typing_extensions import Self
 
     from scrapy_frontiers.extensions.context import Context
@@ -55,6 +56,9 @@ class Guard:
             logger.error("%s", error)
             raise
 
+    def callback_ended(self, request: Request, observation: Observation) -> None:
+        """See ``tracker.Reader``."""
+
     def page_read(self, request: Request, observation: Observation) -> None:
         """See ``tracker.Reader``."""
 
@@ -82,12 +86,14 @@ class Guard:
         visit = self._visits.get(request)
         return visit is not None and bool(visit.node.flags & EXEMPT)
 
-    def _drop(self, request: Request, drop: Drop, message: str) -> GuardDrop:
+    def _drop(
+        self, request: Request, drop: Drop, message: str, response: Response | None = None
+    ) -> GuardDrop:
         assert self._crawler.stats is not None
         self._crawler.stats.inc_value(f"frontier/dropped/{drop.value}")
         self._metadata.increment(TOTALS, f"dropped/{drop.value}")
         self._tracker.note_drop(request, drop)
-        return GuardDrop(drop, message)
+        return GuardDrop(drop, message, response)
 
 
 def reader_of(request: Request) -> str | None:

@@ -70,4 +70,5 @@ class Standalone:
             self._unsent.discard(request)
             self.tracker.forget(request)
         else:
+            self.tracker.end_callback(request)
             self.tracker.finish(request, step, self._linking.get)

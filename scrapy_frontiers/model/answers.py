@@ -1,14 +1,28 @@
-"""Tell a site's honest answer from a refusal or a failure."""
+"""The one outcome of a page, which all features share."""
 
 from __future__ import annotations
 
+from enum import Enum, auto
+
+from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
-from scrapy_frontiers.model.drops import GuardDrop
+#: The start of the stored reason of a page that a block has failed.
+REFUSED = "Refused with "
 
 
-def is_answer(result: Response | Failure) -> bool:
+class Answer(Enum):
+    ANSWERED = auto()
+    GONE = auto()
+    #: Or it has failed. That teaches nothing, replaces no checksum and proves no removal.
+    REFUSED = auto()
+
+
+def answer_of(result: Response | Failure) -> Answer:
+    """As far as one result shows it. Only a test can tell a block from a 403 or a 404."""
     if isinstance(result, Failure):
-        return isinstance(result.value, GuardDrop)
-    return result.status < 500 and result.status not in (408, 429)
+        return Answer.ANSWERED if isinstance(result.value, IgnoreRequest) else Answer.REFUSED
+    if result.status >= 500 or result.status in (408, 429):
+        return Answer.REFUSED
+    return Answer.GONE if result.status in (404, 410) else Answer.ANSWERED

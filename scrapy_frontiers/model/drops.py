@@ -6,6 +6,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
 
 
 class Drop(Enum):
@@ -93,6 +94,6 @@ class Reason(NamedTuple):
 class GuardDrop(IgnoreRequest):
     """A guard has dropped a request. Scrapy logs no error for these."""
 
-    def __init__(self, drop: Drop, message: str) -> None:
+    def __init__(self, drop: Drop, message: str, response: Response | None = None) -> None:
         super().__init__(message)
-        self.drop = drop
+        self.drop, self.response = drop, response

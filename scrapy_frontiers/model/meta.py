@@ -56,9 +56,11 @@ def _warn_once(key: str, kind: str, expected: str) -> None:
 
 def holds_resource(request: Request) -> bool:
     """Whether its meta has something that only a callback would close, such as a browser's tab."""
-    return any(
-        hasattr(value, "close") or hasattr(value, "aclose") for value in request.meta.values()
-    )
+    return any(map(is_resource, request.meta.values()))
+
+
+def is_resource(value: object) -> bool:
+    return hasattr(value, "close") or hasattr(value, "aclose")
 
 
 def is_redirect(old: Request, new: Request) -> bool:

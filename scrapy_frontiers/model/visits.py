@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
+from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.document import EMPTY, Document
 from scrapy_frontiers.model.drops import Reason
 from scrapy_frontiers.model.nodes import Node, State
@@ -56,6 +57,7 @@ class Visit:
     repeated_items: int = 0
     reward: float | None = None
     #: How it ended and, unless it is done, why.
+    answer: Answer = Answer.ANSWERED
     outcome: State = State.DONE
     reason: Reason | None = None
 

@@ -43,16 +43,17 @@ def estimate(ledger: Ledger, pending: int, *, has_topic: bool, is_guided: bool) 
 
 
 def _waiting_items(host: HostYields, *, has_queue: bool, is_guided: bool) -> float:
-    """The sum over its patterns of the requests that wait or are set aside, times their rate."""
+    """The sum over its patterns of the requests that were not answered yet, times their rate."""
     items = 0.0
     for pattern, tally in host.tallies() if host.total.fruitful else ():
         waiting = (
             max(tally.pending, 0) * has_queue + tally.dropped.get(_BARREN, 0) * host.items_decide
         )
-        if waiting:
+        if waiting or tally.refused > 0:
             rate = host.model.rate(host.node_of(pattern), attrgetter("items"), 0.0)
             # What a learner leaves waiting is no better than what it has lately chosen.
             items += waiting * (min(rate, host.model[pattern.root].items) if is_guided else rate)
+            items += tally.refused * rate
     return items
 
 

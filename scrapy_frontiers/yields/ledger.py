@@ -25,6 +25,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
     page: Outcome | None = None
     #: Changes in the number of pending requests.
     pending: list[tuple[Pattern, int]] = []
+    #: The same for the pages that a block has failed.
+    refused: list[tuple[Pattern, int]] = []
     #: The pattern, the rule, a change in the number of drops, and an example.
     drops: list[tuple[Pattern, str, int, str]] = []
     #: A host, a rule of ``traps.aliases``, and whether a page agreed with it.
@@ -86,6 +88,8 @@ class Ledger:
             self.relevant_curve.add(page.is_relevant, page.queued)
         for pattern, change in entry.pending:
             self._open(pattern).pending += change
+        for pattern, change in entry.refused:
+            self._open(pattern).refused += change
         for pattern, rule, change, url in entry.drops:
             tally = self._open(pattern)
             tally.dropped[rule] = max(tally.dropped.get(rule, 0) + change, 0)

@@ -67,7 +67,7 @@ class Census(msgspec.Struct, omit_defaults=True):
     snapshot_links: int = 0
 
     def add(self, page: Outcome) -> None:
-        if page.is_page:
+        if page.is_page and page.is_answer:
             self.pages += 1
             self.links += page.queued
             self.snapshots += page.is_snapshot
@@ -95,6 +95,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     samples: int = 0
     pending: int = 0
     queued: int = 0
+    #: Pages that a block has failed, and that have not been asked for again.
+    refused: int = 0
     #: By rule.
     dropped: dict[str, int] = {}
     dropped_example: str = ""
@@ -106,7 +108,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
         self.queued += page.queued
         self.items += page.items
         self.new_items += page.new_items
-        self.itemless += page.is_page and not page.items
+        self.itemless += page.is_page and page.is_answer and not page.items
         self.samples += page.is_sample and page.is_answer
         if page.new_items:
             self.example = self.example if self.fruitful else page.url
@@ -128,5 +130,5 @@ class Tally(msgspec.Struct, omit_defaults=True):
 
 _SUMS = (
     *("requests", "items", "new_items", "fruitful", "duplicates", "itemless", "samples"),
-    *("pending", "queued"),
+    *("pending", "queued", "refused"),
 )

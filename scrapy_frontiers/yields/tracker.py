@@ -15,7 +15,7 @@ from scrapy.http import HtmlResponse, Response
 from scrapy.spiders import CrawlSpider
 from twisted.python.failure import Failure
 
-from scrapy_frontiers.model.answers import is_answer
+from scrapy_frontiers.model.answers import Answer, answer_of
 from scrapy_frontiers.unreadable import reading
 from scrapy_frontiers.yields.hashes import pack
 from scrapy_frontiers.yields.identity import ItemIdentity, holds_own_url
@@ -78,8 +78,11 @@ class Observation:
 class Reader(Protocol):
     """A guard that has a part in each page's outcome."""
 
+    def callback_ended(self, request: Request, observation: Observation) -> None:
+        """The spider and the pipelines are through with the page."""
+
     def page_read(self, request: Request, observation: Observation) -> None:
-        """The spider is through with the page, which is about to be entered in the ledger."""
+        """The page is about to be entered in the ledger."""
 
 
 class Tracker:
@@ -114,12 +117,15 @@ class Tracker:
     def note_response(self, request: Request, result: object) -> None:
         if isinstance(result, (Response, Failure)):
             observation = self._by_result[id(result)] = self.observe(request)
-            observation.response, observation.outcome.is_answer = result, is_answer(result)
+            observation.response = result
+            observation.outcome.is_answer = answer_of(result) is not Answer.REFUSED
 
-    def count_items(self, request: Request) -> Outcome:
+    def end_callback(self, request: Request) -> Outcome:
         """The page's last item has been through the pipelines."""
         observation = self.observe(request)
         self._identify(observation, is_alone=observation.outcome.items == 1)
+        for reader in self._readers:
+            reader.callback_ended(request, observation)
         return observation.outcome
 
     def forget(self, request: Request) -> None:
@@ -129,7 +135,8 @@ class Tracker:
 
     def finish(self, request: Request, step: Step, find: Callable[[int], Step | None]) -> None:
         """``find`` gives the step of an earlier request, by its key."""
-        outcome, observation = self.count_items(request), self._observations[request]
+        observation = self.observe(request)
+        outcome = observation.outcome
         self.forget(request)
         self._describe(request, observation)
         outcome.is_sample |= step.is_sample
@@ -143,6 +150,9 @@ class Tracker:
     def note_pending(self, pattern: Pattern, change: int) -> None:
         self._pending[pattern] += change
 
+    def note_refused(self, pattern: Pattern, change: int) -> None:
+        self._entry.refused.append((pattern, change))
+
     def note_drop(self, request: Request, drop: Drop) -> None:
         if drop.is_audited or self.ledger.facts.note(Dropped(request.url, drop.value)):
             self.change_drops(outline_of(request), drop, +1, request.url[:500])
@@ -155,7 +165,7 @@ class Tracker:
 
     def flush(self) -> None:
         entry = self._entry
-        if entry.drops or entry.aliases or entry.credits or self._pending:
+        if entry.drops or entry.aliases or entry.credits or entry.refused or self._pending:
             self._enter()
 
     def _enter(self) -> Reward:

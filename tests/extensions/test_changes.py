@@ -124,7 +124,7 @@ def test_redirects_and_pages_that_are_gone(again, site):
     site.pages["/new"] = tagged("edited")
     site.forget()
     assert again().items == [{"path": "/new"}]
-    assert site.paths == ["/", "/old", "/older", "/new"]
+    assert sorted(site.paths) == ["/", "/doomed", "/new", "/old", "/older"]
 
 
 def test_a_page_that_was_gone_can_come_back(again, scrapy, site):

@@ -97,7 +97,8 @@ def test_which_pages_keep_their_items(again, site):
         "/moved": redirect("/"),
     }
     assert again(FRONTIER_MAX_PAGES=5, CONCURRENT_REQUESTS=1, RETRY_ENABLED=False) == []
-    assert again(RETRY_ENABLED=False) == [("gone", "removed"), ("moved", "removed")]
+    assert again(RETRY_ENABLED=False) == [("gone", "removed")]
+    assert again(RETRY_ENABLED=False) == [("moved", "removed")]  # its redirect is temporary
 
 
 def test_a_mass_removal_waits_for_the_user(again, site):
@@ -200,3 +201,32 @@ def test_without_a_key_data_for_machines_and_redirects_count(scrapy, site):
     redirects = {item["redirected"]: item["target"] for item in second.items if "target" in item}
     assert redirects == {site.url("/latest"): site.url("/v2"), site.url("/page"): site.url("/v1")}
     assert not scrapy("ChangeFilter", JOBDIR="job", LISTEN=True).items
+
+
+def test_a_linked_page_that_has_lost_all_its_items_is_believed_the_second_time(again, site):
+    site.pages = {"/": html("/a", "/b", "/c", "/kept"), "/kept": wares(dict.fromkeys("wxyz", 1))}
+    site.pages |= {f"/{name}": wares({name: 1}) for name in "abc"}
+    again()
+    site.pages |= {"/": html("/a", "/b", "/kept"), "/a": "Busy", "/b": "Sold", "/c": "Delisted"}
+    assert again() == [("c", "removed")]
+    site.pages["/a"] = wares({"a": 1})
+    assert (again(), again()) == ([("b", "removed")], [])
+
+
+def test_an_item_that_may_have_moved_to_a_failed_listing_waits(again, site):
+    site.pages = {"/": html("/1", "/2"), "/1": wares(dict.fromkeys("abc", 1))}
+    site.pages["/2"] = wares(dict.fromkeys("de", 1))
+    again()
+    site.pages |= {"/1": wares({"a": 1}), "/2": Reply(status=500)}
+    assert (again(RETRY_ENABLED=False), again(RETRY_ENABLED=False)) == ([], [])
+    site.pages["/2"] = wares(dict.fromkeys("cde", 1))
+    assert again() == [("b", "removed")]
+
+
+def test_a_page_that_was_gone_is_asked_for_while_it_is_linked(again, site):
+    site.pages = {"/": tagged(html("/a", "/dead")), "/a": wares({"a": 1})}
+    again()
+    site.pages["/a"] = Reply(status=404)
+    assert (again(), again()) == ([("a", "removed")], [])
+    site.pages["/a"] = wares({"a": 1})
+    assert (again(), site.paths.count("/dead") <= 1) == ([("a", "new")], True)

@@ -71,3 +71,15 @@ def test_a_continuous_crawl_waits_out_a_server_error_and_reads_the_rules_again(s
     assert site.paths[:3] == ["/robots.txt", "/robots.txt", "/"]
     third = [n for n, path in enumerate(site.paths) if path == "/robots.txt"][2]
     assert "/" not in site.paths[third:]
+
+
+@pytest.mark.parametrize("status", [403, 500, 404])
+def test_rules_that_cannot_be_read_again_stand(scrapy, site, status):
+    site.pages = {"/robots.txt": in_turn("User-agent: *\nDisallow: /2", Reply(status=status))}
+    site.pages["/"], site.fallback = Reply(HOME, seconds=0.3), "text"
+    (scrapy.folder / "short_days.py").write_text(
+        f"import {robots.__name__} as robots\nrobots._MAX_AGE = 0.1\nclass Nothing: pass"
+    )
+    options = {"EXTENSIONS": {"short_days.Nothing": 0}, "RETRY_ENABLED": False, **OBEY}
+    assert ("/2" in scrapy("BreadthFirst", **options).paths) == (status == 404)
+    assert site.paths.count("/robots.txt") > 1

@@ -10,6 +10,7 @@ from types import MethodType
 from urllib.parse import unquote, urlsplit
 
 import scrapy
+from scrapy.exceptions import CloseSpider
 from scrapy.http import JsonRequest, JsonResponse, TextResponse
 from scrapy.linkextractors import LinkExtractor
 from scrapy.spiders import CrawlSpider, Rule, SitemapSpider
@@ -385,3 +386,37 @@ class Stock(Links):
 
     def parse_made_up(self, response):
         yield {"sku": response.url[-1]}
+
+
+class Headlines(Links):
+    """An item for each page with a title. It tells of each block."""
+
+    name = "headlines"
+    reaction = ""
+
+    async def start(self):
+        self.crawler.signals.connect(self.blocked, signals.host_blocked)
+        async for seed in super().start():
+            yield seed
+
+    def blocked(self, host, url):
+        self.crawler.stats.set_value("test/blocked", [host, url])
+
+    def parse(self, response):
+        if b"Unusual traffic" in response.body:
+            self.crawler.stats.inc_value("test/notices")
+            if self.reaction == "retry":
+                yield response.request.replace(dont_filter=True)
+                return
+            if self.reaction == "close":
+                raise CloseSpider("blocked")
+        elif title := response.css("title::text").get():
+            yield {"path": path_of(response), "title": title}
+        yield from response.follow_all(css="a")
+
+
+class Wary(Headlines):
+    name = "wary"
+
+    def response_is_ban(self, request, response):
+        return b"Unusual traffic" in response.body

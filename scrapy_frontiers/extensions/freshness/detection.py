@@ -62,6 +62,8 @@ class Look:
         self.after.is_retired, self.after.edition = False, edition.digest
         self.may_replay = request.method == "GET" or config.revisit_all_methods
         self.verdict: Verdict | None = None
+        #: The response that says that it is gone.
+        self.gone: Response | None = None
         #: It had new arguments for a page that was in flight just then.
         self.has_missed_child = False
         #: When the sitemap's pages last changed, by URL.
@@ -123,7 +125,10 @@ class Look:
         before, after = self.before, self.after
         if response.status in _GONE:
             self.verdict = Verdict.GONE if before.checksum else None
-            self.after = History(self.began, is_retired=True, cell=before.cell)
+            self.after, self.gone = History(self.began, is_retired=True, cell=before.cell), response
+            self.after.is_dead_link = not before.checksum and (
+                before.is_dead_link or not before.visited
+            )
         elif response.status == 304:
             if self._sent:
                 self.verdict, after.visited = Verdict.UNCHANGED, self.began
@@ -144,6 +149,10 @@ class Look:
             after.etag = b"" if is_needed else _validator(response, "ETag")
             after.last_modified = b"" if is_needed else _safe_last_modified(response)
 
+    def discard(self) -> None:
+        """What it has read was a refusal."""
+        self.verdict, self.after.is_retired, self.new_target = None, False, ""
+
     def note_target(self, url: str) -> None:
         before, target = self.before, checksums.short_digest(url)
         is_same = before.checksum == REDIRECT and before.target in (b"", target)
@@ -161,7 +170,7 @@ class Look:
     def to_remember(self, visit: Visit) -> History:
         before, after = self.before, self.after
         if self._is_second_try:
-            return History(self.began, is_retired=True)
+            return History(self.began, is_retired=True, is_dead_link=True)
         is_delivered = visit.outcome is State.DONE
         if after.is_retired or (
             self.verdict is not None and (is_delivered or not self.is_finished)

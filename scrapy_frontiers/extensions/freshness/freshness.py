@@ -20,6 +20,7 @@ from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.extensions.freshness.passes import Passes
 from scrapy_frontiers.extensions.freshness.spider_code import digest_of_code
 from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.arguments import arguments_of
 from scrapy_frontiers.model.meta import is_redirect
 from scrapy_frontiers.model.nodes import (
@@ -71,6 +72,11 @@ class Freshness(CrawlExtension):
     def has_pass_ended(self) -> bool:
         return isinstance(self._revisits, Passes) and self._revisits.has_ended
 
+    @property
+    def is_pass_split(self) -> bool:
+        """Whether an earlier run has visited some of the pass's pages."""
+        return isinstance(self._revisits, Passes) and self._revisits.is_split
+
     def look_at(self, visit: Visit) -> Look:
         return self._looks[visit.node]
 
@@ -118,18 +124,20 @@ class Freshness(CrawlExtension):
             look.note_target(result.url)
         if not isinstance(result, Response):
             return True
-        if look.verdict is Verdict.GONE:
-            self._crawler.signals.send_catch_log(
-                signals.page_gone, url=visit.node.url, response=result, spider=self._crawler.spider
-            )
         visit.is_repeat = look.verdict is Verdict.UNCHANGED and not look.is_forced
         if not visit.is_repeat:
             with reading(self._crawler, result.url, "as a sitemap"):
                 look.lastmods = sitemaps.lastmods(result)
         return not visit.is_repeat
 
+    def abandoned(self, visit: Visit) -> None:
+        del self._looks[visit.node]
+
     def redirected(self, visit: Visit, key: int) -> None:
         look = self._looks[visit.node]
+        if visit.answer is Answer.REFUSED:
+            look.discard()
+            look.before.must_run = True  # the redirect takes the place of its stored links
         if look.is_retargeted and not self.config.item_key:
             self._retargeted.add(key)
         if look.new_target:
@@ -151,8 +159,20 @@ class Freshness(CrawlExtension):
 
     def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         look = self._looks[visit.node]
+        if is_refused := visit.answer is Answer.REFUSED:
+            look.discard()
+            if visit.outcome is State.DONE and look.before.checksum:
+                visit.fail("the spider asked for it again, or called it a ban")
+        if look.verdict is Verdict.GONE:
+            self._crawler.signals.send_catch_log(
+                signals.page_gone,
+                url=visit.node.url,
+                response=look.gone,
+                spider=self.context.spider,
+            )
         has_failed = look.verdict is None and not look.after.is_retired
-        visit.is_repeat |= has_failed and bool(look.before.checksum) and not links
+        has_links = any(link.request for link in links) if is_refused else links
+        visit.is_repeat |= has_failed and bool(look.before.checksum) and not has_links
         if not visit.is_repeat:
             unfiltered = [link.key for link in links if link.flags & UNFILTERED]
             look.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)
@@ -169,7 +189,7 @@ class Freshness(CrawlExtension):
             return (
                 node.state in FINISHED
                 and not is_same_redirect
-                and self._may_be_back(visit, node, history)
+                and self._may_be_back(visit, node, history, is_yielded=True)
             )
         if not self._revisits.is_endless or node.key == visit.node.key:
             return False
@@ -191,7 +211,7 @@ class Freshness(CrawlExtension):
 
     def acknowledging(self, visit: Visit, record: PageRecord | None) -> None:
         look = self._looks.pop(visit.node)
-        if not look.is_finished:
+        if not look.is_finished and visit.answer is not Answer.REFUSED:
             look.read_redirect()
         if look.verdict in {Verdict.CHANGED, Verdict.GONE}:
             versions.outdate(self.frontier.metadata, visit.node.url, look.began)
@@ -205,12 +225,23 @@ class Freshness(CrawlExtension):
             history.importance = importance
         self._revisits.schedule(visit, look, history)
         visit.node.history = history.pack()
+        if look.verdict is Verdict.UNCHANGED and visit.is_repeat:
+            self._ask_for_gone_links(visit)
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
         for node in self._nodes.get(self._retargeted).values() if self._retargeted else ():
             if node.state in FINISHED:  # before the redirect was seen
                 self._retargeted.remove(node.key)
                 self.frontier.run_again(node.key)
+
+    def _ask_for_gone_links(self, visit: Visit) -> None:
+        """An unchanged page yields no links, but still links to the pages that were gone."""
+        last = self.frontier.graph.get(visit.node.key) if self._nodes.counts[State.FAILED] else None
+        linked = self._nodes.get(last.link_keys).values() if last else ()
+        for node in [n for n in linked if n.state is State.FAILED and not n.flags & UNSTORED]:
+            history = History.unpack(node.history)
+            if history.is_retired and self._may_be_back(visit, node, history, is_yielded=False):
+                self.frontier.requeue([node], REVISIT)
 
     def _read_edition(self) -> Edition:
         config, metadata = self.config, self.frontier.metadata
@@ -242,12 +273,14 @@ class Freshness(CrawlExtension):
             look.earlier_links = frozenset(last.link_keys if last else ())
         return node.page not in look.earlier_links
 
-    def _may_be_back(self, visit: Visit, node: Node, history: History) -> bool:
+    def _may_be_back(self, visit: Visit, node: Node, history: History, *, is_yielded: bool) -> bool:
         """However many pages link to one that is gone, it is asked for once in a while."""
+        if history.is_dead_link and not is_yielded:
+            return False
         if not self._revisits.is_endless:
             return history.visited < self._began
         has_rested = time.time() - history.visited >= self.config.min_revisit_interval
-        return has_rested and self._is_new_link(visit, node)
+        return has_rested and (not history.is_dead_link or self._is_new_link(visit, node))
 
 
 def revisits(frontier: Frontier) -> bool:

@@ -49,6 +49,8 @@ class History(msgspec.Struct, array_like=True):
     target: bytes = b""
     #: With an item key, a digest of the code and the settings that last made its items.
     edition: bytes = b""
+    #: It is retired, and has never answered. So an unchanged page's link does not bring it back.
+    is_dead_link: bool = False
 
     @classmethod
     def unpack(cls, packed: bytes) -> History:

@@ -17,9 +17,15 @@ from scrapy_frontiers.errors import SettingError, UnavailableError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.freshness.change_log import Change, ChangeLog, as_json
 from scrapy_frontiers.extensions.freshness.freshness import Freshness, revisits
-from scrapy_frontiers.extensions.freshness.item_records import ItemRecord, ItemRecords, PageItems
+from scrapy_frontiers.extensions.freshness.item_records import (
+    Doubt,
+    ItemRecord,
+    ItemRecords,
+    PageItems,
+)
 from scrapy_frontiers.extensions.freshness.removals import KNOWN, Removals
 from scrapy_frontiers.frontier.backend import TOTALS
+from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.nodes import RERUN, Node, State
 from scrapy_frontiers.yields.identity import as_mapping, hash_of_fields
 
@@ -103,8 +109,11 @@ class ItemChanges(CrawlExtension):
         )
         return True
 
+    def abandoned(self, visit: Visit) -> None:
+        self._end(visit)
+
     def redirected(self, visit: Visit, key: int) -> None:
-        if visit.node.history:
+        if visit.node.history and visit.answer is not Answer.REFUSED:
             self._store(visit, self._page(visit.node))
             del self._pages[visit.node]
 
@@ -112,10 +121,14 @@ class ItemChanges(CrawlExtension):
         """A page that has failed stores nothing, so its changes come out again."""
         look = self._freshness.look_at(visit)
         has_run = visit.outcome is State.DONE and not (visit.is_repeat or visit.reason)
+        has_run &= visit.answer is not Answer.REFUSED
         if look.after.is_retired or (has_run and (look.verdict or visit.items)):
             own = self._page(visit.node)
             self._store(visit, own)
             look.is_noise = own.now == own.before and not self._has_new_link(links)
+        self._end(visit)
+
+    def _end(self, visit: Visit) -> None:
         if (ended := self._pages.pop(visit.node, None)) is not None:
             self._passing -= {(each.identity, each.record.digest) for each in ended.passing}
 
@@ -123,7 +136,11 @@ class ItemChanges(CrawlExtension):
         if not (self._freshness.has_pass_ended and self.frontier.ranker.leads):
             return False
         try:
-            for _ in self._removals.search() if self._search_due < math.inf else ():
+            for _ in (
+                self._removals.search(is_split=self._freshness.is_pass_split)
+                if self._search_due < math.inf
+                else ()
+            ):
                 pass
         except UnavailableError:
             return True
@@ -171,7 +188,10 @@ class ItemChanges(CrawlExtension):
         self._log.report(changes)
         self.frontier.metadata.increment(TOTALS, KNOWN, sum(c.kind == "new" for c in changes))
         if page.now != page.before:
-            self._records.set_page(visit.node.key, PageItems.of(page.now, self._departures(page)))
+            self._records.set_page(
+                visit.node.key,
+                PageItems.of(page.now, self._departures(page), self._doubt(visit, page)),
+            )
             if self._removals.arrivals is not None:
                 self._removals.arrivals |= page.now.keys() - page.before.keys()
 
@@ -181,6 +201,13 @@ class ItemChanges(CrawlExtension):
         judged = self._records.judged_until
         waiting = {each: when for each, when in page.stored.departures.items() if when > judged}
         return waiting | dict.fromkeys(left, max(time.time(), judged + 1e-3))
+
+    def _doubt(self, visit: Visit, page: _Page) -> Doubt:
+        if not page.before.keys() - page.now.keys():
+            return page.stored.doubt
+        is_gone = visit.answer is Answer.GONE
+        doubt = Doubt.EMPTIED if not (page.now or is_gone) else Doubt(0)
+        return doubt | (Doubt.LISTING if len(page.before) > 1 else Doubt(0))
 
     def _has_new_link(self, links: Sequence[DiscoveredLink]) -> bool:
         keys = [link.key for link in links if link.request is not None]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import struct
 from collections.abc import Iterator, Mapping, Sequence
+from enum import IntFlag
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -26,20 +27,34 @@ class ItemRecord(msgspec.Struct, array_like=True, omit_defaults=True):
     values: bytes = b""
 
 
+class Doubt(IntFlag):
+    """Why the items that have left a page may not be gone. The numbers are stored."""
+
+    #: It has lost all of them, although it still answers.
+    EMPTIED = 1
+    #: It had several, which may have moved to another page of the listing.
+    LISTING = 2
+    #: Their removal has been put off once.
+    WAITED = 4
+
+
 class PageItems(msgspec.Struct, array_like=True):
     #: The identity and the digest of each item, as little-endian 64-bit integers.
     packed: bytes = b""
     #: The identities of items that have left the page, and when.
     departures: dict[int, float] = {}
+    doubt: Doubt = Doubt(0)
 
     @property
     def digests(self) -> dict[int, int]:
         return dict(_PAIR.iter_unpack(self.packed))
 
     @classmethod
-    def of(cls, digests: Mapping[int, int], departures: dict[int, float]) -> PageItems:
+    def of(
+        cls, digests: Mapping[int, int], departures: dict[int, float], doubt: Doubt
+    ) -> PageItems:
         numbers = chain.from_iterable(digests.items())
-        return cls(struct.pack(f"<{2 * len(digests)}Q", *numbers), departures)
+        return cls(struct.pack(f"<{2 * len(digests)}Q", *numbers), departures, doubt)
 
 
 _decode_item, _decode_page = msgpack.Decoder(ItemRecord).decode, msgpack.Decoder(PageItems).decode

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.errors import UnavailableError
+from scrapy_frontiers.extensions.blocked_hosts import BlockedHosts
 from scrapy_frontiers.extensions.freshness.detection import Verdict
 from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.model.nodes import (
@@ -46,7 +47,8 @@ class Passes:
         self._leftovers: Iterator[list[Node]] = iter(())
         # Unchanged pages, such as sitemaps, with more children than the link graph holds.
         self._wide: set[int] = set()
-        self.has_ended = False
+        self._blocked_hosts = frontier.extensions.find(BlockedHosts)
+        self.has_ended = self.is_split = False
 
     def start(self) -> None:
         backend = self._frontier.backend
@@ -57,6 +59,7 @@ class Passes:
             return
         if state != _ENDED and finished + counts[State.DROPPED] < counts.total():
             logger.info("Going on with a pass that had not ended")
+            self.is_split = True
             return
         logger.info("Looking for changes in %d known pages", finished)
         for nodes in self._nodes.scan(FINISHED):
@@ -81,7 +84,9 @@ class Passes:
             return True
         for node in nodes or ():
             self._frontier.requeue([node], REVISIT | CONFIRMED * (node.parent in self._wide))
-        if not (nodes or self.has_ended or len(self._frontier)):
+        if not (
+            nodes or self.has_ended or len(self._frontier) > self._blocked_hosts.excused_requests()
+        ):
             self.has_ended = True
             self._metadata.set(_NAME, _ENDED)
         return bool(nodes)

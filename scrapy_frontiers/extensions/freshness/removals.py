@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scrapy_frontiers.extensions.freshness.change_log import Change, ChangeLog
+from scrapy_frontiers.extensions.freshness.doubts import Doubts
 from scrapy_frontiers.extensions.freshness.history import History
+from scrapy_frontiers.extensions.freshness.item_records import Doubt, PageItems
 from scrapy_frontiers.frontier.backend import BATCH, TOTALS
 from scrapy_frontiers.model.nodes import Node, State
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.extensions.freshness.item_records import ItemRecords, PageItems
+    from scrapy_frontiers.extensions.freshness.item_records import ItemRecords
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.yields.hashes import Hashes
 
@@ -35,30 +37,57 @@ class Removals:
         #: The items that have joined a page since the search began.
         self.arrivals: set[int] | None = None
 
-    def search(self) -> Iterator[None]:
+    def search(self, *, is_split: bool = False) -> Iterator[None]:
         """In steps. A departure is judged once every page has been visited since."""
         self.arrivals, since = set(), self._records.judged_until
-        identities, times = array("Q"), array("d")
         until = time.time() if self._frontier.config.continuous else math.inf
+        doubts = Doubts(self._frontier, is_split=is_split)
+        leaving: dict[Node, PageItems] = {}
         for nodes, pages in self._pages():
             if self._frontier.config.continuous:
                 until = min([until, *map(_last_visit, nodes)])
-            for page in pages:
-                identities.extend(page.departures)
-                times.extend(page.departures.values())
+            for node in nodes:
+                page = next(pages) if node.history else PageItems()
+                doubts.note(node, page)
+                if any(when > since for when in page.departures.values()):
+                    leaving[node] = page
             yield
+        yield from doubts.find_links_to(leaving)
+        waiting = {n: page for n, page in leaving.items() if doubts.must_wait(n, page)}
+        identities, times = array("Q"), array("d")
+        for page in leaving.values():
+            identities.extend(page.departures)
+            times.extend(page.departures.values())
         is_due = (np.array(times) > since) & (np.array(times) <= until)
         candidates = np.unique(np.array(identities, np.uint64)[is_due])
         for _, pages in self._pages() if len(candidates) else ():
             present = np.frombuffer(b"".join(page.packed for page in pages), "<u8")[::2]
             candidates = _without(candidates, present)
             yield
-        gone = _without(candidates, np.array(list(self.arrivals), np.uint64)).tolist()
+        gone = set(_without(candidates, np.array(list(self.arrivals), np.uint64)).tolist())
         self.arrivals = None
-        if is_due.any() and not self._is_held(len(gone)):
-            for start in range(0, len(gone), BATCH):
-                self._remove(gone[start : start + BATCH])
-            self._records.judged_until = float(np.array(times)[is_due].max())
+        if not is_due.any() or self._is_held(len(gone)):
+            return
+        judged = self._records.judged_until = float(np.array(times)[is_due].max())
+        doubted = {node: gone & page.departures.keys() for node, page in waiting.items()}
+        sure = list(gone.difference(*doubted.values()))
+        for start in range(0, len(sure), BATCH):
+            self._remove(sure[start : start + BATCH])
+        self._put_off({node: items for node, items in doubted.items() if items}, judged)
+
+    def _put_off(self, doubted: dict[Node, set[int]], judged: float) -> None:
+        when = max(time.time(), judged + 1e-3)
+        for node, identities in doubted.items():
+            (page,) = self._records.pages([node.key])  # it may have been visited meanwhile
+            page.departures |= dict.fromkeys(identities, when)
+            page.doubt |= Doubt.WAITED
+            self._records.set_page(node.key, page)
+        if doubted:
+            logger.warning(
+                "%d items have left their pages, such as %s, but those pages are empty or a "
+                "listing was not read in this run. Their removal waits for the next pass.",
+                *(sum(map(len, doubted.values())), next(iter(doubted)).url),
+            )
 
     def _pages(self) -> Iterator[tuple[list[Node], Iterator[PageItems]]]:
         for nodes in self._frontier.nodes.scan(set(State)):

@@ -6,8 +6,9 @@ import heapq
 import random
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
 
 from scrapy_frontiers.middlewares.traps.verdicts import Verdicts
 from scrapy_frontiers.model.drops import Drop
@@ -80,12 +81,15 @@ class Audit:
     def clear(self) -> None:
         self._piles.clear()
 
-    def next_round(self) -> list[int]:
-        """The keys of the requests that should go after all. Empty once the audit is over."""
+    def next_round(self, barred: Container[str] = ()) -> list[int]:
+        """The keys of the requests that should go after all. Empty once the audit is over.
+
+        The hosts that are ``barred``, by their names without a port, cannot be asked just now.
+        """
         keys: list[int] = []
         for name in self._piles:
             host = self._ledger.host(name)
-            if self._settled.get(name) == host.version:
+            if self._settled.get(name) == host.version or urlsplit(f"//{name}").hostname in barred:
                 continue
             piles, verdicts = self._regrouped(name), Verdicts(host, self._limits.patience(name))
             drawn = list(self._brought_back(piles, verdicts) or self._sample(piles, verdicts))

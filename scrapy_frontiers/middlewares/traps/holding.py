@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING, Protocol
@@ -59,7 +60,9 @@ class FrontierHolding(CrawlExtension):
         if self.frontier.dispatcher.budget.spent:
             return False
         try:
-            while keys := self._next_round():
+            # A host that still has a queue, although the crawl is idle, is retired or blocked.
+            barred = self.frontier.nodes.queue_sizes() if len(self.frontier) else {}
+            while keys := self._next_round(barred):
                 if self._release(keys, SAMPLE):
                     self.context.engine.wake()
                     return True
@@ -72,11 +75,11 @@ class FrontierHolding(CrawlExtension):
             return self._release(self._next_round(), SAMPLE | FIRST)
         return []
 
-    def _next_round(self) -> list[int]:
+    def _next_round(self, barred: Container[str] = ()) -> list[int]:
         self.context.tracker.flush()
         # Others may set more aside at any time, so a worker reads the job before it gives up.
         if self._has_read_job:
-            keys = self._audit.next_round()
+            keys = self._audit.next_round(barred)
             if keys or not self.frontier.backend.shared:
                 return keys
         self._audit.clear()
@@ -85,7 +88,7 @@ class FrontierHolding(CrawlExtension):
                 if drop := _rule_of(node):
                     self._audit.set_aside(node.key, node.parent, node.url, drop)
         self._has_read_job = True
-        return self._audit.next_round()
+        return self._audit.next_round(barred)
 
     def _release(self, keys: list[int], flags: int) -> list[int]:
         nodes = [node for node in self.frontier.nodes.get(keys).values() if _rule_of(node)]

@@ -39,7 +39,7 @@ class Steering(CrawlExtension):
         """With nothing to go by, one link of each kind on a start page comes before all others."""
         if not (self._is_lost and visit.node.flags & ROOT):
             return
-        kinds = {outline(link.url): link.key for link in reversed(links) if link.request}
+        kinds = {outline(link.url): link.key for link in reversed(links) if link.is_open}
         siblings = Counter(kind.path[:-1] for kind in kinds)
         rarest = sorted(kinds, key=lambda kind: siblings[kind.path[:-1]])
         self._promoted.update(kinds[kind] for kind in rarest[:_MOST_FIRST_LINKS])

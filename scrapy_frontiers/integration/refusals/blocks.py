@@ -1,0 +1,143 @@
+"""Test a suspicion and, if the host does refuse the crawl, wait until it answers again."""
+
+from __future__ import annotations
+
+import logging
+import math
+import secrets
+from datetime import datetime
+from itertools import cycle
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers import clock, signals
+from scrapy_frontiers.extensions.blocked_hosts import BlockedHosts
+from scrapy_frontiers.integration.refusals.probes import PAUSE, Probes
+from scrapy_frontiers.integration.refusals.symptoms import Kind, Symptom
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.extensions.context import Context
+    from scrapy_frontiers.integration.refusals.suspicion import Suspect
+
+logger = logging.getLogger(__name__)
+
+_FIRST_REST = 5.0  # seconds
+#: The counters of each host's blocks that have ended, by which a fleet's workers hear of that.
+_ENDED = "blocks ended"
+_GRACE = 10.0  # seconds for which a worker waits beyond the time, for the one that probes
+
+
+class Block:
+    """One suspicion of one host, from its test to its end."""
+
+    def __init__(
+        self, context: Context, probes: Probes, suspect: Suspect, controls: list[str]
+    ) -> None:
+        self._context, self._probes, self._controls = context, probes, controls
+        self.suspect, self.host = suspect, suspect.node.host
+        self._metadata = context.frontier.metadata
+        self._blocked_hosts = context.frontier.extensions.find(BlockedHosts)
+        self._symptoms = {suspect.symptom}
+        #: When the test showed it to be real.
+        self.confirmed_at = math.inf
+        self.is_resting = False
+        #: It is real, and is not waited for: from the start, or because the time is up.
+        self.is_left = self.is_given_up = False
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.confirmed_at < math.inf
+
+    def explains(self, suspect: Suspect) -> bool:
+        return self._is_like(suspect.symptom)
+
+    async def is_real(self) -> bool:
+        """A sold-out page looks like a block, but leaves the pages that answered as they were.
+
+        One of those may have gone with the suspects, so a 404 needs a second.
+        """
+        for control in self._controls[: 2 if self.suspect.symptom.kind is Kind.MISSING else 1]:
+            if not await self._refuses(control):
+                return False
+        return True
+
+    async def _refuses(self, control: str) -> bool:
+        symptom = await self._probes.ask(self.host, control, self.suspect.request)
+        if symptom.kind is Kind.REDIRECT:  # it used to answer at once
+            self._symptoms.add(symptom)
+        return self._is_like(symptom)
+
+    async def has_passed(self) -> bool:
+        """Whether the suspect now answers, so that a block may have ended just before the test."""
+        suspect, request = self.suspect, self.suspect.request
+        if suspect.is_retried or not suspect.is_sign or request.method != "GET":
+            return False
+        again = await self._probes.ask(self.host, request.url, request)
+        return not (again.is_error or again == suspect.symptom)
+
+    def announce(self, *, warns: bool) -> None:
+        context, url = self._context, self.suspect.request.url
+        context.stats["frontier/blocks"] += 1
+        wait = context.config.block_wait
+        logger.log(
+            logging.WARNING if warns else logging.INFO,
+            "%s has refused the crawl since %s: %s gave %s. %s",
+            self.host,
+            datetime.fromtimestamp(self.suspect.ended + clock.skew()).isoformat(" ", "seconds"),
+            *(url, self.suspect.symptom),
+            f"Waiting up to {wait:g} s (FRONTIER_BLOCK_WAIT), and then asking again."
+            if wait
+            else "Such pages count as failed. To wait and ask again, set FRONTIER_BLOCK_WAIT.",
+            extra={"spider": context.spider},
+        )
+        context.crawler.signals.send_catch_log(
+            signals.host_blocked, host=self.host, url=url, spider=context.spider
+        )
+
+    async def wait(self) -> bool:
+        """Return whether the host answers again. In a fleet, one worker asks for all."""
+        self.is_resting = True
+        self._probes.pause(self.host, clock.now() + PAUSE)
+        ended = self._metadata.counters(_ENDED)[self.host]
+        is_prober = self._metadata.claim(f"block {ended} {self.host}", secrets.randbits(63))
+        if not is_prober and await self._follow(ended):
+            self.is_given_up = self.host in self._blocked_hosts.hosts()
+        else:
+            self.is_given_up = not await self._rest_and_probe()
+            if self.is_given_up:
+                self._blocked_hosts.give_up(self.host)
+            self._metadata.increment(_ENDED, self.host)
+        self.is_resting = False
+        return not self.is_given_up
+
+    def _is_like(self, symptom: Symptom) -> bool:
+        return symptom in self._symptoms or symptom.kind in (Kind.ERROR, Kind.BAN)
+
+    @property
+    def _deadline(self) -> float:
+        config = self._context.config
+        # A crawl that is meant to stay open has no later run to leave the host to.
+        is_endless = config.continuous or config.keep_open
+        return math.inf if is_endless else self.confirmed_at + config.block_wait
+
+    async def _rest_and_probe(self) -> bool:
+        rest, longest = _FIRST_REST, self._context.config.block_wait
+        state = self._context.frontier.dispatcher.hosts.get(self.host)
+        controls = cycle(self._controls)
+        while True:
+            await self._probes.sleep(min(rest, longest, self._deadline - clock.now()))
+            while (longer := state.paused_until - clock.now()) > PAUSE:
+                await self._probes.sleep(longer)  # the server has sent Retry-After
+            if not await self._refuses(next(controls)):
+                return True
+            if clock.now() >= self._deadline:
+                return False
+            rest = min(2 * rest, longest)
+
+    async def _follow(self, ended: int) -> bool:
+        """False if the worker that probes seems to have died."""
+        until = self.confirmed_at + self._context.config.block_wait + _GRACE
+        while self._metadata.counters(_ENDED)[self.host] <= ended:
+            if clock.now() > until:
+                return False
+            await self._probes.sleep(PAUSE / 2)
+        return True

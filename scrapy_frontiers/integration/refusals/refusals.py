@@ -1,0 +1,229 @@
+"""Give each page one outcome, by keeping it from finishing while it may be a refusal."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec import msgpack
+from scrapy import Request
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from scrapy.utils.defer import deferred_from_coro
+from twisted.python.failure import Failure
+
+from scrapy_frontiers import clock
+from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.integration.refusals import symptoms
+from scrapy_frontiers.integration.refusals.blocks import Block
+from scrapy_frontiers.integration.refusals.custody import Custody, Submit
+from scrapy_frontiers.integration.refusals.probes import PAUSE, Probes, Unanswerable
+from scrapy_frontiers.integration.refusals.suspicion import Control, Recent, Suspect, Suspicion
+from scrapy_frontiers.integration.refusals.symptoms import Kind, Symptom
+from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.answers import Answer
+from scrapy_frontiers.model.drops import GuardDrop
+from scrapy_frontiers.unreadable import reading
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.nodes import PageRecord
+    from scrapy_frontiers.model.visits import Visit
+
+_MOST_HOSTS = 5000
+#: A suspect waits so many seconds for a later answer, beyond its host's delay.
+_PATIENCE = 2.0
+#: A job keeps so many of a host's good pages, for a run that is refused from its first request.
+_STORED_CONTROLS = 2
+#: Fewer refusals that have passed by the time of the test are asked for again without a word.
+_WORTH_A_WARNING = 5
+
+
+class Refusals(CrawlExtension):
+    def __init__(self, context: Context, submit: Submit) -> None:
+        super().__init__(context)
+        self._waits = self.config.block_wait > 0
+        self._probes, self._custody = Probes(context), Custody(context, submit)
+        self._suspicions: OrderedDict[str, Suspicion] = OrderedDict()
+        self._recent = Recent()
+        #: The hosts that may have suspects, and those that are being tested or are blocked.
+        self._doubted: dict[str, Suspicion] = {}
+        self._blocks: dict[str, Block] = {}
+        self._warned: set[str] = set()
+        self._results: dict[Visit, tuple[Response | Symptom, float]] = {}
+
+    def downloaded(self, visit: Visit, result: object) -> bool:
+        now = clock.now()
+        if isinstance(result, Failure) and isinstance(result.value, GuardDrop):
+            result = result.value.response
+        if isinstance(result, Response):
+            self._results[visit] = result, now
+            with reading(self.context.crawler, result.url, "to see whether it is a ban"):
+                if symptoms.is_ban(self.context.spider, visit.request, result):
+                    self._results[visit] = symptoms.BAN, now
+        elif isinstance(result, Failure) and not isinstance(result.value, IgnoreRequest):
+            self._results[visit] = symptoms.NO_RESPONSE, now
+        elif isinstance(result, Request) and meta.is_redirect(visit.request, result):
+            symptom = symptoms.of_redirect(result)
+            if symptom.kind is not Kind.REDIRECT:
+                visit.answer = Answer.GONE  # it has moved for good
+            self._observe(visit, symptom, now, may_hold=False)
+        return True
+
+    def withholds(self, visit: Visit) -> bool:
+        """The spider is through with the page. Return True if it is not the caller's to finish."""
+        if visit not in self._results:
+            return False
+        result, ended = self._results.pop(visit)
+        symptom = symptoms.ANSWER if isinstance(result, Response) else result
+        # Reading every page would slow a crawl that can only warn, so there an item is trusted.
+        is_trusted = visit.is_repeat or (visit.items and not (self._waits or visit.node.history))
+        if isinstance(result, Response) and not (is_trusted and result.status < 400):
+            with reading(self.context.crawler, result.url, "to see whether it is a refusal"):
+                symptom = symptoms.of_response(result)
+        return self._observe(visit, symptom, ended, may_hold=not self.frontier.chain.holds_queue)
+
+    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        self._custody.queue_if_due(visit.node.key)
+
+    def starved(self) -> None:
+        frontier = self.frontier
+        is_quiet = self._doubted and not frontier.in_flight
+        if is_quiet and (frontier.dispatcher.budget.spent or not len(frontier)):
+            for host in list(self._doubted):
+                self._conclude(host)
+
+    def tick(self) -> None:
+        now = clock.now()
+        for host, suspicion in list(self._doubted.items()):
+            state, block = self.frontier.dispatcher.hosts.get(host), self._blocks.get(host)
+            latest = max((suspect.ended for suspect in suspicion.suspects), default=0.0)
+            if block is not None and block.is_resting:
+                self._probes.pause(host, now + PAUSE)
+            elif (
+                not state.active
+                and max(latest, state.paused_until) + _PATIENCE + 2 * state.gap < now
+            ):
+                self._conclude(host)
+        self.starved()
+
+    async def closing(self) -> None:
+        self._probes.close()
+        for host, suspicion in self._doubted.items() if self.context.error is None else ():
+            if (block := self._blocks.get(host)) is not None:
+                self._custody.refuse(suspicion.take(block.explains), keeps_place=True)
+            self._custody.clear(suspicion.take(bool))
+
+    def _observe(self, visit: Visit, symptom: Symptom, ended: float, *, may_hold: bool) -> bool:
+        node, host = visit.node, visit.node.host
+        pattern = self.context.tracker.ledger.pattern_of(node.url)
+        page = Suspect(node, visit.request, pattern, symptom, visit.started or ended, ended)
+        page.is_retried = not visit.items and node.page in visit.repeats
+        suspicion, block = self._suspicion(host), self._blocks.get(host)
+        is_refused = block is not None and block.is_confirmed and block.explains(page)
+        if is_refused or page.is_retried or symptom.kind is Kind.BAN:
+            visit.answer = Answer.REFUSED
+        controls = suspicion.controls_met
+        if is_refused:
+            suspicion.suspects.append(page)
+        if is_held := is_refused or suspicion.is_suspect(page, visit):
+            self._doubted[host] = suspicion
+            # A crawl that does not wait holds a page only if its outcome is in doubt, and matters.
+            is_in_doubt = visit.answer is not Answer.REFUSED and (symptom.is_error or node.history)
+            may_hold &= bool(self._waits or is_refused or is_in_doubt)
+            if is_held := may_hold and not page.is_retried:
+                self._custody.hold(page, visit)
+        if controls < suspicion.controls_met <= _STORED_CONTROLS and self.frontier.backend.durable:
+            stored = msgpack.encode((page.request.url, symptom.detail))
+            self.frontier.metadata.set(f"control/{controls}/{host}", stored)
+        if host in self._doubted:
+            self._review(suspicion, page)
+        return is_held
+
+    def _review(self, suspicion: Suspicion, page: Suspect) -> None:
+        host = page.node.host
+        if (block := self._blocks.get(host)) is not None:
+            if not block.is_left:
+                return
+            self._custody.refuse(suspicion.take(block.explains), keeps_place=block.is_given_up)
+            if block.is_given_up or block.explains(page) or page.started < block.confirmed_at:
+                return
+            del self._blocks[host]
+        self._custody.clear(suspicion.take_cleared_by(page))
+        if (first := suspicion.run()) is not None:
+            self._test(first)
+        elif not suspicion.suspects:
+            del self._doubted[host]
+
+    def _conclude(self, host: str) -> None:
+        """No further answer is coming that could clear the host's suspects."""
+        if (block := self._blocks.get(host)) is not None and not block.is_left:
+            return
+        suspicion = self._doubted[host]
+        may_ask = block is None and not self.frontier.dispatcher.budget.spent
+        if may_ask and (suspect := suspicion.last_word()) is not None:
+            self._test(suspect)
+        else:
+            del self._doubted[host]
+            self._custody.clear(suspicion.take(bool))
+
+    def _test(self, suspect: Suspect) -> None:
+        host = suspect.node.host
+        suspicion = self._doubted[host]
+        if not (controls := suspicion.controls_for(suspect, self._stored_controls(host))):
+            self._custody.clear(suspicion.take(bool))  # nothing shows that it used to be otherwise
+            return
+        block = self._blocks[host] = Block(self.context, self._probes, suspect, controls)
+        deferred_from_coro(self._see_through(block, suspicion))
+
+    async def _see_through(self, block: Block, suspicion: Suspicion) -> None:
+        try:
+            with suppress(Unanswerable):
+                return await self._settle(block, suspicion)
+            if not self._probes.is_closed:
+                self._custody.refuse(suspicion.take(block.explains), keeps_place=True)
+                del self._blocks[block.host]
+        except Exception as error:
+            self.context.fail(error)
+
+    async def _settle(self, block: Block, suspicion: Suspicion) -> None:
+        host, began, custody = block.host, clock.now(), self._custody
+        if await block.is_real():
+            block.confirmed_at = clock.now()
+            self._announce(block)
+            custody.clear(suspicion.take(lambda suspect: not block.explains(suspect)))
+            if not (self._waits and await block.wait()):
+                block.is_left = True
+                return custody.refuse(suspicion.take(block.explains), keeps_place=block.is_given_up)
+            custody.ask_again(suspicion.take(block.explains))
+        elif await block.has_passed():
+            refused = suspicion.take(block.explains)
+            if len(refused) >= _WORTH_A_WARNING:
+                self._announce(block)
+            custody.ask_again(refused) if self._waits else custody.refuse(
+                refused, keeps_place=False
+            )
+        else:
+            custody.clear(suspicion.take_false_alarm(block.suspect, began))
+        del self._blocks[host]
+        self.starved()
+        return None
+
+    def _announce(self, block: Block) -> None:
+        block.announce(warns=block.host not in self._warned)
+        self._warned.add(block.host)
+
+    def _stored_controls(self, host: str) -> Iterator[Control]:
+        names = [f"control/{number}/{host}" for number in range(_STORED_CONTROLS)]
+        for stored in filter(None, self.frontier.metadata.get_many(names)):
+            url, words = msgpack.decode(stored)
+            yield Control(url, Symptom(Kind.PAGE, words))
+
+    def _suspicion(self, host: str) -> Suspicion:
+        suspicion = self._doubted.get(host) or self._suspicions.get(host)
+        self._suspicions[host] = suspicion or Suspicion(self._recent, is_keen=self._waits)
+        self._suspicions.move_to_end(host)
+        if len(self._suspicions) > _MOST_HOSTS:
+            self._suspicions.popitem(last=False)
+        return self._suspicions[host]

@@ -1,0 +1,211 @@
+"""What one host has lately answered, and whether that is suspicious enough to test."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+from scrapy_frontiers.integration.refusals.symptoms import Kind, Symptom, of_redirect
+
+if TYPE_CHECKING:
+    from scrapy import Request
+
+    from scrapy_frontiers.model.nodes import Node
+    from scrapy_frontiers.model.visits import Visit
+    from scrapy_frontiers.yields.patterns import Pattern
+
+#: The signs of one kind that start a test. Alarming ones need fewer, if the crawl would wait.
+_RUN = 5
+#: Each false alarm doubles that, up to these: for pages that are alike, and for a status.
+_LONGEST_RUN_OF_PAGES, _LONGEST_RUN = 12, 64
+_MOST_SUSPECTS = 100
+_PATTERNS, _CONTROLS, _NORMAL, _RECENT = 16, 3, 200, 200
+
+
+@dataclass(slots=True, eq=False)
+class Suspect:
+    """A page, and what it was answered with."""
+
+    node: Node
+    request: Request
+    pattern: Pattern
+    symptom: Symptom
+    #: When its download began and ended.
+    started: float
+    ended: float
+    #: It counts toward a run. Any other suspect is only the possible start of one.
+    is_sign: bool = False
+    #: It lacks the items or the links that the last page of its pattern had.
+    is_barren: bool = False
+    #: The spider has asked for it again itself.
+    is_retried: bool = False
+    #: Its visit, while that is kept from finishing.
+    held: Visit | None = None
+
+
+class Control(NamedTuple):
+    """A page that has answered well."""
+
+    url: str
+    symptom: Symptom
+    has_items: bool = False
+    has_links: bool = False
+
+
+#: The latest pages of all hosts, any of which may turn out to have been the first of a block.
+Recent = OrderedDict[tuple[str, Symptom], Suspect]
+
+
+class Suspicion:
+    """``is_keen`` says that the crawl would wait, so that a test is worth more requests."""
+
+    def __init__(self, recent: Recent, *, is_keen: bool) -> None:
+        self._recent, self._is_keen = recent, is_keen
+        self.suspects: list[Suspect] = []
+        self.controls_met = 0
+        #: When the request for the latest good answer began.
+        self._last_good = float("-inf")
+        self._controls: dict[Pattern, deque[Control]] = {}
+        #: Pages and redirects that a test has shown to be the site's own, such as "sold out".
+        self._normal: set[Symptom] = set()
+        self._false_alarms: Counter[object] = Counter()
+
+    def is_suspect(self, page: Suspect, visit: Visit) -> bool:
+        """Also notes it. A good answer is a suspect too, if much would follow from it."""
+        page.is_sign = page.is_retried or self._is_sign(page, visit)
+        is_suspect = page.is_sign or page.symptom.is_error
+        if not is_suspect:
+            is_open = page.symptom.kind is not Kind.ANSWER and page.symptom not in self._normal
+            page.is_barren = is_open and self._is_keen and self._is_barren(page, visit)
+            is_suspect = page.symptom.kind is Kind.PAGE and is_open and bool(page.node.history)
+            is_suspect |= page.is_barren
+            self._note_good(page, visit)
+            if is_open and not is_suspect:
+                self._recent[page.node.host, page.symptom] = page
+                if len(self._recent) > _RECENT:
+                    self._recent.popitem(last=False)
+        if is_suspect:
+            self.suspects.append(page)
+        return is_suspect
+
+    def take(self, is_wanted: Callable[[Suspect], bool]) -> list[Suspect]:
+        taken = list(filter(is_wanted, self.suspects))
+        if taken:
+            self.suspects = [suspect for suspect in self.suspects if suspect not in taken]
+        return taken
+
+    def take_cleared_by(self, page: Suspect) -> list[Suspect]:
+        """A good answer shows earlier ones to be honest. A sign needs one of its own pattern."""
+        if page.is_sign or page.symptom.is_error:
+            return []
+        return self.take(
+            lambda other: (
+                other.ended <= page.started
+                and not (other.is_sign and page.pattern != other.pattern in self._controls)
+            )
+        )
+
+    def run(self) -> Suspect | None:
+        """The first sign of a run that is long enough to test, if there is one."""
+        runs: dict[Symptom, list[Suspect]] = {}
+        for sign in (suspect for suspect in self.suspects if suspect.is_sign):
+            (run := runs.setdefault(sign.symptom, [])).append(sign)
+            doublings = min(self._false_alarms[_alarm(sign.symptom)], 8)
+            longest = _LONGEST_RUN if sign.symptom.is_error else _LONGEST_RUN_OF_PAGES
+            least = _RUN
+            if self._is_keen and self._is_alarming(sign):
+                least = 1 if sign.symptom.kind in (Kind.ERROR, Kind.BAN) else 2  # a 404 is common
+            if len(run) >= min(least << doublings, longest):
+                return run[0]
+        return self.suspects[0] if len(self.suspects) >= _MOST_SUSPECTS else None
+
+    def last_word(self) -> Suspect | None:
+        """A suspect to test although no run can form, since the host is not being asked again."""
+        doubts = [
+            suspect
+            for suspect in self.suspects
+            if suspect.ended > self._last_good and self._is_alarming(suspect)
+        ]
+        is_at_stake = self._is_keen or sum(bool(doubt.node.history) for doubt in doubts) > 2
+        return doubts[0] if doubts and is_at_stake else None
+
+    def controls_for(self, suspect: Suspect, earlier: Iterable[Control]) -> list[str]:
+        """The URLs of the two likest pages that have answered otherwise, also in earlier runs."""
+
+        def likeness(pattern: Pattern) -> tuple[bool, bool]:
+            return pattern == suspect.pattern, pattern.path[:1] == suspect.pattern.path[:1]
+
+        patterns = sorted(self._controls, key=likeness)[::-1]
+        own = (control for pattern in patterns for control in reversed(self._controls[pattern]))
+        doubted = {other.request.url for other in self.suspects if other.symptom == suspect.symptom}
+        others = (each for each in chain(own, earlier) if each.symptom != suspect.symptom)
+        return list(dict.fromkeys(each.url for each in others if each.url not in doubted))[:2]
+
+    def take_false_alarm(self, tested: Suspect, began: float) -> list[Suspect]:
+        """Those that the test has cleared. A block may have begun since it did."""
+        self._false_alarms[_alarm(tested.symptom)] += tested.is_sign
+        if not tested.symptom.is_error and len(self._normal) < _NORMAL:
+            self._normal.add(tested.symptom)
+        return self.take(
+            lambda other: (
+                other.symptom in self._normal
+                or (other.ended <= began and (other.symptom == tested.symptom or not other.is_sign))
+            )
+        )
+
+    def _is_sign(self, page: Suspect, visit: Visit) -> bool:
+        symptom, controls = page.symptom, self._controls.get(page.pattern, ())
+        if symptom.is_error:
+            used_to_answer = bool(page.node.history or controls)
+            # An errback that asks for something else, such as a new token, must get its turn.
+            return not visit.unranked and (used_to_answer or symptom.kind is not Kind.MISSING)
+        if symptom.kind is Kind.ANSWER or symptom in self._normal:
+            return False
+        used_to_differ = bool(page.node.history) or len(controls) > 1
+        if not (self._is_keen or (used_to_differ and not visit.unranked)):
+            return False
+        if any(other.symptom == symptom for other in self.suspects):
+            return True
+        first = self._recent.pop((page.node.host, symptom), None)
+        if first is None or first.node.page == page.node.page:
+            return False
+        if first.ended < self._last_good and not (controls and controls[-1].symptom == symptom):
+            return False
+        self.suspects.append(first)
+        return True
+
+    def _is_alarming(self, suspect: Suspect) -> bool:
+        """Two pages that are alike say little, unless they lack something or have changed."""
+        if suspect.is_sign and (suspect.symptom.is_error or suspect.node.history):
+            return True
+        return any(each.is_barren and each.symptom == suspect.symptom for each in self.suspects)
+
+    def _is_barren(self, page: Suspect, visit: Visit) -> bool:
+        if not (controls := self._controls.get(page.pattern)):
+            return False
+        last = controls[-1]
+        return (last.has_items and not visit.items) or (last.has_links and not visit.link_count)
+
+    def _note_good(self, page: Suspect, visit: Visit) -> None:
+        self._last_good = max(self._last_good, page.started)
+        # The target of a temporary redirect may be a block's own page, which ends with it.
+        is_temporary = Kind.REDIRECT in (page.symptom.kind, of_redirect(page.request).kind)
+        if page.request.method != "GET" or is_temporary:
+            return
+        controls = self._controls.pop(page.pattern, None) or deque(maxlen=_CONTROLS)
+        if controls and page.symptom.detail and controls[-1].symptom == page.symptom:
+            controls.pop()
+        controls.append(
+            Control(page.request.url, page.symptom, visit.items > 0, visit.link_count > 0)
+        )
+        self._controls[page.pattern] = controls
+        self.controls_met += 1
+        if len(self._controls) > _PATTERNS:
+            del self._controls[next(iter(self._controls))]
+
+
+def _alarm(symptom: Symptom) -> object:
+    return symptom if symptom.is_error else symptom.kind
