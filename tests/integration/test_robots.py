@@ -81,5 +81,6 @@ def test_rules_that_cannot_be_read_again_stand(scrapy, site, status):
         f"import {robots.__name__} as robots\nrobots._MAX_AGE = 0.1\nclass Nothing: pass"
     )
     options = {"EXTENSIONS": {"short_days.Nothing": 0}, "RETRY_ENABLED": False, **OBEY}
-    assert ("/2" in scrapy("BreadthFirst", **options).paths) == (status == 404)
+    scrapy("BreadthFirst", **options)
+    assert ("/1" in site.paths, "/2" in site.paths) == (True, status == 404)
     assert site.paths.count("/robots.txt") > 1
