@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 _TEMPORARY = 302, 303, 307, "meta refresh"
 _LARGEST_NOTICE = 64_000  # bytes
+_LONGEST_NOTICE = 500  # words
 _MARKUP = re.compile(rb"<script.*?</script>|<[^>]*>", re.DOTALL)
 _HREF = re.compile(rb"""href=["']([^"'?#]*)""")
 _DIGITS = b"0123456789"
@@ -77,11 +78,9 @@ def of_response(response: Response) -> Symptom:
 
 def _lasting_text(response: Response) -> bytes:
     """Its words and links, without what would differ between two notices of one block."""
-    words = [
-        word
-        for word in _MARKUP.sub(b" ", response.body).split()
-        if word.isalpha() or _is_lasting(word)
-    ]
+    if len(words := _MARKUP.sub(b" ", response.body).split()) > _LONGEST_NOTICE:
+        return b""
+    words = [word for word in words if word.isalpha() or _is_lasting(word)]
     own = b"/", urlsplit(response.url).path.encode(), response.url.partition("?")[0].encode()
     links = [link for link in _HREF.findall(response.body) if link not in own]
     return b" ".join(words + links) if words else b""

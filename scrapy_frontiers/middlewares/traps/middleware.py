@@ -94,9 +94,15 @@ class SpiderTrapMiddleware(Guard):
         host = self._ledger.host(pattern.host)
         has_new_item = host.reward_of(outcome) is Reward.ITEM
         scope = "" if host.items_decide else scope_of(request.url, pattern, self._ledger.facts)
+        # One page in eight is still read in full, and one that brings nothing ends the trust.
+        own = host.model[pattern]
+        is_trusted = own.requests > 64 and own.reward > 0.95 and host.total.requests % 8 > 0
         with reading(self._crawler, request.url, "to find spider traps"):
             outcome.novelty = content.judge(
-                self._ledger.texts, is_strict=not pattern.is_plain, scope=scope
+                self._ledger.texts,
+                is_strict=not pattern.is_plain,
+                scope=scope,
+                is_trusted=is_trusted,
             )
             if reader:
                 self._aliases.record(request.url, reader, content, has_new_item=has_new_item)

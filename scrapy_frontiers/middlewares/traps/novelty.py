@@ -42,6 +42,7 @@ _TAG_OR_BREAK = re.compile(r"<[^<>]*>|\n")
 _MAX_HTML = 2_000_000  # bytes
 _MAX_LINES, _MAX_NEW_LINES, _MAX_WORDS = 3000, 200, 1500
 _LINES_OF_NUMBERS = 3  # fewer may be a page number, a count of results and a request's id
+_MANY_LINES = 10
 _NEW_PHRASE = 5  # words
 _MOVED_SHARE = 0.05  # of a page's text
 _LONGEST_NAME = 80  # of a record in a query; more is a search
@@ -69,15 +70,20 @@ class Content:
             self._records.append(digest(body))
         del self._lines[_MAX_LINES:], self._records[:-_MAX_LINES]
 
-    def judge(self, texts: Facts, *, is_strict: bool, scope: str = "") -> Novelty:
+    def judge(
+        self, texts: Facts, *, is_strict: bool, scope: str = "", is_trusted: bool = False
+    ) -> Novelty:
         """Also remembers it.
 
         If ``is_strict``, known words in a new order are nothing new. With a ``scope``, known
-        lines are distinct if that scope has not had them.
+        lines are distinct if that scope has not had them. If ``is_trusted``, many new lines are
+        taken for new text without a look at their words, which is most of the guard's cost.
         """
         has_data = texts.note_many(_hashes(self._records, self._host)).any()
         is_unknown = texts.note_many(_hashes(self._lines, self._host))
         unknown = list(islice(compress(self._lines, is_unknown), _MAX_NEW_LINES))
+        if is_trusted and len(unknown) >= _MANY_LINES:
+            return Novelty.TEXT
         novelty = self._judge_lines(unknown, texts, is_strict=is_strict)
         if has_data and not is_strict:
             novelty = max(novelty, Novelty.DATA)
