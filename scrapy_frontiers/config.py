@@ -22,7 +22,7 @@ PREFIX = "FRONTIER_"
 #: The settings that end a run early.
 BUDGETS = (
     *("max_pages", "max_pages_per_host", "min_harvest"),
-    *("max_requests", "max_items_per_host", "coverage"),
+    *("max_requests", "max_requests_per_run", "max_items_per_host", "coverage"),
 )
 _DAY = 86_400.0
 
@@ -57,6 +57,7 @@ class Config:
     max_pages: int = _setting(0, integer())
     max_pages_per_host: int = _setting(0, integer())
     max_requests: int = _setting(0, integer())
+    max_requests_per_run: int = _setting(0, integer())
     max_items_per_host: int = _setting(0, integer())
     coverage: float = _setting(0.0, share)
     min_harvest: float = _setting(0.0, share)

@@ -80,3 +80,21 @@ def test_keyed_items_in_job_format_1(scrapy, site, shop):
     assert scrapy("ChangeFilter", JOBDIR="job-1-items", **options).paths == []
     change = json.loads((scrapy.folder / "changes.jsonl").read_text())
     assert (change["change"], change["before"]["path"]) == ("removed", "/gold/3")
+
+
+def test_the_account_of_items_in_format_2(scrapy, site, shop):
+    job = {"JOBDIR": "job-1-yields-2"}
+    assert scrapy.frontier("patterns", "--json", **job)["requests"] == 15
+    result = scrapy("BreadthFirst", ADDONS={"scrapy_frontiers.Addon": 0}, **job, **OPTIONS)
+    assert (result.stats["frontier/items/new"], len(site.hits)) == (6, 16)
+    assert scrapy.frontier("patterns", "--json", **job)["new_items"] == 10
+
+
+def test_a_waiting_removal_and_a_dead_link_in_job_format_1(scrapy, site, shop):
+    site.fallback = lambda hit: html(title="x" * ("gold" in hit.path))
+    site.pages[f"{SHOP}/gold/4"] = html(text="Empty")
+    options = {"FRONTIER_ITEM_KEY": "path", "FRONTIER_CHANGES_FILE": "changes.jsonl", **OPTIONS}
+    scrapy("ChangeFilter", "headlines", JOBDIR="job-1-doubts", **options)
+    changes = map(json.loads, (scrapy.folder / "changes.jsonl").read_text().splitlines())
+    found = [(change["change"], change["key"]["path"]) for change in changes]
+    assert found == [("new", "/gold/3"), ("removed", "/gold/4")]

@@ -85,7 +85,8 @@ def test_tutorial(reader):
     assert len(reader.lines("before.jsonl")) < 150 <= len(reader.lines("after.jsonl"))
     assert re.search(r"(?s)closed \(frontier_coverage\).*FRONTIER_DENY = .*\(finished\)", output)
     assert len(reader.lines("items.jsonl")) == 160
-    assert re.search(r"\ndeny[ \d]+\S+/blog/N", output)
+    assert re.search(r"(?s)\ndeny[ \d]+\S+/blog/N.*Queued again +[1-9]", output)
+    assert int(re.findall(r"downloader/request_count': (\d+)", output)[3]) > 100
 
 
 def test_budget(reader):

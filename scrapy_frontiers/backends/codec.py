@@ -59,12 +59,11 @@ class UnstorableError(Exception):
 class RequestCodec:
     """Leaves out the URL, which backends keep beside the record, and all defaults."""
 
-    def __init__(self, spider: Spider, *, is_trusted: bool = True) -> None:
+    def __init__(self, spider: Spider, *, is_trusted: bool = True, is_shared: bool = False) -> None:
         """Only a trusted backend may hold pickles, or name a module to import."""
-        self._is_trusted = is_trusted
+        self._is_trusted, self._is_shared = is_trusted, is_shared
         self._spider = spider
         self._method_names: dict[object, str] = {}
-        self._pack = msgpack.Encoder().encode
         self._has_warned = False
 
     def encode_if_possible(self, request: Request, parent_url: str) -> bytes | None:
@@ -74,11 +73,12 @@ class RequestCodec:
             if not self._has_warned:
                 self._has_warned = True
                 logger.warning(
-                    "%s cannot be stored: %s. Such requests still run, but if the crawl stops "
+                    "%s cannot be stored: %s. Such requests still run, but %sif the crawl stops "
                     "first, the pages that yielded them are fetched again on resume. "
                     "No more will be shown.",
                     request,
                     error,
+                    "will not be shared with other workers, and " * self._is_shared,
                 )
             return None
 
@@ -161,7 +161,7 @@ class RequestCodec:
     def _serialize(self, fields: dict[int | str, Any]) -> bytes:
         try:
             if _is_plain(fields):
-                return _MSGPACK_V1 + self._pack(fields)
+                return _MSGPACK_V1 + typed.pack(fields)
         except (OverflowError, RecursionError, UnicodeError):
             pass  # a huge integer, a cycle or a lone surrogate: pickle takes those
         if not self._is_trusted:

@@ -11,10 +11,13 @@ from uuid import UUID
 
 import attrs
 from itemadapter import ItemAdapter
+from lxml import etree
 from msgspec import msgpack
 from scrapy import Item
 
-SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
+#: lxml's own kind of string, as in a CrawlSpider's ``link_text``, is stored as an ordinary one.
+SCALARS = frozenset({str, bytes, int, float, bool, type(None), etree._ElementUnicodeResult})
+pack = msgpack.Encoder(enc_hook=str).encode
 
 # A type is stored under its position here: add at the end only.
 _TYPES: list[tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = [
@@ -34,7 +37,7 @@ _ITEM = 127
 
 def encode(value: object) -> bytes:
     """Raises TypeError for a value of any other type."""
-    return msgpack.encode(_tagged(value))
+    return pack(_tagged(value))
 
 
 def decode(packed: bytes | memoryview) -> Any:

@@ -14,6 +14,8 @@ from scrapy.extensions.feedexport import FeedExporter
 from scrapy.extensions.spiderstate import SpiderState
 from scrapy.http import Response
 from scrapy.spidermiddlewares.depth import DepthMiddleware
+from scrapy.utils.conf import build_component_list
+from scrapy.utils.python import global_object_name
 from twisted.internet.defer import Deferred
 
 from scrapy_frontiers.engine.compatibility import require
@@ -109,6 +111,16 @@ def pass_deep_links(crawler: Crawler, mark: Callable[[Request], None]) -> int:
 def feed_exporter(crawler: Crawler) -> FeedExporter | None:
     assert crawler.extensions is not None
     return _first(crawler.extensions.middlewares, FeedExporter)
+
+
+def wants_feeds(crawler: Crawler) -> bool:
+    """Whether the settings name a feed, and leave Scrapy's exporter on."""
+    settings = crawler.settings
+    extensions = build_component_list(settings.getwithbase("EXTENSIONS"))
+    has_exporter = any(
+        each in (FeedExporter, global_object_name(FeedExporter)) for each in extensions
+    )
+    return has_exporter and bool(settings["FEEDS"] or settings["FEED_URI"])
 
 
 def keep_spider_state_in(crawler: Crawler, folder: Path) -> None:

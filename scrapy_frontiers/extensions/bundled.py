@@ -20,7 +20,9 @@ from scrapy_frontiers.extensions.job.commands import Commands
 from scrapy_frontiers.extensions.job.feeds import FeedMending
 from scrapy_frontiers.extensions.job.pauses import Pauses
 from scrapy_frontiers.extensions.job.progress import ProgressNotes
+from scrapy_frontiers.extensions.job.remote_feeds import RemoteFeeds
 from scrapy_frontiers.extensions.job.rerank import Reranking
+from scrapy_frontiers.extensions.job.rounds import Rounds
 from scrapy_frontiers.extensions.job.spider_state import SpiderStateKeeper
 from scrapy_frontiers.extensions.pipeline_errors import PipelineErrors
 from scrapy_frontiers.extensions.recording import Recording
@@ -41,10 +43,12 @@ EXTENSIONS: Sequence[type[CrawlExtension]] = (
     UrlFiltering,
     Pauses,
     FeedErrors,
+    RemoteFeeds,
     FeedMending,
     PipelineErrors,
     SpiderStateKeeper,
     Checkpoints,
+    Rounds,
     Worker,
     BlockedHosts,
     Stopping,
@@ -68,6 +72,8 @@ ORDER: Mapping[tuple[type[CrawlExtension], type[CrawlExtension]], str] = {
     (FeedErrors, FeedMending): "a file's size is noted once it is flushed",
     (FeedErrors, Checkpoints): "the pages whose items a feed lost are stored to run again",
     (PipelineErrors, Checkpoints): "a page is noted as unflushed before it is committed",
+    (Checkpoints, Rounds): "a job with lost items has not finished",
+    (RemoteFeeds, FeedMending): "the feeds have their final names",
     (Checkpoints, Worker): "a worker's last round trip carries the last checkpoint",
     (Checkpoints, Freshness): "pages with lost items are queued before a pass may begin",
     (Worker, Stopping): "a worker stays open while the fleet has work",

@@ -17,8 +17,8 @@ from scrapy.utils.defer import deferred_from_coro
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
-from scrapy_frontiers.engine.components import feed_exporter
-from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.engine.components import feed_exporter, wants_feeds
+from scrapy_frontiers.errors import FrontierError, SettingError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 
 
@@ -28,6 +28,11 @@ class FeedErrors(CrawlExtension):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         if (exporter := feed_exporter(context.crawler)) is None:
+            if wants_feeds(context.crawler):
+                raise SettingError(
+                    "Scrapy has turned all feeds off, for the reason that it has logged above, so "
+                    "every item would be lost. Mend FEEDS, or the -o option."
+                )
             raise NotConfigured
         self._exporter = exporter
         #: The open slots and, for one that is safe only once it is stored, the pages in it.
@@ -38,6 +43,19 @@ class FeedErrors(CrawlExtension):
         # Connected after the exporter's own handlers, so they run after them.
         context.crawler.signals.connect(self._watch_new_slots, signals.spider_opened)
         context.crawler.signals.connect(self._item_scraped, signals.item_scraped)
+        context.crawler.signals.connect(self._slot_closed, signals.feed_slot_closed)
+        context.crawler.signals.connect(self._check_all_stored, signals.feed_exporter_closed)
+        for item_filter in exporter.filters.values():
+            vars(item_filter)["accepts"] = partial(self._accepts, item_filter.accepts)
+
+    async def start(self) -> None:
+        """Scrapy stops opening feeds at the first that fails."""
+        opened = {slot.uri_template for slot in self._exporter.slots}
+        if missing := [template for template in self._exporter.feeds if template not in opened]:
+            raise FrontierError(
+                f"Cannot open the feed {without_password(missing[0])}, for the reason that Scrapy "
+                f"has logged above. {self.context.remedy}"
+            )
 
     def checkpoint(self, *, final: bool) -> None:
         """Get the items so far out of the process."""
@@ -63,6 +81,22 @@ class FeedErrors(CrawlExtension):
                 ):
                     pages.append(visit.node.key)
         self._watch_new_slots()
+
+    def _accepts(self, accepts: Callable[[object], bool], item: object) -> bool:
+        try:
+            return accepts(item)
+        except Exception as error:
+            self._refused[id(item)] = error
+            raise
+
+    def _slot_closed(self, slot: FeedSlot) -> None:
+        """Whatever has gone wrong, as in post-processing, a file that is not stored is lost."""
+        if slot in self._pages and slot not in self._broken and slot.itemcount:
+            self._fail(slot, FrontierError("it was not stored, as Scrapy has logged"))
+
+    def _check_all_stored(self) -> None:
+        for slot in list(self._pages):
+            self._slot_closed(slot)
 
     def _watch_new_slots(self) -> None:
         for slot in self._exporter.slots:

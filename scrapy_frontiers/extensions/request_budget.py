@@ -1,4 +1,4 @@
-"""``FRONTIER_MAX_REQUESTS``: an exact budget of downloads, whoever asks for them."""
+"""Exact budgets of downloads, whoever asks for them: for the job, and for each run."""
 
 from __future__ import annotations
 
@@ -24,8 +24,10 @@ logger = logging.getLogger(__name__)
 class RequestBudget(CrawlExtension):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        if not self.config.max_requests:
+        if not (self.config.max_requests or self.config.max_requests_per_run):
             raise NotConfigured
+        self._spent = "FRONTIER_MAX_REQUESTS"
+        self._has_warned = False
         #: Pages whose callback or pipeline may have been refused a download, such as an image.
         self._cut_short: set[Node] = set()
 
@@ -41,10 +43,10 @@ class RequestBudget(CrawlExtension):
         if url.scheme in ("data", "file"):
             return None
         with suppress(UnavailableError):
-            if self.frontier.backend.spend_request(self.config.max_requests):
+            if self._is_allowed():
                 context.stats["frontier/requests"] += 1
                 return None
-            context.engine.close("frontier_max_requests")
+            context.engine.close(self._spent.lower())
         if context.crawler.settings.getbool("DOWNLOADER_STATS"):  # it has been counted already
             context.stats["downloader/request_count"] -= 1
             context.stats[f"downloader/request_method_count/{request.method}"] -= 1
@@ -54,9 +56,30 @@ class RequestBudget(CrawlExtension):
         if url.path != "/robots.txt" and context.visits_by_result:
             if not self._cut_short:
                 logger.warning(
-                    "FRONTIER_MAX_REQUESTS has no room for %s, so an item may be incomplete. "
+                    "%s has no room for %s, so an item may be incomplete. "
                     "With a job, the pages in progress run again when the budget is raised.",
-                    request.url,
+                    *(self._spent, request.url),
                 )
             self._cut_short.update(visit.node for visit in context.visits_by_result.values())
-        raise IgnoreRequest("FRONTIER_MAX_REQUESTS is spent")
+        raise IgnoreRequest(f"{self._spent} is spent")
+
+    def _is_allowed(self) -> bool:
+        backend, in_all, per_run = (
+            self.frontier.backend,
+            self.config.max_requests,
+            self.config.max_requests_per_run,
+        )
+        if per_run and not backend.spend_request_of_run(per_run):
+            self._spent = "FRONTIER_MAX_REQUESTS_PER_RUN"
+            return False
+        if not in_all or backend.spend_request(in_all):
+            return True
+        if backend.durable and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "FRONTIER_MAX_REQUESTS=%d is spent. It counts all runs of the job, so no later run "
+                "will fetch anything until it is raised. For a budget that each run gets afresh, "
+                "set FRONTIER_MAX_REQUESTS_PER_RUN instead.",
+                in_all,
+            )
+        return False

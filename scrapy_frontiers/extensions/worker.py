@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 from scrapy.exceptions import DontCloseSpider, NotConfigured
@@ -12,10 +13,12 @@ from scrapy_frontiers.engine.alarm import Alarm
 from scrapy_frontiers.errors import UnavailableError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension, guarded
 from scrapy_frontiers.extensions.job.checkpoints import Checkpoints
-from scrapy_frontiers.model.nodes import State
+from scrapy_frontiers.model.nodes import PageRecord, State
 
 if TYPE_CHECKING:
     from scrapy_frontiers.backends.redis.dispatcher import RedisDispatcher
+    from scrapy_frontiers.model.pages import Page
+    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +39,7 @@ class Worker(CrawlExtension):
         self._poll = _SHORTEST_POLL
         self._is_talking = False
         self._is_due = False
+        self._misses = 0
         self._seeds_wait: Deferred[None] | None = None
 
     def queue_changed(self) -> None:
@@ -45,6 +49,17 @@ class Worker(CrawlExtension):
         elif not self._is_due:
             self._is_due = True
             self._alarm.set(0)
+
+    def tick(self) -> None:
+        self._session.has_started = True
+
+    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        self._misses = self.frontier.metadata.misses
+
+    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        """Redis may have gone away in the middle of its transaction."""
+        if record is not None and self.frontier.metadata.misses > self._misses:
+            self.frontier.run_again(visit.node.key)
 
     def starved(self) -> None:
         if self._dispatcher.has_news:
@@ -92,7 +107,8 @@ class Worker(CrawlExtension):
         """Return the seconds until the next turn, unless something happens sooner."""
         frontier, dispatcher = self.frontier, self._dispatcher
         engine, scoring = self.context.engine, self.context.scoring
-        scoring.drain()
+        if not self._session.is_down:  # a page cannot finish on guesses
+            scoring.drain()
         is_serial = frontier.slots == 1 and (frontier.in_flight or dispatcher.has_grants)
         free = frontier.slots - dispatcher.hosts.active
         if not frontier.slots:  # CONCURRENT_REQUESTS=0 sets no limit

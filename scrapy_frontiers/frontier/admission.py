@@ -180,6 +180,11 @@ class Admission:
         node = Node(key, page, request.url, "", State.LEASED, flags, old.priority, old.score)
         node.depth, node.parent = old.depth, old.key
         node.values, node.features = old.values, old.features
+        config = self._frontier.config
+        has_budget = config.max_pages_per_host or config.max_items_per_host
+        if has_budget and not is_rerun and self._env.host_of(request) != old.host:
+            node.state = State.PENDING  # it is a page of its own host, which may have had enough
+            self._frontier.dispatcher.budget.charge(old.host, -1)
         self._add(node, request, earlier, is_rerun=is_rerun)
         return None
 

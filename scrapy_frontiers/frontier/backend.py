@@ -106,6 +106,9 @@ class LinkGraph(ABC):
 class Metadata(ABC):
     """Named values and counters, which are committed with the pages."""
 
+    #: How many lookups have given None only because the store was away.
+    misses = 0
+
     @abstractmethod
     def get_many(self, names: Sequence[str]) -> Iterator[bytes | None]: ...
 
@@ -150,7 +153,7 @@ class Metadata(ABC):
         return filter(None, self.get_many([f"journal/{n % JOURNAL_SIZE}" for n in places]))
 
     def watch(self, watcher: Callable[[bytes], None]) -> None:  # noqa: B027
-        """Be told of what other processes add to the journal. A slow reader misses some."""
+        """Be told of what other processes add to the journal, as long as it keeps that."""
 
 
 class Backend(ABC):
@@ -164,6 +167,7 @@ class Backend(ABC):
     #: Other processes change it too. Its queues show only what is committed.
     shared = False
     workers = 1
+    _requests_of_run = 0
 
     nodes: Nodes
     graph: LinkGraph
@@ -180,6 +184,12 @@ class Backend(ABC):
         """Count a download, unless the job has had so many. This lasts without a commit."""
         is_allowed = self.metadata.counters("budget")["requests"] < limit
         self.metadata.increment("budget", "requests", is_allowed)
+        return is_allowed
+
+    def spend_request_of_run(self, limit: int) -> bool:
+        """The same for this run, which in a fleet lasts until its last worker has left."""
+        is_allowed = self._requests_of_run < limit
+        self._requests_of_run += is_allowed
         return is_allowed
 
     def commit(self) -> None:  # noqa: B027

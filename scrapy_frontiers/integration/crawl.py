@@ -220,7 +220,8 @@ class Crawl:
 
     def _correct_finish_reason(self) -> None:
         """A pipeline or a feed may fail when the reason has been chosen."""
-        if self.context.error is not None and self.context.crawler.stats is not None:
+        has_failed = self.context.error is not None or self.context.lost_items
+        if has_failed and self.context.crawler.stats is not None:
             self.context.crawler.stats.set_value("finish_reason", ERROR)
 
     def _engine_stopped(self) -> None:

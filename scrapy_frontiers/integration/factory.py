@@ -6,10 +6,11 @@ import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scrapy import Request
+from scrapy import Request, Spider
 from scrapy.exceptions import NotConfigured
 
 from scrapy_frontiers.backends.codec import RequestCodec
@@ -72,6 +73,7 @@ def _open(crawler: Crawler, cls: type[Strategy] | None, *, is_scheduler: bool) -
     else:
         _advise(crawler, config, cls)
         config = _with_own_folder(crawler, config, is_scheduler=is_scheduler)
+        config = _with_own_files(config, spider)
     strategy = build_strategy(cls, config)
     if config.model and not isinstance(strategy, AdaptiveAStar):
         logger.warning("FRONTIER_MODEL is ignored: this scheduler learns no model.")
@@ -147,6 +149,17 @@ def _with_own_folder(crawler: Crawler, config: Config, *, is_scheduler: bool) ->
     except OSError as error:
         raise SettingError(f"JOBDIR={template}: cannot make {folder}: {error.strerror}.") from None
     return replace(config, filled_jobdir=folder)
+
+
+def _with_own_files(config: Config, spider: Spider) -> Config:
+    """Fill in the placeholders of the other settings that are paths."""
+    fill = partial(job_folders.fill_path, spider=spider)
+    return replace(
+        config,
+        model=config.model and Path(fill("FRONTIER_MODEL", str(config.model))),
+        goal=tuple(fill("FRONTIER_GOAL", source) for source in config.goal),
+        semantic_model=fill("FRONTIER_SEMANTIC_MODEL", config.semantic_model),
+    )
 
 
 def _strategy_class(config: Config, own: type[Strategy] | None) -> type[Strategy]:

@@ -40,7 +40,9 @@ def join(
     session = Session(Connection(config), name, config.lease)
     on_error.callback(session.close)
     session.create()
-    backend = RedisBackend(session, RequestCodec(crawler.spider, is_trusted=config.redis_pickle))
+    backend = RedisBackend(
+        session, RequestCodec(crawler.spider, is_trusted=config.redis_pickle, is_shared=True)
+    )
     claim_job(backend, crawler.spider, config)
     frontier = Frontier(
         config, strategy, backend, env, crawler.settings.getint("CONCURRENT_REQUESTS")

@@ -5,12 +5,14 @@ from __future__ import annotations
 import logging
 import re
 import time
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 from weakref import WeakKeyDictionary
 
 import msgspec
+from itemadapter import is_item
 from msgspec import msgpack
 from scrapy.http import HtmlResponse, Response
 
@@ -26,6 +28,8 @@ from scrapy_frontiers.relevance.html import HtmlDocument
 from scrapy_frontiers.relevance.responses import document_of
 from scrapy_frontiers.unreadable import reading
 from scrapy_frontiers.yields.identity import as_mapping, own_urls
+from scrapy_frontiers.yields.patterns import outline
+from scrapy_frontiers.yields.tracker import outline_of
 
 if TYPE_CHECKING:
     from scrapy import Request, Spider
@@ -56,6 +60,14 @@ class Original(msgspec.Struct, array_like=True):
     is_read: bool = True
 
 
+class Tried(NamedTuple):
+    """A fact: the spider got a copy with these further parameters, and did or did not read them."""
+
+    callback: str
+    parameters: tuple[tuple[str, str], ...]
+    is_read: bool
+
+
 class ChecksumDedupMiddleware(Guard):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
@@ -63,6 +75,8 @@ class ChecksumDedupMiddleware(Guard):
         self._log_level = logging.INFO
         #: The originals that the spider has yet to read, with the names of their content.
         self._unread: WeakKeyDictionary[Request, str] = WeakKeyDictionary()
+        #: The copies that the spider is given, to see whether it reads their further parameters.
+        self._trials: WeakKeyDictionary[Request, Original] = WeakKeyDictionary()
 
     def process_response(
         self, request: Request, response: Response, spider: Spider | None = None
@@ -82,11 +96,32 @@ class ChecksumDedupMiddleware(Guard):
         return response
 
     def callback_ended(self, request: Request, observation: Observation) -> None:
+        if (original := self._trials.pop(request, None)) is not None:
+            outcome, used = observation.outcome, self._used_of_url(request.url, observation)
+            is_read = bool(outcome.new_items and not outcome.is_snapshot) or set(used or ()) > set(
+                original.used or ()
+            )
+            self._tracker.ledger.facts.note(_tried(request, original, is_read=is_read))
         if (name := self._unread.pop(request, None)) is None:
             return
         with reading(self._crawler, request.url, "to find duplicates"):
-            original = Original(request.url, time.time(), _used_of_url(request.url, observation))
+            original = Original(
+                request.url, time.time(), self._used_of_url(request.url, observation)
+            )
             self._metadata.set(name, msgpack.encode(original))
+
+    def _used_of_url(self, url: str, observation: Observation) -> tuple[str, ...] | None:
+        """The values in its item that are parts of the URL. See ``Original.used``."""
+        response, item, links = observation.response, observation.last_item, observation.links
+        # A page that the spider has made nothing of may be a refusal, which it must get each time.
+        if not (isinstance(response, Response) and (item is not None or links)):
+            return None
+        if any(link.partition("#")[0] not in document_of(response).targets for link in links):
+            return None
+        urls, fields = own_urls(response), {} if item is None else as_mapping(item)
+        if urls.intersection(_values([fields.get(name) for name in self._config.item_key])):
+            return None  # the user has said that the URL tells items apart
+        return tuple(value for value in set(_values(item)) - urls if _occurrences(value, url))
 
     def _may_drop(self, request: Request, response: Response, original: str) -> bool:
         if request.dont_filter or request.meta.get(meta.REVISIT):
@@ -115,6 +150,10 @@ class ChecksumDedupMiddleware(Guard):
             _occurrences(part, response.url) < _occurrences(part, original.url)
             for part in original.used
         ):
+            return
+        facts, tried = self._tracker.ledger.facts, _tried(request, original, is_read=True)
+        if tried.parameters and (facts.has(tried) or not facts.has(tried._replace(is_read=False))):
+            self._trials[request] = original
             return
         message = f"{response.url} is a copy of {original.url}"
         first = ". Further duplicates are logged at DEBUG level." * (
@@ -161,19 +200,20 @@ def _is_telling(response: Response) -> bool:
     return is_page or len(response.body.strip()) > _SMALL
 
 
-def _used_of_url(url: str, observation: Observation) -> tuple[str, ...] | None:
-    """The fields of its item that are parts of the URL. See ``Original.used``."""
-    response, item = observation.response, observation.last_item
-    # A page that the spider has made nothing of may be a refusal, which it must get each time.
-    if not (isinstance(response, Response) and (item is not None or observation.links)):
-        return None
-    if any(
-        link.partition("#")[0] not in document_of(response).targets for link in observation.links
-    ):
-        return None
-    fields = as_mapping(item).values() if item is not None else ()
-    values = {str(value) for value in fields if isinstance(value, (str, int))}
-    return tuple(value for value in values - own_urls(response) if _occurrences(value, url))
+def _tried(copy: Request, original: Original, *, is_read: bool) -> Tried:
+    pattern, known = outline_of(copy), dict(outline(original.url).parameters)
+    further = tuple(pair for pair in pattern.parameters if pair[0] not in known)
+    return Tried(pattern.callback, further, is_read)
+
+
+def _values(value: object, depth: int = 3) -> Iterator[str]:
+    """An item loader puts each field in a list."""
+    if isinstance(value, (str, int)):
+        yield str(value)
+    elif depth and (isinstance(value, (list, tuple)) or is_item(value)):
+        parts = value if isinstance(value, (list, tuple)) else as_mapping(value).values()
+        for part in islice(parts, 100):
+            yield from _values(part, depth - 1)
 
 
 def _occurrences(value: str, url: str) -> int:

@@ -1,11 +1,12 @@
 """Batches of changes on Redis: from several workers, late, repeated, or failing half way."""
 
+from contextlib import suppress
 from functools import partial
 
 import pytest
 from scrapy import Request
 
-from scrapy_frontiers.errors import StoreError
+from scrapy_frontiers.errors import StoreError, UnavailableError
 from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.model.visits import Filtering
@@ -110,3 +111,30 @@ def test_workers_that_start_at_once_each_run_the_start_chain(redis):
     for job in workers:
         job.commit()
     assert [job.lease().request.url for job in workers] == ["http://a/2"] * 2
+
+
+def test_a_reader_that_lags_misses_nothing_of_the_journal(redis):
+    reader, writer = (Driver(open_redis(redis)) for _ in range(2))
+    seen, entries = [], [b"%d" % n for n in range(500)]
+    reader.backend.metadata.watch(seen.append)
+    reader.commit()
+    for entry in entries:
+        writer.backend.metadata.append(entry)
+    writer.commit()
+    reader.commit()
+    assert seen == entries
+
+
+def test_a_page_is_not_done_if_redis_has_forgotten_its_links(redis):
+    job = Driver(open_redis(redis))
+    add(job, 1)
+    visit = job.lease()
+    redis.client.save()
+    add(job, 2, parent=1)
+    redis.kill()
+    redis.start()
+    job.finish(visit)
+    for _ in range(3):
+        with suppress(UnavailableError):
+            job.commit()
+    assert (job.nodes.find(1).state, job.nodes.find(2)) == (State.PENDING, None)

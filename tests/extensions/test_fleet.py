@@ -84,7 +84,7 @@ def test_workers_share_a_crawl(scrapy, site, redis, fleet, order):
             values = [node.values for batch in job.backend.nodes.scan(set(State)) for node in batch]
         assert sum(cash + virtual for cash, _, virtual in values) == pytest.approx(1)
     assert "has already finished" in scrapy(order, **redis.settings).log
-    assert len(site.paths) == len(site.pages)
+    assert site.paths[len(site.pages) :] == ["/"]
 
 
 def test_every_kind_of_request_runs_as_under_scrapy(scrapy, site, redis):

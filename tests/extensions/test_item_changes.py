@@ -230,3 +230,16 @@ def test_a_page_that_was_gone_is_asked_for_while_it_is_linked(again, site):
     assert (again(), again()) == ([("a", "removed")], [])
     site.pages["/a"] = wares({"a": 1})
     assert (again(), site.paths.count("/dead") <= 1) == ([("a", "new")], True)
+
+
+def test_an_outage_of_redis_makes_no_item_new(scrapy, site, redis):
+    def during_an_outage(hit):
+        if hit.number == 2:
+            redis.client.client_pause(1500)
+        return html(text=wares(dict.fromkeys("abc" if hit.number == 1 else "ab", 1)))
+
+    site.pages = {"/": during_an_outage}
+    options = {"REDIS_PARAMS": {"socket_timeout": 0.5}, **KEYED, **FILE, **redis.settings}
+    for _ in range(3):
+        scrapy("ChangeFilter", "wares", **options)
+    assert kinds(lines(scrapy)[3:]) == [("c", "removed")]

@@ -68,7 +68,7 @@ def test_items_that_are_lost_at_the_close_come_again(scrapy, site, job, broken, 
     broken.unlink()
     scrapy(order, seeds="/0", **job, **fault)
     assert exported(scrapy) == set(site.pages)
-    assert scrapy(order, seeds="/0", **job, **fault).paths == []
+    assert scrapy(order, seeds="/0", **job, **fault).paths == ["/0"] * (order == "AStar")
 
 
 def test_the_page_of_an_item_that_a_pipeline_raises_on_has_failed(scrapy, job, broken):
@@ -119,3 +119,41 @@ def test_an_addition_that_did_the_work_is_not_fetched_again(scrapy, site, job):
     scrapy.frontier("add", site.url("/40"), **job)
     scrapy("BreadthFirst", seeds="/0", CONCURRENT_REQUESTS=1, **job)
     assert sorted(site.paths) == sorted(site.pages)
+
+
+@pytest.mark.parametrize(
+    ("storage", "more"),
+    [
+        ("Locked", {}),
+        ("Bucket", {"item_filter": f"{FAULTS}.Sieve"}),
+        ("Bucket", {"postprocessing": [f"{FAULTS}.Packer"]}),
+    ],
+    ids=["never opens", "filter", "post-processing"],
+)
+def test_a_fault_that_scrapy_only_logs_is_a_failure(scrapy, site, job, broken, storage, more):
+    options = {"seeds": "/0", "FEED_STORAGES": {"up": f"{FAULTS}.{storage}"}, **job}
+    options["FEEDS"] = {"up://out.jsonl": {"format": "jsonl", **more}}
+    failure(scrapy("AStar", check=False, **options))
+    broken.unlink()
+    scrapy.frontier("retry", **job)
+    scrapy("AStar", **options)
+    assert exported(scrapy, "out*.jsonl") == set(site.pages)
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out%(batch_id)d.jsonl"])
+def test_a_resume_uploads_beside_the_earlier_run(scrapy, site, job, name):
+    site.pages = tree(70)
+    feed = {"format": "jsonl", "batch_item_count": 10 * ("batch" in name)}
+    options = {"seeds": "/0", "FEED_STORAGES": {"up": f"{FAULTS}.Bucket"}, **job}
+    for _ in range(3):
+        result = scrapy("AStar", FRONTIER_MAX_PAGES=25, FEEDS={f"up://{name}": feed}, **options)
+    assert f"writes to up://{name.replace('.', '-3.')}" in result.log
+    assert exported(scrapy, "out*.jsonl") == set(site.pages)
+
+
+def test_any_worker_fetches_the_pages_whose_items_were_lost(scrapy, site, redis, broken):
+    options = {"seeds": "/0", "ITEM_PIPELINES": {f"{FAULTS}.Hoarding": 1}, **redis.settings}
+    failure(scrapy("AStar", args=["-o", "here.csv"], check=False, **options))
+    broken.unlink()
+    scrapy("AStar", args=["-o", "elsewhere.csv"], **options)
+    assert exported(scrapy) == set(site.pages)

@@ -58,3 +58,16 @@ def test_a_resume_ranks_afresh_if_a_setting_bears_on_the_scores(scrapy, setting,
     options = {"seeds": "/0", "FRONTIER_TOPIC": "owls", "FRONTIER_MAX_PAGES": 3, "JOBDIR": "job"}
     scrapy("AdaptiveAStar", **options)
     assert ("afresh" in scrapy("AdaptiveAStar", **options, **setting).log) == is_ranked_afresh
+
+
+def test_scrapyds_arguments_are_no_reason_for_a_warning(scrapy):
+    for run in ("first", "second"):
+        result = scrapy("AStar", seeds="/0", JOBDIR="job", FRONTIER_MAX_PAGES=5, _job=run)
+    assert "WARNING" not in result.log
+
+
+def test_each_path_takes_the_spiders_name(scrapy):
+    (scrapy.folder / "links.txt").write_text("Owls and their nests")
+    paths = {"FRONTIER_MODEL": "%(name)s.model", "FRONTIER_GOAL": "%(name)s.txt"}
+    scrapy("AdaptiveAStar", seeds="/0", **paths)
+    assert [path.name for path in scrapy.folder.glob("*.model")] == ["links.model"]

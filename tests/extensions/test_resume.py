@@ -112,8 +112,9 @@ def test_ctrl_c_then_resume_repeats_nothing_and_a_finished_job_says_so(scrapy, s
     process.send_signal(signal.SIGINT)
     assert "items.json cannot survive a kill" in scrapy.wait(process).log
     scrapy("PageRank", **options)
-    assert "has already finished" in scrapy("PageRank", **options).log
     assert sorted(site.paths) == sorted(site.pages)
+    assert "has already finished" in scrapy("PageRank", **options).log
+    assert site.paths[400:] == ["/0"]
 
 
 def test_requests_that_cannot_be_stored_keep_their_order(scrapy, site):

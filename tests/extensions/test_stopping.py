@@ -159,3 +159,24 @@ def test_one_item_from_each_of_many_sites(case):
     sites = small_sites.SmallSites(50, seed=7)
     items, useful, _ = small_sites.run(small_sites.CASES[case], sites, 50)
     assert (items, useful <= 5 * items) == (len(sites.with_contact), True)
+
+
+def test_each_run_gets_its_own_budget_until_the_jobs_is_spent(scrapy, site, job):
+    site.pages = tree(100)
+    options = {"FRONTIER_MAX_REQUESTS_PER_RUN": 20, "FRONTIER_MAX_REQUESTS": 50, **job}
+    for total, reason in [(20, "_per_run"), (40, "_per_run"), (50, ""), (50, "")]:
+        result = scrapy("BreadthFirst", seeds="/0", **options)
+        assert len(site.hits) == total
+        assert result.stats["finish_reason"] == f"frontier_max_requests{reason}"
+        assert ("FRONTIER_MAX_REQUESTS=50 is spent" in result.log) == (not reason)
+
+
+def test_a_redirects_target_is_charged_to_its_own_host(scrapy, site, anywhere):
+    def answer(hit):
+        if hit.host == "127.0.0.1":
+            return redirect(site.url(hit.path, "localhost"), 301)
+        return html(*(site.url(f"/{n}") for n in range(40)))
+
+    site.fallback = answer
+    assert len(scrapy("BreadthFirst", FRONTIER_MAX_PAGES_PER_HOST=10, **anywhere).items) == 10
+    assert sum(hit.host == "localhost" for hit in site.hits) == 10

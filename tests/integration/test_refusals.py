@@ -180,3 +180,46 @@ def test_a_callback_that_closes_the_spider_swallows_no_item(scrapy, shop):
         shop.refuse(block, 20, seconds=999)
         scrapy("ChangeFilter", "headlines", **options)
     assert changes(scrapy) == {"new": 60}
+
+
+def test_a_token_that_the_spider_renews_is_no_block(scrapy, site):
+    def answer(hit):
+        is_valid = int(hit.headers["Token"]) == len(site.hits) // 10
+        return Reply(prose(hit.path), 200 if is_valid else 401)
+
+    site.fallback = answer
+    result = scrapy("BreadthFirst", "tokens", **WAIT)
+    assert ("frontier/blocks" in result.stats, len(result.items)) == (False, 30)
+
+
+def test_a_middleware_that_ignores_the_test_holds_nothing_up(scrapy, site):
+    site.pages = {"/": html(*RECORDS), RECORDS[-1]: Reply(status=403)}
+    site.fallback = lambda hit: html(title=prose(hit.path))
+    skipping = {"DOWNLOADER_MIDDLEWARES": {"tests.project.faults.SkippingKnownPages": 500}}
+    result = scrapy("BreadthFirst", "headlines", JOBDIR="job", **skipping, **WAIT)
+    assert (result.stats["finish_reason"], result.paths) == ("finished", RECORDS[:-1])
+
+
+def test_a_notice_on_the_last_pages_of_a_pass_is_no_change(scrapy, site):
+    site.pages = {"/": html(*RECORDS)}
+    options = {"JOBDIR": "job", "CONCURRENT_REQUESTS": 1, "check": False, **WAIT, **KEYED}
+    for last in (999, 60, 999):
+        site.forget()
+        site.fallback = lambda hit, last=last: html(
+            title="Busy" if len(site.hits) > last else prose(hit.path)
+        )
+        scrapy("ChangeFilter", "headlines", **options)
+    assert changes(scrapy) == {"new": 60}
+
+
+@pytest.mark.parametrize("is_changing", [False, True])
+def test_a_chain_that_is_crawled_again_needs_few_tests(scrapy, site, is_changing):
+    def page(hit):
+        number = int(hit.path[1:])
+        title = prose(f"{hit.path} {hit.number * is_changing}")
+        return html(*[f"/{number + 1}"] * (number < 29), title=title)
+
+    site.fallback = page
+    for _ in range(2):
+        scrapy("ChangeFilter", "headlines", seeds="/0", JOBDIR="job", **WAIT)
+    assert 60 <= len(site.hits) <= 63

@@ -95,3 +95,10 @@ def test_a_page_is_no_copy_if_the_spider_would_make_something_else_of_it(scrapy,
 def test_a_small_answer_is_no_copy(scrapy, site, body, kind):
     serve(site, dict.fromkeys(["/a", "/b"], Reply(body, headers={"Content-Type": kind})))
     assert scrapy("BreadthFirst", **GUARD).paths == ["/", "/a", "/b"]
+
+
+def test_copies_pass_where_the_spider_reads_their_urls(scrapy, site):
+    site.pages = {"/": html(*(f"/{name}" for name in "abcde"))}
+    for name in "abcde":
+        site.pages[f"/{name}"] = html(*(f"/{name}?{c}" for c in ("red", "blue")), title=name)
+    assert len(scrapy("AStar", "colours", items="[a-e]", **GUARD).items) == 15

@@ -7,7 +7,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 import scrapy
-from scrapy.extensions.feedexport import BlockingFeedStorage
+from scrapy.exceptions import IgnoreRequest
+from scrapy.extensions.feedexport import BlockingFeedStorage, ItemFilter
 from scrapy.utils.request import fingerprint
 
 
@@ -114,3 +115,53 @@ class FailingFingerprinter:
         if request.url.endswith("/bad"):
             raise RuntimeError("no fingerprint")
         return fingerprint(request)
+
+
+class Bucket(Upload):
+    """Replaces an object of the same name, as S3 does."""
+
+    def __init__(self, uri, *, feed_options=None):
+        self.path = Path(uri.partition("://")[2])
+
+    def _store_in_thread(self, file):
+        with file:
+            file.seek(0)
+            self.path.write_bytes(file.read())
+
+
+class Locked(Upload):
+    def open(self, spider):
+        if is_broken():
+            raise PermissionError("no such bucket")
+        return super().open(spider)
+
+
+class Sieve(ItemFilter):
+    def accepts(self, item):
+        return bool(Choking().process_item(item))
+
+
+class Packer:
+    """A plugin for post-processing."""
+
+    def __init__(self, file, feed_options):
+        self.file, self.parts = file, []
+
+    def write(self, data):
+        self.parts.append(data)
+        return len(data)
+
+    def close(self):
+        if is_broken():
+            raise OSError("cannot pack")
+        self.file.write(b"".join(self.parts))
+
+
+class SkippingKnownPages:
+    def __init__(self):
+        self.known = set()
+
+    def process_request(self, request, spider=None):
+        if request.url in self.known:
+            raise IgnoreRequest
+        self.known.add(request.url)

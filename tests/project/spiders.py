@@ -420,3 +420,39 @@ class Wary(Headlines):
 
     def response_is_ban(self, request, response):
         return b"Unusual traffic" in response.body
+
+
+class Tokens(Links):
+    """Pages through an API, and asks again with a new token when its own has expired."""
+
+    name = "tokens"
+    handle_httpstatus_list = [401]
+
+    async def start(self):
+        yield self.page(0, token=0)
+
+    def page(self, number, token):
+        arguments = {"number": number, "token": token}
+        return scrapy.Request(
+            self.url(f"/api/{number}"),
+            headers={"Token": str(token)},
+            cb_kwargs=arguments,
+            dont_filter=True,
+        )
+
+    def parse(self, response, number, token):
+        if response.status == 401:
+            yield self.page(number, token + 1)
+            return
+        yield self.item(response)
+        if number < 29:
+            yield self.page(number + 1, token)
+
+
+class Colours(Links):
+    """Takes a part of each item from the URL."""
+
+    name = "colours"
+
+    def item(self, response):
+        return {"title": response.css("title::text").get(), "colour": urlsplit(response.url).query}

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 class RedisBackend(Backend):
     """While Redis is unavailable, a lookup finds nothing and a scan raises UnavailableError.
 
-    That is safe, because Redis has the last word on what is new when a batch arrives.
+    For nodes that is safe, because Redis has the last word on what is new when a batch arrives.
+    For the rest, ``Metadata.misses`` counts such lookups, and a page that had one runs again.
     """
 
     durable = shared = True
@@ -51,14 +52,19 @@ class RedisBackend(Backend):
         self.nodes.is_late = False
 
     def spend_request(self, limit: int) -> bool:
-        is_allowed = self._add_requests(+1) <= limit
-        if not is_allowed:
-            self._add_requests(-1)
-        return is_allowed
+        return self._spend("requests", limit)
 
-    def _add_requests(self, change: int) -> int:
-        name = f"{self.session.prefix}table:budget"
-        return int(self.session.read(lambda client: client.hincrby(name, "requests", change)))
+    def spend_request_of_run(self, limit: int) -> bool:
+        return self._spend(f"run {self.metadata.run}", limit)
+
+    def _spend(self, budget: str, limit: int) -> bool:
+        def add(change: int) -> int:
+            name = f"{self.session.prefix}table:budget"
+            return int(self.session.read(lambda client: client.hincrby(name, budget, change)))
+
+        if not (is_allowed := add(+1) <= limit):
+            add(-1)
+        return is_allowed
 
     def seal(self) -> None:
         """Commit the changes so far with the next exchange."""
@@ -85,6 +91,8 @@ class RedisBackend(Backend):
 
     def take_in(self, reply: Reply) -> Reply:
         self.workers = reply.workers
+        if reply.is_behind:  # so that it arrives before any new lease could be taken for its own
+            self.session.seal()
         for part in (self.nodes, self.graph, self.metadata):
             part.take_in(reply)
         return reply

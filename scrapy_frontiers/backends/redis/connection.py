@@ -101,7 +101,7 @@ class Connection:
         if isinstance(error, exceptions.NoPermissionError) or "ACL" in text:
             return StoreError(
                 f"{at} answered: {text}. The user needs the job's keys, which begin with its name "
-                "in braces, and the commands +@read +@write +@scripting +time."
+                "in braces, and the commands +@read +@write +@scripting +time +select."
             )
         if "NOJOB" in text:
             return StoreError(

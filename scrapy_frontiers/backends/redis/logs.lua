@@ -1,6 +1,6 @@
 -- The link graph, metadata and counters, and the news of them for other workers.
 
-local MAX_NEWS = 200
+local MAX_PAGES = 200 -- the learner can do with the latest, but the journal must be read whole
 local replaced_pages = {} -- deleted last, since an entry cannot be put back in a stream
 
 function ops.record(key, page)
@@ -24,9 +24,9 @@ function ops.count(name, field, change)
   add_to_field("table:" .. name, field, change)
 end
 
-local function read_news(stream, after, last, into)
+local function read_news(stream, after, oldest, into)
   if after == "" then return end
-  local first = math.max(after + 1, (last or 0) - MAX_NEWS)
+  local first = math.max(after + 1, oldest)
   for _, entry in ipairs(call("XRANGE", prefix .. stream, "0-" .. first, "+")) do
     local fields = entry[2]
     if fields[2] ~= worker then table.insert(into, { fields[3], fields[4] }) end
@@ -34,6 +34,6 @@ local function read_news(stream, after, last, into)
 end
 
 function ops.news(pages_after, values_after)
-  read_news("pages", pages_after, job.visits, reply.pages)
-  read_news("news", values_after, job.notes, reply.values)
+  read_news("pages", pages_after, (job.visits or 0) - MAX_PAGES, reply.pages)
+  read_news("news", values_after, 0, reply.values)
 end

@@ -13,7 +13,9 @@ end
 -- The worker was taken for dead, or Redis has gone back to an earlier state.
 function control.expect(number)
   if tonumber(call("HGET", prefix .. "batches", worker) or 0) < tonumber(number) then
+    -- What it now says of its leases rests on pages that Redis no longer has.
     is_behind = 1
+    release(worker, {}, false)
   end
 end
 
@@ -50,7 +52,8 @@ local function run()
   local at = 2
   while ARGV[at] do
     local name, last = ARGV[at], at + 1 + ARGV[at + 1]
-    local operation = control[name] or not (is_repeated or is_late) and ops[name]
+    local is_void = is_repeated or is_late or (name == "lease" and is_behind == 1)
+    local operation = control[name] or not is_void and ops[name]
     if operation then operation(unpack(ARGV, at + 2, last)) end
     at = last + 1
   end

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
@@ -24,12 +25,20 @@ class RedisMetadata(Metadata):
         self._unsent: dict[str, bytes | None] = {}
         self._counters: dict[str, Counter[str]] = {}
         self._watcher: Callable[[bytes], None] | None = None
-        self._last_seen = self._run = 0
+        self._last_seen = 0
+
+    @cached_property
+    def run(self) -> int:
+        """The number of the run that this worker has joined."""
+        return int(
+            self._session.read(methodcaller("hget", f"{self._session.prefix}job", "run")) or 0
+        )
 
     def get_many(self, names: Sequence[str]) -> Iterator[bytes | None]:
         for start in range(0, len(names), BATCH // 10):
             part = names[start : start + BATCH // 10]
             found = self._session.look_up(methodcaller("hmget", self._hash, part), None)
+            self.misses += found is None
             yield from map(self._unsent.get, part, found or [None] * len(part))
 
     def set(self, name: str, value: bytes) -> None:
@@ -44,8 +53,7 @@ class RedisMetadata(Metadata):
         prefix, own = self._session.prefix, b"%d" % owner
 
         def ask(client: Client) -> bool:
-            self._run = self._run or int(client.hget(f"{prefix}job", "run") or 0)
-            key = f"{prefix}claim:{self._run}:{name}"
+            key = f"{prefix}claim:{self.run}:{name}"
             return bool(client.set(key, own, nx=True, ex=_CLAIM_SECONDS) or client.get(key) == own)
 
         return self._session.look_up(ask, True)

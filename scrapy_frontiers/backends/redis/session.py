@@ -89,6 +89,8 @@ class Session:
         self._outage: UnavailableError | None = None
         #: Redis's record of this worker's leases and download slots may differ from its own.
         self.needs_reconciling = False
+        #: Until then the job is being read, and a guess in place of it could later be stored.
+        self.has_started = False
 
     @property
     def is_down(self) -> bool:
@@ -133,11 +135,11 @@ class Session:
             raise
 
     def look_up(self, command: Callable[[Client], T], default: T) -> T:
-        """As ``read``, but an outage gives the default."""
+        """As ``read``, but an outage in a running crawl gives the default."""
         try:
             return self.read(command)
         except UnavailableError:
-            if not self.is_down:  # it has not joined, so there is nothing to wait for
+            if not (self.is_down and self.has_started):
                 raise
             return default
 

@@ -26,7 +26,7 @@ from scrapy_frontiers.extensions.freshness.item_records import (
 from scrapy_frontiers.extensions.freshness.removals import KNOWN, Removals
 from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.model.answers import Answer
-from scrapy_frontiers.model.nodes import RERUN, Node, State
+from scrapy_frontiers.model.nodes import RERUN, UNSTORED, Node, PageRecord, State
 from scrapy_frontiers.yields.identity import as_mapping, hash_of_fields
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ class _Page:
     now: dict[int, int] = field(default_factory=dict)
     passing: list[_Passing] = field(default_factory=list)
     dropped: set[int] = field(default_factory=set)
+    #: The store was away when the page's earlier items were looked up.
+    is_unknown: bool = False
 
 
 class ItemChanges(CrawlExtension):
@@ -71,7 +73,8 @@ class ItemChanges(CrawlExtension):
                 )
             raise NotConfigured
         self._freshness = self.frontier.extensions.find(Freshness)
-        self._identity = context.tracker.identity
+        self._identity, self._metadata = context.tracker.identity, self.frontier.metadata
+        self._unknown: set[Node] = set()
         self._records, self._log = ItemRecords(self.frontier.metadata), ChangeLog(context)
         self._removals = Removals(self.frontier, self._records, self._log)
         self._pages: dict[Node, _Page] = {}
@@ -82,10 +85,22 @@ class ItemChanges(CrawlExtension):
         self._inspected = 0
         context.crawler.signals.connect(self._item_dropped, signals.item_dropped)
 
+    def before_request(self, visit: Visit) -> bool:
+        """Redis has just answered, and may not when the page does."""
+        if (
+            self.frontier.backend.shared
+            and visit.node.history
+            and self._page(visit.node).is_unknown
+        ):
+            del self._pages[visit.node]
+        return True
+
     def item_found(self, visit: Visit, item: object) -> bool:
         if not (type(item) is dict or is_item(item)) or (key := self._identity.key(item)) is None:
             return True
         page, is_owed = self._page(visit.node), bool(visit.node.flags & RERUN)
+        if page.is_unknown:
+            return False
         identity = hash_of_fields(type(item).__name__, key)
         digest = hash_of_fields("", self._identity.fields(item))
         if identity in page.now:
@@ -93,7 +108,10 @@ class ItemChanges(CrawlExtension):
         page.now[identity] = digest
         if page.before.get(identity) == digest:
             return is_owed
-        earlier = self._records.item(identity)
+        misses, earlier = self._metadata.misses, self._records.item(identity)
+        page.is_unknown = self._metadata.misses > misses
+        if page.is_unknown:
+            return False
         if earlier is not None and earlier.digest == digest:
             return is_owed
         if not self._claim(visit, identity, digest, earlier):
@@ -115,7 +133,7 @@ class ItemChanges(CrawlExtension):
     def redirected(self, visit: Visit, key: int) -> None:
         if visit.node.history and visit.answer is not Answer.REFUSED:
             self._store(visit, self._page(visit.node))
-            del self._pages[visit.node]
+        self._end(visit)
 
     def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         """A page that has failed stores nothing, so its changes come out again."""
@@ -124,13 +142,20 @@ class ItemChanges(CrawlExtension):
         has_run &= visit.answer is not Answer.REFUSED
         if look.after.is_retired or (has_run and (look.verdict or visit.items)):
             own = self._page(visit.node)
-            self._store(visit, own)
-            look.is_noise = own.now == own.before and not self._has_new_link(links)
+            if own.is_unknown:
+                visit.fail("its earlier items could not be looked up")
+                look.discard()
+                self._unknown.add(visit.node)
+            else:
+                self._store(visit, own)
+                look.is_noise = own.now == own.before and not self._has_new_link(links)
         self._end(visit)
 
-    def _end(self, visit: Visit) -> None:
-        if (ended := self._pages.pop(visit.node, None)) is not None:
-            self._passing -= {(each.identity, each.record.digest) for each in ended.passing}
+    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        if visit.node in self._unknown:
+            self._unknown.remove(visit.node)
+            if visit.node.state is State.FAILED and not visit.node.flags & UNSTORED:
+                self.frontier.requeue([visit.node])
 
     def refill(self) -> bool:
         if not (self._freshness.has_pass_ended and self.frontier.ranker.leads):
@@ -157,10 +182,16 @@ class ItemChanges(CrawlExtension):
                 return
         self._search, self._search_due = None, time.time() + self.config.min_revisit_interval
 
+    def _end(self, visit: Visit) -> None:
+        if (ended := self._pages.pop(visit.node, None)) is not None:
+            self._passing -= {(each.identity, each.record.digest) for each in ended.passing}
+
     def _page(self, node: Node) -> _Page:
         if (page := self._pages.get(node)) is None:
+            misses = self._metadata.misses
             (stored,) = self._records.pages([node.key]) if node.history else (PageItems(),)
             page = self._pages[node] = _Page(stored, stored.digests)
+            page.is_unknown = self._metadata.misses > misses
         return page
 
     def _claim(self, visit: Visit, identity: int, digest: int, earlier: ItemRecord | None) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scrapy_frontiers.errors import UnavailableError
 from scrapy_frontiers.extensions.freshness.change_log import Change, ChangeLog
 from scrapy_frontiers.extensions.freshness.doubts import Doubts
 from scrapy_frontiers.extensions.freshness.history import History
@@ -39,6 +40,7 @@ class Removals:
 
     def search(self, *, is_split: bool = False) -> Iterator[None]:
         """In steps. A departure is judged once every page has been visited since."""
+        misses = self._frontier.metadata.misses
         self.arrivals, since = set(), self._records.judged_until
         until = time.time() if self._frontier.config.continuous else math.inf
         doubts = Doubts(self._frontier, is_split=is_split)
@@ -68,17 +70,26 @@ class Removals:
         self.arrivals = None
         if not is_due.any() or self._is_held(len(gone)):
             return
-        judged = self._records.judged_until = float(np.array(times)[is_due].max())
+        self._check_lookups(misses)
         doubted = {node: gone & page.departures.keys() for node, page in waiting.items()}
         sure = list(gone.difference(*doubted.values()))
         for start in range(0, len(sure), BATCH):
             self._remove(sure[start : start + BATCH])
+        judged = float(np.array(times)[is_due].max())
         self._put_off({node: items for node, items in doubted.items() if items}, judged)
+        self._check_lookups(misses)
+        self._records.judged_until = judged
+
+    def _check_lookups(self, misses: int) -> None:
+        if self._frontier.metadata.misses > misses:
+            raise UnavailableError("The store was away during the search for removed items.")
 
     def _put_off(self, doubted: dict[Node, set[int]], judged: float) -> None:
         when = max(time.time(), judged + 1e-3)
         for node, identities in doubted.items():
             (page,) = self._records.pages([node.key])  # it may have been visited meanwhile
+            if not page.departures:
+                continue
             page.departures |= dict.fromkeys(identities, when)
             page.doubt |= Doubt.WAITED
             self._records.set_page(node.key, page)

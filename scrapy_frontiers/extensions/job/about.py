@@ -15,9 +15,10 @@ from scrapy import Spider
 from scrapy.exceptions import NotConfigured
 
 from scrapy_frontiers import clock
-from scrapy_frontiers.config import PARSERS
+from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.engine.components import has_default_callback
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.extensions.job.job_folders import has_placeholders
 
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Metadata
@@ -58,7 +59,7 @@ class Description(CrawlExtension):
             ranker.seed,
             int(given["CONCURRENT_REQUESTS"]),
             1 if has_delay else int(given["CONCURRENT_REQUESTS_PER_DOMAIN"]),
-            {name: given[name] for name in names},
+            {name: _filled(name, given[name], self.config) for name in names},
             _callbacks(self.context.spider),
         )
         self.frontier.metadata.set("about", msgspec.msgpack.encode(about, enc_hook=_plain))
@@ -79,6 +80,12 @@ def read_about(metadata: Metadata) -> About:
 def read_waiting(metadata: Metadata) -> dict[str, float]:
     """Hosts that may not be asked yet, and the Unix time from which they may."""
     return msgspec.json.decode(metadata.get("waiting") or b"{}", type=dict[str, float])
+
+
+def _filled(name: str, value: object, config: Config) -> object:
+    """The command has no spider from which to fill in a path's placeholders."""
+    paths = {"FRONTIER_GOAL": config.goal, "FRONTIER_SEMANTIC_MODEL": config.semantic_model}
+    return paths[name] if name in paths and has_placeholders(str(value)) else value
 
 
 def _callbacks(spider: Spider) -> list[str]:

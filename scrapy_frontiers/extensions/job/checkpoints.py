@@ -6,7 +6,6 @@ import logging
 import time
 from typing import TYPE_CHECKING
 
-from msgspec import msgpack
 from pydispatch.dispatcher import getAllReceivers
 from scrapy.crawler import Crawler
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
@@ -16,6 +15,7 @@ from twisted.python.failure import Failure
 from scrapy_frontiers import signals
 from scrapy_frontiers.errors import FrontierError, StoreError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
+from scrapy_frontiers.extensions.job.lost_pages import LostPages
 from scrapy_frontiers.extensions.job.runs import Run
 from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.model.nodes import PageRecord, State
@@ -33,6 +33,7 @@ class Checkpoints(CrawlExtension):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._run = Run(context)
+        self._lost = LostPages(self.frontier, self._run)
         self._ending = self._run.last_ending
         self._was_empty = not self.frontier.nodes.counts.total()
         self._pages = 0
@@ -40,10 +41,7 @@ class Checkpoints(CrawlExtension):
         self._flushing: Deferred[None] | None = None
 
     async def start(self) -> None:
-        if lost := self._run.get("lost"):
-            for key in msgpack.decode(lost):
-                self.frontier.run_again(key)
-            self._run.set("lost", b"")
+        self._lost.run_again()
         self._log_resumption()
         self._commit()
 
@@ -61,6 +59,10 @@ class Checkpoints(CrawlExtension):
         if time.monotonic() - self._saved_at >= _WINDOW_SECONDS:
             self._make_checkpoint()
 
+    def refill(self) -> bool:
+        """Another worker may have lost items, and left."""
+        return self.frontier.backend.shared and self._lost.run_again()
+
     async def closing(self) -> None:
         """A batch that is still being written is in neither its pipeline nor its file."""
         if self._flushing is not None:
@@ -73,7 +75,7 @@ class Checkpoints(CrawlExtension):
     def stopped(self) -> None:
         if lost := self.context.lost_pages:
             try:
-                self.frontier.backend.roll_back({self._run.name("lost"): msgpack.encode(lost)})
+                self._lost.store(lost)
             except StoreError as error:
                 logger.error(
                     "%s So up to %d pages stay done whose items are lost. To get them, run "
@@ -91,12 +93,6 @@ class Checkpoints(CrawlExtension):
         if not has_ended or self._was_empty or len(frontier) or counts[State.LEASED]:
             done = counts[State.DONE]
             logger.info("Resuming %s: %d pages done, %d pending", place, done, len(frontier))
-        elif not frontier.extensions.having(Extension.renews):  # nothing revisits its pages
-            logger.warning(
-                "The job in %s has already finished, so only new start requests will run. "
-                "To start again, run scrapy frontier reset.",
-                place,
-            )
 
     @property
     def _has_batches(self) -> bool:

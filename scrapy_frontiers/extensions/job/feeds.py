@@ -25,7 +25,7 @@ from scrapy_frontiers.extensions.job.runs import Run, local_path
 
 logger = logging.getLogger(__name__)
 
-_TIMESTAMP = re.compile(r"%\((batch_)?time\)")
+TIMESTAMP = re.compile(r"%\((batch_)?time\)")
 _CSV_OPTIONS = ("dialect", "delimiter", "quotechar", "escapechar", "quoting", "doublequote")
 
 
@@ -55,7 +55,7 @@ class FeedMending(CrawlExtension):
         feeds = self._exporter.feeds if self._exporter else {}
         is_taken_over = has_nodes and self._saved is None and not self.frontier.backend.shared
         for template, options in feeds.items():
-            if options.get("overwrite"):
+            if options.get("overwrite") and is_local_feed(template):
                 self._check_overwriting(template, is_taken_over=is_taken_over)
         if self._run.was_killed:
             for path, file in self._files.items():
@@ -78,12 +78,11 @@ class FeedMending(CrawlExtension):
             self._run.set("feeds", files)
 
     def _check_overwriting(self, template: str, *, is_taken_over: bool) -> None:
-        if _TIMESTAMP.search(template):
+        if TIMESTAMP.search(template):
             return
         paths = {path for path, file in self._files.items() if file.template == template}
-        if urlparse(template).scheme in {"", "file"} or Path(template).drive:
-            own = local_path(template)
-            paths.update([own] if own in self._files or is_taken_over else [])
+        own = local_path(template)
+        paths.update([own] if own in self._files or is_taken_over else [])
         if self._is_resumed and (full := [path for path in paths if _size(Path(path))]):
             raise SettingError(
                 f"The feed {full[0]} holds this job's earlier items, and -O (or 'overwrite' in "
@@ -126,6 +125,10 @@ class FeedMending(CrawlExtension):
         if is_csv and can_mend and self._is_resumed and not options.get("overwrite"):
             slot.feed_options = _continuing_csv(Path(path), options)
         return path
+
+
+def is_local_feed(template: str) -> bool:
+    return urlparse(template).scheme in {"", "file"} or bool(Path(template).drive)
 
 
 def _size(path: Path) -> int:

@@ -1,8 +1,9 @@
-"""``JOBDIR`` with placeholders, such as ``jobs/%(name)s``."""
+"""Paths with placeholders, such as ``jobs/%(name)s``."""
 
 from __future__ import annotations
 
 import glob
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,11 @@ def fill(template: str, spider: object) -> Path:
     if Path(template, FILE_NAME).exists():  # from a release that took the name as it stands
         return Path(template)
     return Path(fill_placeholders("JOBDIR", template, spider))
+
+
+def fill_path(setting: str, template: str, spider: object) -> str:
+    is_literal = os.path.exists(template)  # as in ``fill``
+    return template if is_literal else fill_placeholders(setting, template, spider)
 
 
 def fill_placeholders(setting: str, template: str, spider: object, **more: object) -> str:

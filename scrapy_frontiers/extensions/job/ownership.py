@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _NAME = "spider"
+_OF_SCRAPYD = {"_job", "_version"}  # these may differ in each run
 _HOSTS_TRIED, _REQUESTS_TRIED = 50, 200
 _ROUNDS = 20_000  # an argument may be a password, so its digest is slow to guess
 
@@ -57,7 +58,8 @@ def claim_job(backend: Backend, spider: Spider, config: Config) -> None:
             )
         owner.name = spider.name
         backend.metadata.set(_NAME, msgpack.encode(owner))
-    if changed := {name for name, _ in owner.arguments.items() ^ _digests(owner.salt).items()}:
+    differing = owner.arguments.items() ^ _digests(owner.salt).items()
+    if changed := {name for name, _ in differing} - _OF_SCRAPYD:
         logger.warning(
             "The job %s began with other spider arguments: -a %s. Its queue and the pages that it "
             "has seen still hold. For a crawl of its own, give it another job.",

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers import clock, signals
 from scrapy_frontiers.extensions.blocked_hosts import BlockedHosts
 from scrapy_frontiers.integration.refusals.probes import PAUSE, Probes
-from scrapy_frontiers.integration.refusals.symptoms import Kind, Symptom
+from scrapy_frontiers.integration.refusals.symptoms import Kind, Symptom, of_redirect
 
 if TYPE_CHECKING:
     from scrapy_frontiers.extensions.context import Context
-    from scrapy_frontiers.integration.refusals.suspicion import Suspect
+    from scrapy_frontiers.integration.refusals.suspicion import Control, Suspect
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Block:
     """One suspicion of one host, from its test to its end."""
 
     def __init__(
-        self, context: Context, probes: Probes, suspect: Suspect, controls: list[str]
+        self, context: Context, probes: Probes, suspect: Suspect, controls: list[Control]
     ) -> None:
         self._context, self._probes, self._controls = context, probes, controls
         self.suspect, self.host = suspect, suspect.node.host
@@ -60,18 +60,25 @@ class Block:
                 return False
         return True
 
-    async def _refuses(self, control: str) -> bool:
-        symptom = await self._probes.ask(self.host, control, self.suspect.request)
-        if symptom.kind is Kind.REDIRECT:  # it used to answer at once
+    async def _refuses(self, control: Control) -> bool:
+        """It goes with the suspect's headers and ``meta``, so nothing is disguised."""
+        suspect, method = self.suspect, "GET" if control.body is None else "POST"
+        request = suspect.request.replace(url=control.url, method=method, body=control.body)
+        symptom = await self._probes.ask(self.host, request, is_resting=self.is_resting)
+        # The suspect may be the page to which the block redirects.
+        if symptom.kind is of_redirect(suspect.request).kind is Kind.REDIRECT:
             self._symptoms.add(symptom)
-        return self._is_like(symptom)
+        # One odd page needs its like. An error alone may come of an old token in its headers.
+        is_proof_due = not (suspect.is_sign or self.is_confirmed)
+        return symptom in self._symptoms if is_proof_due else self._is_like(symptom)
 
     async def has_passed(self) -> bool:
         """Whether the suspect now answers, so that a block may have ended just before the test."""
-        suspect, request = self.suspect, self.suspect.request
-        if suspect.is_retried or not suspect.is_sign or request.method != "GET":
+        suspect = self.suspect
+        is_repeatable = suspect.request.method == "GET" or suspect.symptom.is_error
+        if suspect.is_retried or not (suspect.is_sign and is_repeatable):
             return False
-        again = await self._probes.ask(self.host, request.url, request)
+        again = await self._probes.ask(self.host, suspect.request, is_resting=False)
         return not (again.is_error or again == suspect.symptom)
 
     def announce(self, *, warns: bool) -> None:

@@ -48,7 +48,7 @@ class Custody:
         """They fail. With ``keeps_place``, a job has them in its queue for the next run."""
         for suspect in suspects:
             self._context.stats["frontier/refused"] += 1
-            if keeps_place and self._frontier.backend.durable and not suspect.is_retried:
+            if keeps_place and self._frontier.backend.durable and self._may_ask_again(suspect):
                 self._queue_again(suspect)
             if (visit := self._take(suspect)) is not None:
                 visit.fail(f"{REFUSED}{suspect.symptom}")
@@ -58,10 +58,8 @@ class Custody:
     def ask_again(self, suspects: Collection[Suspect]) -> None:
         redirects = {each.node.key for each in suspects if each.symptom.kind is Kind.REDIRECT}
         for suspect in suspects:
-            self._tries[suspect.node.key] += 1
             # The block's own page, to which it sent another request, is of no further use.
-            is_needless = suspect.is_retried or suspect.node.parent in redirects
-            if is_needless or self._tries[suspect.node.key] > _MOST_TRIES:
+            if suspect.node.parent in redirects or not self._may_ask_again(suspect):
                 self.refuse([suspect], keeps_place=False)
                 continue
             self._context.stats["frontier/refused"] += 1
@@ -81,6 +79,14 @@ class Custody:
             if node is not None and node.state in FINISHED:
                 self._frontier.admission.hold(node, _afresh(self._to_queue.pop(key)))
                 self._frontier.admission.release(node)
+
+    def queue_all_due(self) -> None:
+        for key in list(self._to_queue):
+            self.queue_if_due(key)
+
+    def _may_ask_again(self, suspect: Suspect) -> bool:
+        self._tries[suspect.node.key] += 1
+        return not suspect.is_retried and self._tries[suspect.node.key] <= _MOST_TRIES
 
     def _queue_again(self, suspect: Suspect) -> None:
         self._to_queue[suspect.node.key] = suspect.request

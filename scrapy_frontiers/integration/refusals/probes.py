@@ -36,15 +36,18 @@ class Probes:
         self._sleepers: dict[Deferred[None], Timer] = {}
         self.is_closed = False
 
-    async def ask(self, host: str, url: str, like: Request) -> symptoms.Symptom:
-        """It has the headers and the ``meta`` of a refused request, so nothing is disguised."""
+    async def ask(self, host: str, like: Request, *, is_resting: bool) -> symptoms.Symptom:
+        """A rest has been waited for already, but any other pause is the server's wish."""
         context, state = self._context, self._hosts.get(host)
-        if (turn := state.last_start + state.gap) > clock.now():
+        turn = max(state.last_start + state.gap, 0 if is_resting else state.paused_until)
+        if turn > clock.now():
             self.pause(host, turn + state.gap)  # or the queue would take that turn
             await self.sleep(turn - clock.now())
         own = {k: v for k, v in like.meta.items() if not meta.is_resource(v)} | _ONE_REQUEST
         own.pop("playwright_include_page", None)  # no callback would close it
-        request = Request(url, NO_CALLBACK, headers=like.headers, meta=own, dont_filter=True)
+        request = Request(
+            like.url, NO_CALLBACK, like.method, like.headers, like.body, meta=own, dont_filter=True
+        )
         try:
             response = await context.engine.download(request)
         except IgnoreRequest:
@@ -53,7 +56,7 @@ class Probes:
             return symptoms.NO_RESPONSE
         finally:
             self._check_open()
-        with reading(context.crawler, url, "to see whether it is a refusal"):
+        with reading(context.crawler, like.url, "to see whether it is a refusal"):
             is_ban = symptoms.is_ban(context.spider, request, response)
             return symptoms.BAN if is_ban else symptoms.of_response(response)
         return symptoms.ANSWER

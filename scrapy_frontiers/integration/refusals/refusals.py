@@ -20,7 +20,13 @@ from scrapy_frontiers.integration.refusals import symptoms
 from scrapy_frontiers.integration.refusals.blocks import Block
 from scrapy_frontiers.integration.refusals.custody import Custody, Submit
 from scrapy_frontiers.integration.refusals.probes import PAUSE, Probes, Unanswerable
-from scrapy_frontiers.integration.refusals.suspicion import Control, Recent, Suspect, Suspicion
+from scrapy_frontiers.integration.refusals.suspicion import (
+    FIRST_CONTROLS,
+    Control,
+    Recent,
+    Suspect,
+    Suspicion,
+)
 from scrapy_frontiers.integration.refusals.symptoms import Kind, Symptom
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.answers import Answer
@@ -34,8 +40,6 @@ if TYPE_CHECKING:
 _MOST_HOSTS = 5000
 #: A suspect waits so many seconds for a later answer, beyond its host's delay.
 _PATIENCE = 2.0
-#: A job keeps so many of a host's good pages, for a run that is refused from its first request.
-_STORED_CONTROLS = 2
 #: Fewer refusals that have passed by the time of the test are asked for again without a word.
 _WORTH_A_WARNING = 5
 
@@ -78,7 +82,7 @@ class Refusals(CrawlExtension):
         result, ended = self._results.pop(visit)
         symptom = symptoms.ANSWER if isinstance(result, Response) else result
         # Reading every page would slow a crawl that can only warn, so there an item is trusted.
-        is_trusted = visit.is_repeat or (visit.items and not (self._waits or visit.node.history))
+        is_trusted = visit.items and not (self._waits or visit.node.history)
         if isinstance(result, Response) and not (is_trusted and result.status < 400):
             with reading(self.context.crawler, result.url, "to see whether it is a refusal"):
                 symptom = symptoms.of_response(result)
@@ -96,6 +100,7 @@ class Refusals(CrawlExtension):
 
     def tick(self) -> None:
         now = clock.now()
+        self._custody.queue_all_due()  # the store may have been away
         for host, suspicion in list(self._doubted.items()):
             state, block = self.frontier.dispatcher.hosts.get(host), self._blocks.get(host)
             latest = max((suspect.ended for suspect in suspicion.suspects), default=0.0)
@@ -124,7 +129,7 @@ class Refusals(CrawlExtension):
         is_refused = block is not None and block.is_confirmed and block.explains(page)
         if is_refused or page.is_retried or symptom.kind is Kind.BAN:
             visit.answer = Answer.REFUSED
-        controls = suspicion.controls_met
+        known = len(suspicion.first_controls)
         if is_refused:
             suspicion.suspects.append(page)
         if is_held := is_refused or suspicion.is_suspect(page, visit):
@@ -134,9 +139,10 @@ class Refusals(CrawlExtension):
             may_hold &= bool(self._waits or is_refused or is_in_doubt)
             if is_held := may_hold and not page.is_retried:
                 self._custody.hold(page, visit)
-        if controls < suspicion.controls_met <= _STORED_CONTROLS and self.frontier.backend.durable:
-            stored = msgpack.encode((page.request.url, symptom.detail))
-            self.frontier.metadata.set(f"control/{controls}/{host}", stored)
+        if known < len(suspicion.first_controls) and self.frontier.backend.durable:
+            # For a later run that is refused from its first request.
+            stored = page.request.url, symptom.detail, suspicion.first_controls[-1].body
+            self.frontier.metadata.set(f"control/{known}/{host}", msgpack.encode(stored))
         if host in self._doubted:
             self._review(suspicion, page)
         return is_held
@@ -182,7 +188,14 @@ class Refusals(CrawlExtension):
             with suppress(Unanswerable):
                 return await self._settle(block, suspicion)
             if not self._probes.is_closed:
-                self._custody.refuse(suspicion.take(block.explains), keeps_place=True)
+                # The budget is spent, or a middleware of the project ignores the probes.
+                if (
+                    block.is_confirmed
+                    or self.config.max_requests
+                    or self.config.max_requests_per_run
+                ):
+                    self._custody.refuse(suspicion.take(block.explains), keeps_place=True)
+                self._custody.clear(suspicion.take(bool))
                 del self._blocks[block.host]
         except Exception as error:
             self.context.fail(error)
@@ -215,10 +228,10 @@ class Refusals(CrawlExtension):
         self._warned.add(block.host)
 
     def _stored_controls(self, host: str) -> Iterator[Control]:
-        names = [f"control/{number}/{host}" for number in range(_STORED_CONTROLS)]
+        names = [f"control/{number}/{host}" for number in range(FIRST_CONTROLS)]
         for stored in filter(None, self.frontier.metadata.get_many(names)):
-            url, words = msgpack.decode(stored)
-            yield Control(url, Symptom(Kind.PAGE, words))
+            url, words, body = msgpack.decode(stored)
+            yield Control(url, Symptom(Kind.PAGE, words), body=body)
 
     def _suspicion(self, host: str) -> Suspicion:
         suspicion = self._doubted.get(host) or self._suspicions.get(host)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from scrapy_frontiers.integration.refusals.symptoms import Kind, Symptom, of_redirect
+from scrapy_frontiers.integration.refusals.symptoms import UNREAD, Kind, Symptom, of_redirect
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -22,6 +22,7 @@ _RUN = 5
 #: Each false alarm doubles that, up to these: for pages that are alike, and for a status.
 _LONGEST_RUN_OF_PAGES, _LONGEST_RUN = 12, 64
 _MOST_SUSPECTS = 100
+FIRST_CONTROLS = 2
 _PATTERNS, _CONTROLS, _NORMAL, _RECENT = 16, 3, 200, 200
 
 
@@ -53,6 +54,8 @@ class Control(NamedTuple):
     symptom: Symptom
     has_items: bool = False
     has_links: bool = False
+    #: Of a POST. One that has brought items is a query, and can be sent again.
+    body: bytes | None = None
 
 
 #: The latest pages of all hosts, any of which may turn out to have been the first of a block.
@@ -65,7 +68,8 @@ class Suspicion:
     def __init__(self, recent: Recent, *, is_keen: bool) -> None:
         self._recent, self._is_keen = recent, is_keen
         self.suspects: list[Suspect] = []
-        self.controls_met = 0
+        #: The first pages that answered, which are the least likely to be good only once.
+        self.first_controls: list[Control] = []
         #: When the request for the latest good answer began.
         self._last_good = float("-inf")
         self._controls: dict[Pattern, deque[Control]] = {}
@@ -75,8 +79,11 @@ class Suspicion:
 
     def is_suspect(self, page: Suspect, visit: Visit) -> bool:
         """Also notes it. A good answer is a suspect too, if much would follow from it."""
-        page.is_sign = page.is_retried or self._is_sign(page, visit)
-        is_suspect = page.is_sign or page.symptom.is_error
+        if visit.is_repeat and not page.symptom.is_error:  # it is what it was when it answered
+            self._note_good(page, visit)
+            return False
+        page.is_sign = self._is_sign(page, visit)
+        is_suspect = page.is_sign or page.is_retried or page.symptom.is_error
         if not is_suspect:
             is_open = page.symptom.kind is not Kind.ANSWER and page.symptom not in self._normal
             page.is_barren = is_open and self._is_keen and self._is_barren(page, visit)
@@ -99,7 +106,7 @@ class Suspicion:
 
     def take_cleared_by(self, page: Suspect) -> list[Suspect]:
         """A good answer shows earlier ones to be honest. A sign needs one of its own pattern."""
-        if page.is_sign or page.symptom.is_error:
+        if page.is_sign or page.is_retried or page.symptom.is_error:
             return []
         return self.take(
             lambda other: (
@@ -129,20 +136,27 @@ class Suspicion:
             for suspect in self.suspects
             if suspect.ended > self._last_good and self._is_alarming(suspect)
         ]
-        is_at_stake = self._is_keen or sum(bool(doubt.node.history) for doubt in doubts) > 2
-        return doubts[0] if doubts and is_at_stake else None
+        is_at_stake = self._is_keen or sum(d.is_sign and bool(d.node.history) for d in doubts) > 2
+        return max(doubts, key=lambda d: d.is_sign) if doubts and is_at_stake else None
 
-    def controls_for(self, suspect: Suspect, earlier: Iterable[Control]) -> list[str]:
-        """The URLs of the two likest pages that have answered otherwise, also in earlier runs."""
+    def controls_for(self, suspect: Suspect, earlier: Iterable[Control]) -> list[Control]:
+        """The two likest pages that have answered otherwise, also in earlier runs."""
 
         def likeness(pattern: Pattern) -> tuple[bool, bool]:
             return pattern == suspect.pattern, pattern.path[:1] == suspect.pattern.path[:1]
 
         patterns = sorted(self._controls, key=likeness)[::-1]
-        own = (control for pattern in patterns for control in reversed(self._controls[pattern]))
-        doubted = {other.request.url for other in self.suspects if other.symptom == suspect.symptom}
-        others = (each for each in chain(own, earlier) if each.symptom != suspect.symptom)
-        return list(dict.fromkeys(each.url for each in others if each.url not in doubted))[:2]
+        own = [control for pattern in patterns for control in reversed(self._controls[pattern])]
+        # One empty page may end a list, whose earlier cursors are spent and so look the same.
+        first = [] if suspect.is_sign or suspect.node.history else self.first_controls
+        doubted = {_name(each.request) for each in self.suspects if each.symptom == suspect.symptom}
+        unfit = {suspect.symptom} if suspect.symptom.is_error else {suspect.symptom, UNREAD}
+        controls = {
+            (each.url, each.body): each
+            for each in chain(first, own, earlier)
+            if each.symptom not in unfit and (each.url, each.body) not in doubted
+        }
+        return list(controls.values())[:2]
 
     def take_false_alarm(self, tested: Suspect, began: float) -> list[Suspect]:
         """Those that the test has cleared. A block may have begun since it did."""
@@ -158,6 +172,9 @@ class Suspicion:
 
     def _is_sign(self, page: Suspect, visit: Visit) -> bool:
         symptom, controls = page.symptom, self._controls.get(page.pattern, ())
+        if page.is_retried:
+            # A spider that asks again may have mended the cause, so only its second try is a sign.
+            return any(other.node.page == page.node.page for other in self.suspects)
         if symptom.is_error:
             used_to_answer = bool(page.node.history or controls)
             # An errback that asks for something else, such as a new token, must get its turn.
@@ -179,7 +196,9 @@ class Suspicion:
 
     def _is_alarming(self, suspect: Suspect) -> bool:
         """Two pages that are alike say little, unless they lack something or have changed."""
-        if suspect.is_sign and (suspect.symptom.is_error or suspect.node.history):
+        if suspect.symptom.is_error:
+            return suspect.is_sign
+        if suspect.node.history:
             return True
         return any(each.is_barren and each.symptom == suspect.symptom for each in self.suspects)
 
@@ -193,18 +212,24 @@ class Suspicion:
         self._last_good = max(self._last_good, page.started)
         # The target of a temporary redirect may be a block's own page, which ends with it.
         is_temporary = Kind.REDIRECT in (page.symptom.kind, of_redirect(page.request).kind)
-        if page.request.method != "GET" or is_temporary:
+        is_query = page.request.method == "POST" and visit.items > 0
+        if is_temporary or not (page.request.method == "GET" or is_query):
             return
+        url, body = _name(page.request)
+        control = Control(url, page.symptom, visit.items > 0, visit.link_count > 0, body)
         controls = self._controls.pop(page.pattern, None) or deque(maxlen=_CONTROLS)
-        if controls and page.symptom.detail and controls[-1].symptom == page.symptom:
+        if controls and page.symptom.kind is Kind.PAGE and controls[-1].symptom == page.symptom:
             controls.pop()
-        controls.append(
-            Control(page.request.url, page.symptom, visit.items > 0, visit.link_count > 0)
-        )
+        controls.append(control)
         self._controls[page.pattern] = controls
-        self.controls_met += 1
+        if len(self.first_controls) < FIRST_CONTROLS and page.symptom != UNREAD:
+            self.first_controls.append(control)
         if len(self._controls) > _PATTERNS:
             del self._controls[next(iter(self._controls))]
+
+
+def _name(request: Request) -> tuple[str, bytes | None]:
+    return request.url, None if request.method == "GET" else request.body
 
 
 def _alarm(symptom: Symptom) -> object:

@@ -53,6 +53,9 @@ class Symptom(NamedTuple):
 
 ANSWER, NO_RESPONSE, BAN = Symptom(Kind.ANSWER), Symptom(Kind.ERROR), Symptom(Kind.BAN)
 
+#: An answer whose words are not known.
+UNREAD = Symptom(Kind.ANSWER, 304)
+
 
 def is_ban(spider: Spider, request: Request, response: Response) -> bool:
     """The method is the one that scrapy-rotating-proxies looks for."""
@@ -68,6 +71,8 @@ def of_response(response: Response) -> Symptom:
         return Symptom(Kind.ERROR, status)
     if status in _TEMPORARY and (location := response.headers.get("Location")):
         return _redirect(urljoin(response.url, location.decode("latin-1")))
+    if status == 304:
+        return UNREAD
     if status >= 300 or len(response.body) > _LARGEST_NOTICE:
         return ANSWER
     if not isinstance(response, TextResponse):
