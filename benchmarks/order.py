@@ -119,8 +119,8 @@ def _target_tables(bench: Bench, options: argparse.Namespace) -> None:
     groups = {
         "topics": lambda: topics(tasks.TOPICS),
         "items": lambda: tasks.item_tasks(tasks.PATTERNS),
-        "other-topics": lambda: topics(tasks.HELD_OUT_TOPICS),
-        "other-items": lambda: tasks.item_tasks(tasks.HELD_OUT_PATTERNS),
+        "other-topics": lambda: topics(tasks.OTHER_TOPICS),
+        "other-items": lambda: tasks.item_tasks(tasks.OTHER_PATTERNS),
     }
     for title in (title for title in groups if title in options.tables):
         group = groups[title]()

@@ -32,8 +32,8 @@ PATTERNS = [
     ("cppreference", "/thread/"),
 ]
 
-# No default was chosen by looking at these.
-HELD_OUT_TOPICS = {
+# No constant of an order was chosen on these, but those of the coverage estimate were.
+OTHER_TOPICS = {
     "Science.Biology.Dinosaurs": "dinosaur fossil cretaceous jurassic",
     "Mathematics": "mathematics theorem algebra geometry proof",
     "Religion": "religion god church faith worship",
@@ -41,7 +41,7 @@ HELD_OUT_TOPICS = {
     "Language_and_literature.Languages": "language grammar vowel dialect speakers",
     "Art": "art painting painter sculpture artist",
 }
-HELD_OUT_PATTERNS = [
+OTHER_PATTERNS = [
     ("postgresql", "/(app|spi)-"),
     ("cppreference", "/chrono/"),
     ("python", "/c-api/"),

@@ -211,3 +211,14 @@ def test_an_alias_that_is_wrong_for_one_pattern_loses_none_of_its_pages(scrapy, 
     site.fallback = lambda hit: html(text=prose(hit.path.partition("&")[0]))
     assert scrapy("BreadthFirst", **GUARD).stats["frontier/dropped/trap/session"] > 0
     assert count(site, "?at=") == 60
+
+
+def test_an_archiver_gets_each_record_although_a_sibling_showed_its_text_first(scrapy, site):
+    def page(hit):
+        name = hit.path[-40:]
+        return html(*[f"/?a=show&h={name}"] * ("diff" in hit.path), text=prose(name))
+
+    diffs = (f"/?a=diff&h={commit(n)}" for n in range(450))
+    site.pages, site.fallback = {"/start": html(*diffs)}, page
+    scrapy("BreadthFirst", "urls", seeds="/start", **GUARD)
+    assert count(site, "a=show") == 450

@@ -175,16 +175,29 @@ class Subject(NamedTuple):
     data: tuple[str, ...]
 
 
+class FirstForm(NamedTuple):
+    """A fact: the first URL with these data had this path, and selectors of these names."""
+
+    host: str
+    data: tuple[str, ...]
+    path: str
+    selectors: tuple[str, ...]
+
+
 def scope_of(url: str, pattern: Pattern, facts: Facts) -> str:
     """To an archiver a record is worth having, even if a list has shown all of its text.
 
-    Its views are not: after ``?id=7``, ``?id=7&do=edit`` must have new text of its own.
+    Its views are not: after ``?id=7``, ``?id=7&do=edit`` must have new text of its own. But
+    of ``?id=7&do=diff`` and ``?id=7&do=show`` either may be the record, whichever came first.
     """
     _, path, pairs = split(url)
     data = sorted(pair for pair in pairs if pair.partition("=")[0] in pattern.data_names)
-    is_first = facts.note(Subject(pattern.host, tuple(data or [path])))
+    subject = Subject(pattern.host, tuple(data or [path]))
+    form = FirstForm(*subject, path, tuple(sorted(name for name, _ in pattern.selectors)))
+    if facts.note(subject):
+        facts.note(form)
     is_named = all(len(pair) <= _LONGEST_NAME for pair in data)
-    return str(pattern) if is_named and (is_first or not pattern.selectors) else ""
+    return str(pattern) if is_named and (facts.has(form) or not pattern.selectors) else ""
 
 
 def _hashes(texts: Iterable[str], scope: str) -> Hashes:
