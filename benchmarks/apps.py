@@ -20,6 +20,7 @@ from benchmarks.spider import GUARDS, crawl, scheduler
 ADDON = {"ADDONS": {"scrapy_frontiers.Addon": 0}}
 CASES: dict[str, tuple[dict[str, Any], bool]] = {
     "Scrapy": ({}, False),
+    "A*": (scheduler("AStar"), False),
     "add-on": (ADDON, False),
     "add-on, an item on every page": (ADDON, True),
     "breadth first and guards": (scheduler("BreadthFirst") | GUARDS, False),

@@ -189,11 +189,8 @@ class Refusals(CrawlExtension):
                 return await self._settle(block, suspicion)
             if not self._probes.is_closed:
                 # The budget is spent, or a middleware of the project ignores the probes.
-                if (
-                    block.is_confirmed
-                    or self.config.max_requests
-                    or self.config.max_requests_per_run
-                ):
+                has_budget = self.config.max_requests or self.config.max_requests_per_run
+                if block.is_confirmed or has_budget:
                     self._custody.refuse(suspicion.take(block.explains), keeps_place=True)
                 self._custody.clear(suspicion.take(bool))
                 del self._blocks[block.host]
