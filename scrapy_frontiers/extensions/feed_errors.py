@@ -58,8 +58,8 @@ class FeedErrors(CrawlExtension):
             )
 
     def checkpoint(self, *, final: bool) -> None:
-        """Get the items so far out of the process."""
-        for slot in self._pages.keys() - self._broken:
+        """Get the items so far out of the process. A batch that is full belongs to its upload."""
+        for slot in (self._pages.keys() & self._current) - self._broken:
             if slot.file and "postprocessing" not in slot.feed_options and not slot.file.closed:
                 with suppress(Exception), self._writing(slot):
                     slot.file.flush()

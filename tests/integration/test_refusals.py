@@ -223,3 +223,10 @@ def test_a_chain_that_is_crawled_again_needs_few_tests(scrapy, site, is_changing
     for _ in range(2):
         scrapy("ChangeFilter", "headlines", seeds="/0", JOBDIR="job", **WAIT)
     assert 60 <= len(site.hits) <= 63
+
+
+@pytest.mark.parametrize("concurrency", [1, 2, 3])
+def test_the_page_that_a_block_redirects_to_clears_no_suspect(scrapy, shop, concurrency):
+    shop.refuse("redirect", 3)
+    result = scrapy(None, "headlines", CONCURRENT_REQUESTS=concurrency, **ADDON, **WAIT)
+    assert result.paths == RECORDS

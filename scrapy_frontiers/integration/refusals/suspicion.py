@@ -46,6 +46,11 @@ class Suspect:
     #: Its visit, while that is kept from finishing.
     held: Visit | None = None
 
+    @property
+    def is_temporary(self) -> bool:
+        """A temporary redirect, or its target. Either may be a block's own, and end with it."""
+        return Kind.REDIRECT in (self.symptom.kind, of_redirect(self.request).kind)
+
 
 class Control(NamedTuple):
     """A page that has answered well."""
@@ -111,6 +116,7 @@ class Suspicion:
         return self.take(
             lambda other: (
                 other.ended <= page.started
+                and not (other.symptom.kind is Kind.REDIRECT and page.is_temporary)
                 and not (other.is_sign and page.pattern != other.pattern in self._controls)
             )
         )
@@ -209,11 +215,11 @@ class Suspicion:
         return (last.has_items and not visit.items) or (last.has_links and not visit.link_count)
 
     def _note_good(self, page: Suspect, visit: Visit) -> None:
+        if page.is_temporary:
+            return
         self._last_good = max(self._last_good, page.started)
-        # The target of a temporary redirect may be a block's own page, which ends with it.
-        is_temporary = Kind.REDIRECT in (page.symptom.kind, of_redirect(page.request).kind)
         is_query = page.request.method == "POST" and visit.items > 0
-        if is_temporary or not (page.request.method == "GET" or is_query):
+        if not (page.request.method == "GET" or is_query):
             return
         url, body = _name(page.request)
         control = Control(url, page.symptom, visit.items > 0, visit.link_count > 0, body)
