@@ -6,7 +6,7 @@ import heapq
 import time
 from typing import TYPE_CHECKING, Any
 
-from scrapy_frontiers.extensions.blocked_hosts import BLOCKED
+from scrapy_frontiers.extensions.blocked_hosts import blocked_hosts
 from scrapy_frontiers.extensions.freshness.change_log import KINDS
 from scrapy_frontiers.extensions.job.progress import Progress, read_progress
 from scrapy_frontiers.frontier.backend import TOTALS
@@ -27,7 +27,7 @@ def status(job: StoredJob) -> dict[str, Any]:
     queues = backend.nodes.queue_sizes()
     waiting = job.waiting_hosts() if workers else {}
     progress = read_progress(backend.metadata)
-    blocked = sorted(+backend.metadata.counters(BLOCKED))
+    blocked = blocked_hosts(backend.metadata)
     before, now = progress.before, progress.now
     return {
         "job": job.name,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from typing import TYPE_CHECKING
 
 from scrapy.exceptions import CloseSpider
 
@@ -10,13 +11,20 @@ from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.frontier.extension import Extension
 
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Metadata
+
 logger = logging.getLogger(__name__)
 
 #: The counters that are 1 for each host that the last run gave up waiting for.
-BLOCKED = "blocked"
+_BLOCKED = "blocked"
 _REASON = "frontier_blocked"
 #: Up to this share of a crawl's hosts may be blocked without making it an error.
 _FEW = 0.25
+
+
+def blocked_hosts(metadata: Metadata) -> list[str]:
+    return sorted(+metadata.counters(_BLOCKED))
 
 
 class BlockedHosts(CrawlExtension):
@@ -28,7 +36,7 @@ class BlockedHosts(CrawlExtension):
         self._has_failed = False
 
     def hosts(self) -> list[str]:
-        return sorted(+self._metadata.counters(BLOCKED))
+        return blocked_hosts(self._metadata)
 
     def excused_requests(self) -> int:
         """Those that wait for a few blocked hosts, which must not hold up all the others."""
@@ -38,7 +46,7 @@ class BlockedHosts(CrawlExtension):
         return sum(sizes.get(host, 0) for host in hosts)
 
     def give_up(self, host: str) -> None:
-        self._metadata.increment(BLOCKED, host, 1 - self._metadata.counters(BLOCKED)[host])
+        self._metadata.increment(_BLOCKED, host, 1 - self._metadata.counters(_BLOCKED)[host])
         self._budget.retire(host)
         self.context.stats["frontier/blocked_hosts"] += 1
         logger.warning(
@@ -50,7 +58,7 @@ class BlockedHosts(CrawlExtension):
 
     async def start(self) -> None:
         for host in self.hosts() if self.frontier.backend.workers == 1 else ():
-            self._metadata.increment(BLOCKED, host, -self._metadata.counters(BLOCKED)[host])
+            self._metadata.increment(_BLOCKED, host, -self._metadata.counters(_BLOCKED)[host])
             self._budget.retire(host, is_retired=False)
 
     def ending(self) -> None:

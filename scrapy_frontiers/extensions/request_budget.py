@@ -64,11 +64,8 @@ class RequestBudget(CrawlExtension):
         raise IgnoreRequest(f"{self._spent} is spent")
 
     def _is_allowed(self) -> bool:
-        backend, in_all, per_run = (
-            self.frontier.backend,
-            self.config.max_requests,
-            self.config.max_requests_per_run,
-        )
+        backend = self.frontier.backend
+        in_all, per_run = self.config.max_requests, self.config.max_requests_per_run
         if per_run and not backend.spend_request_of_run(per_run):
             self._spent = "FRONTIER_MAX_REQUESTS_PER_RUN"
             return False

@@ -42,9 +42,8 @@ class Estimate(NamedTuple):
     @property
     def range(self) -> tuple[float, float]:
         least, most = (self.remaining * factor for factor in _RANGE)
-        return Estimate(self.found, max(most, least + self.skipped)).share, Estimate(
-            self.found, least
-        ).share
+        most = max(most, least + self.skipped)
+        return Estimate(self.found, most).share, Estimate(self.found, least).share
 
 
 class Curve(msgspec.Struct):

@@ -5,7 +5,9 @@ from scrapy.utils import defer
 # Scrapy 2.13 waits 0.1 s before each callback, which would make serial crawls take minutes.
 defer._DEFER_DELAY = 0.002
 
-SPIDER_MODULES = [f"tests.project.{kind}spiders" for kind in ("", "awkward_", "stock_")]
+SPIDER_MODULES = [
+    f"tests.project.{kind}spiders" for kind in ("", "awkward_", "guarded_", "refused_", "stock_")
+]
 EXTENSIONS = {"tests.project.parts.Report": 0}
 LOG_LEVEL = "INFO"
 # Scrapy starts so many tasks for each page with an item. At its default, they slow every test.

@@ -160,12 +160,10 @@ class ItemChanges(CrawlExtension):
     def refill(self) -> bool:
         if not (self._freshness.has_pass_ended and self.frontier.ranker.leads):
             return False
+        if self._search_due == math.inf:
+            return False
         try:
-            for _ in (
-                self._removals.search(is_split=self._freshness.is_pass_split)
-                if self._search_due < math.inf
-                else ()
-            ):
+            for _ in self._removals.search(is_split=self._freshness.is_pass_split):
                 pass
         except UnavailableError:
             return True

@@ -11,6 +11,8 @@ from scrapy import Request, Spider
 from scrapy.http import Response, TextResponse
 from xxhash import xxh3_64_intdigest
 
+from scrapy_frontiers.model.answers import Answer, answer_of
+
 _TEMPORARY = 302, 303, 307, "meta refresh"
 _LARGEST_NOTICE = 64_000  # bytes
 _LONGEST_NOTICE = 500  # words
@@ -64,10 +66,10 @@ def is_ban(spider: Spider, request: Request, response: Response) -> bool:
 
 
 def of_response(response: Response) -> Symptom:
-    status = response.status
-    if status in (404, 410):
+    status, answer = response.status, answer_of(response)
+    if answer is Answer.GONE:
         return Symptom(Kind.MISSING, status)
-    if status >= 500 or status in (401, 403, 407, 408, 429):
+    if answer is Answer.REFUSED or status in (401, 403, 407):
         return Symptom(Kind.ERROR, status)
     if status in _TEMPORARY and (location := response.headers.get("Location")):
         return _redirect(urljoin(response.url, location.decode("latin-1")))

@@ -102,11 +102,11 @@ class Audit:
         """Of patterns that have paid since. One that feeds itself comes back bit by bit."""
         keys: list[int] = []
         for (pattern, is_alias), pile in piles.items():
-            model = self._ledger.host(pattern.host).model
             is_disproven = is_alias and self._aliases.is_refuted(pile.example)
             if is_disproven or verdicts.is_to_finish(pattern):
                 keys += [pile.take(-1) for _ in range(len(pile))]
             elif not (is_alias or verdicts.is_barren(pattern) or verdicts.is_in_trap(pattern)):
+                model = self._ledger.host(pattern.host).model
                 room = _ROUND + model[pattern].requests // 8 - len(keys)
                 keys += [self._draw(pile, pattern) for _ in range(min(len(pile), room))]
         return keys
@@ -153,11 +153,8 @@ class Audit:
         """A listing that still pays may share its pattern with a hundred that have ended."""
         facts, host = self._ledger.facts, self._ledger.host(pattern.host)
         rewards = [Reward.ITEM] if host.items_decide else [Reward.ITEM, Reward.CONTENT]
-        grows, name, start = (
-            host.model[pattern].grows,
-            str(pattern),
-            self._dice.randrange(len(pile)),
-        )
+        grows, name = host.model[pattern].grows, str(pattern)
+        start = self._dice.randrange(len(pile))
         for place in range(start - len(pile), start):
             parent = pile.parents[place]
             turns = (Followed(parent, name, links + 1) for links in range(_LINKS_OF_PAID))

@@ -75,10 +75,8 @@ class Steering(CrawlExtension):
             waiting = {
                 host.node_of(pattern) for pattern, tally in host.tallies() if tally.pending > 0
             }
-            verdicts, before = (
-                Verdicts(host, self._limits.patience(name)),
-                self._demoted.pop(name, {}),
-            )
+            verdicts = Verdicts(host, self._limits.patience(name))
+            before = self._demoted.pop(name, {})
             demoted = {
                 pattern: steps
                 for pattern in waiting
