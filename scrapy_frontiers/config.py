@@ -81,6 +81,9 @@ class Config:
     adaptive_exploration: float = _setting(1.0, number(0))
     model: Path | None = _setting(None, parsing.path)
     seed: int = _setting(0, integer())
+    plan: Path | None = _setting(None, parsing.path)
+    audit: float = _setting(0.05, share)
+    sitemaps: bool = _setting(False, boolean)
 
     store: str | None = _setting(None, choice("memory", "sqlite", "redis"))
     renamed_from: str | None = _setting(None, parsing.text)
@@ -97,6 +100,8 @@ class Config:
     lease: float = _setting(20.0, number(1))
     keep_open: bool = _setting(False, boolean)
 
+    revisit: str = _setting("all", choice("all", "changed", "none"))
+    unlisted: str = _setting("revisit", choice("revisit", "remove", "keep"))
     change_selector: str | None = _setting(None, parsing.selector)
     changes_file: str | None = _setting(None, parsing.file_template)
     confirm_removals: bool = _setting(False, boolean)

@@ -85,6 +85,11 @@ class Site(ThreadingHTTPServer):
     def paths(self):
         return [hit.path for hit in self.hits]
 
+    def serve(self, shop):
+        """Answer with the pages of a ``DailyShop``."""
+        self.fallback = lambda hit: shop.page(hit.path) or Reply(status=404)
+        return shop
+
     def forget(self):
         self.hits, self._counts, self.most_at_once = [], {}, 0
 

@@ -17,7 +17,7 @@ from rich.live import Live
 from scrapy_frontiers import parsing
 from scrapy_frontiers.cli import views
 from scrapy_frontiers.cli.command import ACTIONS
-from scrapy_frontiers.cli.jobs import StoredJob, find_job
+from scrapy_frontiers.cli.jobs import StoredJob, find_job, find_plan
 from scrapy_frontiers.cli.patterns import patterns
 from scrapy_frontiers.cli.status import status
 from scrapy_frontiers.cli.terminal import (
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from scrapy.settings import Settings
 
 _TOP = 20
-_ARGUMENT = re.compile("URL|PATTERN|HOST")
+_ARGUMENT = re.compile("URL|PATTERN|HOST|\\[FILE")
 
 
 def run(action: str, arguments: list[str], options: Namespace, settings: Settings) -> None:
@@ -42,14 +42,34 @@ def run(action: str, arguments: list[str], options: Namespace, settings: Setting
         raise FrontierError(f"{action} takes no argument, but got {arguments[0]!r}. See --help.")
     if options.output and action not in {"export", "report"}:
         raise FrontierError(f"{action} writes no file. Use --json and > {options.output}.")
-    for option, owner in ("watch", "status"), ("callback", "add"):
+    for option, owner in ("watch", "status"), ("callback", "add"), ("rules", "plan"):
         if getattr(options, option) and action != owner:
             raise FrontierError(f"--{option} goes with {owner}, not with {action}.")
     if options.watch:
         _watch(options, settings)
-    with find_job(settings, options.spider) as job:
-        result, view = _result(action, job, arguments, options)
+    view: Callable[[Any], None]
+    if action == "plan":
+        result = _plan(arguments, options, settings)
+        view = views.show_rules if options.rules else views.show_plan
+    else:
+        with find_job(settings, options.spider) as job:
+            result, view = _result(action, job, arguments, options)
     (print_json if options.json else view)(result)
+
+
+def _plan(arguments: list[str], options: Namespace, settings: Settings) -> dict[str, Any]:
+    from scrapy_frontiers.cli import plans
+
+    if len(arguments) > 1:
+        raise FrontierError("plan takes one file at most. See scrapy frontier --help.")
+    if (
+        path := Path(arguments[0]).expanduser()
+        if arguments
+        else find_plan(settings, options.spider)
+    ):
+        return plans.plan_of_file(path)
+    with find_job(settings, options.spider) as job:
+        return plans.plan_of_job(job)
 
 
 def _watch(options: Namespace, settings: Settings) -> NoReturn:

@@ -15,12 +15,13 @@ from scrapy_frontiers.errors import FrontierError
 ACTIONS = {
     "status": ("[--watch]", "items, coverage, rate, time left, hosts and workers"),
     "patterns": ("[-n N]", "what each URL pattern has cost and brought, and what to deny"),
+    "plan": ("[FILE] [--rules]", "what is worth fetching, and what skipping the rest saves"),
     "top": ("[-n N]", "the requests that come next"),
     "why": ("URL", "a URL's state, path and score, or the rule that dropped it"),
     "failed": ("[-n N]", "the requests that failed"),
     "dropped": ("[PATTERN ...]", "what the rules dropped, by rule and pattern"),
     "retry": ("[URL ...|--dropped [PATTERN ...]]", "queue failed or dropped requests again"),
-    "add": ("[--callback NAME] URL|FILE ...", "queue URLs; - reads standard input"),
+    "add": ("[--callback NAME] URL|FILE ...", "queue URLs or a sitemap's; - reads standard input"),
     "deny": ("PATTERN ...", "fetch no more URLs that match"),
     "undeny": ("PATTERN ...", "end a denial, and queue what it dropped"),
     "pause": ("HOST ...", "fetch no more from these hosts, and keep their queues"),
@@ -51,6 +52,7 @@ class Command(ScrapyCommand):
         parser.add_argument("--topic", metavar="WORDS", help="take the pages on this as targets")
         parser.add_argument("--dropped", action="store_true", help="retry what rules dropped")
         parser.add_argument("--watch", action="store_true", help="keep the status on screen")
+        parser.add_argument("--rules", action="store_true", help="print a plan as a spider's rules")
         parser.add_argument("--callback", metavar="NAME", help="the spider's method for added URLs")
         parser.add_argument("-y", "--yes", action="store_true", help="do not ask before a reset")
 

@@ -63,7 +63,10 @@ def _callback(job: StoredJob, name: str) -> MethodType | None:
     choices = f"Its callbacks: {', '.join(filter(None, known or ())) or 'none'}."
     if not name:
         if known is not None and "" not in known:
-            warn(f"The spider has no parse method, so these will fail: give --callback. {choices}")
+            warn(
+                "The spider has no parse method, so a URL will fail unless the spider has asked "
+                f"for one like it. To be sure, give --callback. {choices}"
+            )
         return None
     if name not in (known or ()):
         raise FrontierError(f"The spider {job.about.spider} has no callback {name!r}. {choices}")

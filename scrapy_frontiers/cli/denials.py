@@ -50,7 +50,7 @@ def expression_for(pattern: Pattern) -> str:
 
 def expression_for_url(url: str) -> str:
     """It matches the URL, and those below it or with further parameters."""
-    return f"^{_escape(url)}" + ("" if url.endswith("/") else "([/?&;#]|$)")
+    return f"^{escape(url)}" + ("" if url.endswith("/") else "([/?&;#]|$)")
 
 
 def best_denials(ledger: Ledger) -> list[Saving]:
@@ -125,7 +125,7 @@ def _candidates(pattern: Pattern) -> Iterator[_Candidate]:
         yield _Candidate(host, f"{_path(host, path[:depth])}([/?;#]|$)", "", path[:depth], True)
     yield _Candidate(host, _path(host, path) + _END_OF_PATH, "", path)
     if path and path[-1][0] in (ANY, NUMBER) and path[-1][1:]:
-        yield _Candidate(host, f"{_path(host, ())}/[^?]*{_escape(path[-1][1:])}([?;#]|$)")
+        yield _Candidate(host, f"{_path(host, ())}/[^?]*{escape(path[-1][1:])}([?;#]|$)")
     for name, value in pattern.parameters:
         if NUMBER not in name:
             anywhere = f"{_path(host, ())}/.*"
@@ -136,17 +136,17 @@ def _candidates(pattern: Pattern) -> Iterator[_Candidate]:
 
 def _path(host: str, segments: Sequence[str], number: str = _ANY_SEGMENT) -> str:
     wild = {ANY: _ANY_SEGMENT, NUMBER: number}
-    parts = (wild[s[0]] + _escape(s[1:]) if s[0] in wild else _escape(s) for s in segments)
-    return "/".join([f"^https?://{_escape(host)}", *parts])
+    parts = (wild[s[0]] + escape(s[1:]) if s[0] in wild else escape(s) for s in segments)
+    return "/".join([f"^https?://{escape(host)}", *parts])
 
 
 def _parameter(name: str, value: str, number: str = "") -> str:
-    start = "[?&;]" + _escape(name).replace(NUMBER, r"\d+")
+    start = "[?&;]" + escape(name).replace(NUMBER, r"\d+")
     if value in (ANY, NUMBER):
         return f"{start}={number if value == NUMBER else ''}"
-    return f"{start}={'' if value else '?'}{_escape(value)}([&;#]|$)"
+    return f"{start}={'' if value else '?'}{escape(value)}([&;#]|$)"
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     """``re.escape`` would also mark every hyphen, which is harder to read."""
     return _SPECIAL.sub(r"\\\1", text)

@@ -35,7 +35,13 @@ if TYPE_CHECKING:
     from scrapy_frontiers.yields.ledger import Ledger
 
 # These can load code or write a file, so they come from the user's settings and never the job's.
-_UNTRUSTED = {"FRONTIER_SCORER", "FRONTIER_SEMANTIC_MODEL", "FRONTIER_STRATEGY", "FRONTIER_MODEL"}
+_UNTRUSTED = {
+    "FRONTIER_SCORER",
+    "FRONTIER_SEMANTIC_MODEL",
+    "FRONTIER_STRATEGY",
+    "FRONTIER_MODEL",
+    "FRONTIER_PLAN",
+}
 
 
 class StoredJob(ABC):
@@ -176,6 +182,17 @@ def find_job(settings: Settings, named: str | None) -> Iterator[StoredJob]:
         if named and job.about.spider not in {named, ""}:
             raise FrontierError(f"The job {job.name} belongs to {job.about.spider}, not {named}.")
         yield job
+
+
+def find_plan(settings: Settings, named: str | None) -> Path | None:
+    """The file in FRONTIER_PLAN, unless it is yet to be written and there is a job instead."""
+    settings, spider = _with_spider(settings, named)
+    if (template := Config.from_settings(settings).plan) is None:
+        return None
+    found = job_folders.find_files(str(template), spider)
+    if len(found) > 1:
+        raise FrontierError(f"FRONTIER_PLAN stands for {', '.join(map(str, found))}. Name one.")
+    return found[0] if found else None if _names_a_job(settings) else template
 
 
 def _folder(jobdir: Path, spider: str | None) -> Path:

@@ -8,6 +8,8 @@ from scrapy_frontiers.cli.denials import best_denials
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
+    from scrapy_frontiers.yields.ledger import Ledger
+    from scrapy_frontiers.yields.patterns import Pattern
 
 
 def patterns(job: StoredJob, count: int) -> dict[str, Any]:
@@ -32,14 +34,24 @@ def patterns(job: StoredJob, count: int) -> dict[str, Any]:
                 "pending": max(tally.pending, 0),
                 "dropped": sum(tally.dropped.values()),
                 "pattern": str(pattern),
+                "leads_to": _leads_to(ledger, pattern),
                 "example": tally.example or tally.dropped_example or None,
             }
             for pattern, tally in rows[:count]
         ],
         "more_patterns": len(rows[count:]),
         "deny": [saving._asdict() for saving in savings],
-        "deny_line": f"FRONTIER_DENY = [{', '.join(map(_literal, entries))}]" if savings else None,
+        "deny_line": f"FRONTIER_DENY = [{', '.join(map(literal, entries))}]" if savings else None,
     }
+
+
+def _leads_to(ledger: Ledger, pattern: Pattern) -> str | None:
+    """Credit goes to the pattern without its callback, which a stored request does not show."""
+    tally = ledger.host(pattern.host).record.tallies.get(pattern._replace(callback=""))
+    if tally is None or (target := tally.leads_to) is None:
+        return None
+    name = str(ledger.host(target.host).node_of(target))
+    return name.removeprefix(pattern.host) if target.host == pattern.host else name
 
 
 def advice(table: dict[str, Any]) -> str:
@@ -54,6 +66,6 @@ def advice(table: dict[str, Any]) -> str:
     )
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     is_raw = text.isprintable() and '"' not in text and not text.endswith("\\")
     return f'r"{text}"' if is_raw else ascii(text)

@@ -90,6 +90,31 @@ def show_patterns(table: dict[str, Any]) -> None:
         say(table["deny_line"])
 
 
+def show_plan(plan: dict[str, Any]) -> None:
+    for host in plan["hosts"]:
+        items, requests, full = host["items"], host["requests"], host["full_crawl"]
+        saving = (
+            f" A full crawl took {full:,}, so it saves {1 - requests / full:.0%}." if full else ""
+        )
+        say(f"{host['host']}: {items:,} items in {requests:,} requests, before the audit.{saving}")
+        if ignored := host["ignored_parameters"]:
+            say(f"These parameters mean nothing: {', '.join(ignored)}.")
+        print_table(host["patterns"])
+        say()
+    _warn_if_incomplete(plan)
+
+
+def show_rules(plan: dict[str, Any]) -> None:
+    for line in plan["rules"]:
+        say(line)
+    _warn_if_incomplete(plan)
+
+
+def _warn_if_incomplete(plan: dict[str, Any]) -> None:
+    if not plan["is_complete"]:
+        warn("The job has not come to its end, so this plan reaches only the items found so far.")
+
+
 def show_why(facts: dict[str, Any]) -> None:
     parts, path = facts.pop("score_parts", {}), facts.pop("path", [])
     print_fields(facts)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from urllib.parse import urljoin
 
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
@@ -12,8 +14,9 @@ from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from scrapy.exceptions import NotConfigured
 from scrapy.extensions.feedexport import FeedExporter
 from scrapy.extensions.spiderstate import SpiderState
-from scrapy.http import Response
+from scrapy.http import HtmlResponse, Response
 from scrapy.spidermiddlewares.depth import DepthMiddleware
+from scrapy.spiders import CrawlSpider
 from scrapy.utils.conf import build_component_list
 from scrapy.utils.python import global_object_name
 from twisted.internet.defer import Deferred
@@ -137,6 +140,24 @@ def has_default_callback(spider: Spider) -> bool:
         getattr(getattr(spider, name), "__func__", None) is not getattr(Spider, name)
         for name in ("parse", "_parse")
     )
+
+
+def request_by_rules(spider: CrawlSpider, url: str) -> Request | None:
+    """What it would yield for a page that has nothing but a link to the URL."""
+    require(spider, "_requests_to_follow")
+    base = urljoin(url, "/")
+    body = f'<a href="{html.escape(url)}"></a>'
+    page = HtmlResponse(base, body=body, encoding="utf-8", request=Request(base))
+    return next(filter(None, spider._requests_to_follow(page)), None)
+
+
+def rule_matches(spider: Spider, request: Request, url: str) -> bool:
+    """Whether the CrawlSpider's rule that made the request, if one did, allows the URL too."""
+    rules, number = getattr(spider, "rules", ()), request.meta.get("rule")
+    if not (isinstance(spider, CrawlSpider) and isinstance(number, int) and number < len(rules)):
+        return True
+    matches = getattr(rules[number].link_extractor, "matches", None)
+    return matches is None or bool(matches(url))
 
 
 def _first(components: Iterable[object], cls: type[T]) -> T | None:

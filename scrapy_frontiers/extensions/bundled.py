@@ -25,8 +25,12 @@ from scrapy_frontiers.extensions.job.rerank import Reranking
 from scrapy_frontiers.extensions.job.rounds import Rounds
 from scrapy_frontiers.extensions.job.spider_state import SpiderStateKeeper
 from scrapy_frontiers.extensions.pipeline_errors import PipelineErrors
+from scrapy_frontiers.extensions.planning.following import PlanFollowing
+from scrapy_frontiers.extensions.planning.reviewing import PlanReview
 from scrapy_frontiers.extensions.recording import Recording
 from scrapy_frontiers.extensions.request_budget import RequestBudget
+from scrapy_frontiers.extensions.sitemaps.inference import Inference
+from scrapy_frontiers.extensions.sitemaps.reading import Sitemaps
 from scrapy_frontiers.extensions.stats import Stats
 from scrapy_frontiers.extensions.stopping import Stopping
 from scrapy_frontiers.extensions.worker import Worker
@@ -56,7 +60,11 @@ EXTENSIONS: Sequence[type[CrawlExtension]] = (
     HostBudgets,
     Coverage,
     Advice,
+    Inference,
+    Sitemaps,
     DepthLimit,
+    PlanFollowing,
+    PlanReview,
     Freshness,
     ItemChanges,
     Recording,
@@ -79,6 +87,12 @@ ORDER: Mapping[tuple[type[CrawlExtension], type[CrawlExtension]], str] = {
     (Worker, Stopping): "a worker stays open while the fleet has work",
     (BlockedHosts, Stopping): "a blocked host is retired too, but has a finish reason of its own",
     (BlockedHosts, Freshness): "a pass may end without a few blocked hosts",
+    (Inference, Sitemaps): "an added sitemap has the callback that its URLs are to get, if any",
+    (Inference, DepthLimit): "the depth is set in the request that will be sent",
+    (Inference, Freshness): "a page's arguments are those of the request that will be sent",
+    (Sitemaps, Freshness): "the dates of a sitemap are noted once it has been read",
+    (PlanFollowing, PlanReview): "the review is of the plan that is being followed",
+    (PlanReview, Freshness): "the audit may find links to pages that seemed to be unlisted",
     (Coverage, Stats): "the estimate is published",
     (Coverage, ProgressNotes): "the estimate is noted",
     (Freshness, ItemChanges): "removals are looked for once the pass has ended",

@@ -16,7 +16,7 @@ from scrapy_frontiers.engine.components import pass_deep_links
 from scrapy_frontiers.errors import UnavailableError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.model import meta
-from scrapy_frontiers.model.drops import Drop, Reason
+from scrapy_frontiers.model.drops import Drop, drop_of
 from scrapy_frontiers.model.nodes import UNFILTERED, Node, PageRecord, State
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ class DepthLimit(CrawlExtension):
         held = [
             node
             for node in self.frontier.nodes.get(within).values()
-            if node.state is State.DROPPED and Reason.unpack(node.reason).drop is Drop.DEPTH_LIMIT
+            if drop_of(node) is Drop.DEPTH_LIMIT
         ]
         released = sum(map(self.frontier.admission.release, held))
         if released:

@@ -53,6 +53,3 @@ class Stopping(CrawlExtension):
                 n for n in ("max_pages_per_host", "max_items_per_host") if getattr(self.config, n)
             )
             raise CloseSpider(f"frontier_{next(limits, 'hosts_retired')}")
-
-    def refill(self) -> bool:
-        return self.config.keep_open

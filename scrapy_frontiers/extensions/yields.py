@@ -9,8 +9,19 @@ from scrapy import Request
 
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.model.answers import REFUSED, Answer
-from scrapy_frontiers.model.drops import Reason
-from scrapy_frontiers.model.nodes import RERUN, REVISIT, SAMPLE, Node, PageRecord, State
+from scrapy_frontiers.model.drops import Drop, Reason, drop_of
+from scrapy_frontiers.model.nodes import (
+    ADDED,
+    INFERRED,
+    RERUN,
+    REVISIT,
+    SAMPLE,
+    Node,
+    PageRecord,
+    State,
+)
+from scrapy_frontiers.yields.page_notes import PageNote, write_note
+from scrapy_frontiers.yields.patterns import Pattern, outline
 from scrapy_frontiers.yields.storage import LedgerStorage
 from scrapy_frontiers.yields.tracker import Step, outline_of
 
@@ -30,9 +41,13 @@ class Yields(CrawlExtension):
             self._tracker.keep_in(self._storage)
 
     def admitted(self, node: Node, request: Request) -> None:
-        self._tracker.note_pending(outline_of(request), +1)
+        self._tracker.note_pending(_pattern_of(node, request), +1)
         if node.parent is not None:
             self._links[node.parent].append(node.url)
+
+    def replaced(self, node: Node, request: Request) -> None:
+        if (drop := drop_of(node)) in (Drop.PLAN, Drop.UNLINKED):
+            self._tracker.change_drops(_pattern_of(node, request), drop, -1)
 
     def downloaded(self, visit: Visit, result: object) -> bool:
         self._tracker.note_response(visit.request, result)
@@ -56,6 +71,12 @@ class Yields(CrawlExtension):
         observation.outcome.is_relevant = record is not None and record.is_relevant(threshold)
         observation.outcome.is_answer = visit.answer is not Answer.REFUSED
         self._leave_queue(visit)
+        if record is not None and (self._storage or self.config.plan):
+            note = observation.note
+            if note != PageNote() or _is_revisit(visit):
+                write_note(
+                    self.frontier.metadata, visit.node.key, None if note == PageNote() else note
+                )
         is_sent = visit.started is not None or visit.outcome is State.DONE
         if is_sent and visit.outcome is not State.DROPPED and not _is_revisit(visit):
             tracker.finish(request, _step_of(visit.node), self._find)
@@ -69,7 +90,7 @@ class Yields(CrawlExtension):
 
     def _leave_queue(self, visit: Visit) -> None:
         """A failed or dropped request is queued again without telling the ledger."""
-        node, pattern = visit.node, outline_of(visit.request)
+        node, pattern = visit.node, _pattern_of(visit.node, visit.request)
         reasons = node.reason, visit.reason and visit.reason.message
         was_refused, is_refused = (str(reason).startswith(REFUSED) for reason in reasons)
         if was_refused != is_refused:
@@ -82,6 +103,11 @@ class Yields(CrawlExtension):
     def _find(self, key: int) -> Step | None:
         node = self.frontier.nodes.find(key)
         return None if node is None else _step_of(node)
+
+
+def _pattern_of(node: Node, request: Request) -> Pattern:
+    """As it was counted when it joined the queue, or was dropped."""
+    return outline(node.url) if node.flags & (INFERRED | ADDED) else outline_of(request)
 
 
 def _step_of(node: Node) -> Step:

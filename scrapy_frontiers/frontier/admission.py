@@ -13,6 +13,7 @@ from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.keys import Occurrences, derived_key
 from scrapy_frontiers.model.nodes import (
     ADDED,
+    EXEMPT,
     FIRST,
     IN_FLIGHT,
     INJECTED,
@@ -59,7 +60,7 @@ class Admission:
             occurrence = self._seeds.add(page) if is_seed else secrets.randbits(63)
             key, flags = derived_key(page, 0, occurrence), flags | UNFILTERED
             flags |= 0 if is_seed else INJECTED
-        if drop := self._filter.rule_against(request.url, seed=is_seed):
+        if drop := self._filter.rule_against(request.url, seed=is_seed or bool(flags & EXEMPT)):
             return self._filtered(Node(key, page, flags=flags), request, None, drop)
         is_rerun = is_seed and self._chain.must_rerun(key, None)
         earlier = self._nodes.find(key) if is_rerun or self._nodes.peek(key) else None
@@ -281,7 +282,7 @@ class Admission:
         is_rerun: bool,
         parent_url: str = "",
     ) -> None:
-        self._replace(earlier, node)
+        self._replace(earlier, node, request)
         node.host, node.due = self._env.host_of(request), self._env.due_of(request)
         if is_rerun:
             self._chain.begin(node)
@@ -301,7 +302,7 @@ class Admission:
         assert link.request is not None
         if offer is None:
             node.values = earlier.values if earlier else ()
-        self._replace(earlier, node)
+        self._replace(earlier, node, link.request)
         node.host, node.state = self._env.host_of(link.request), State.DROPPED
         node.reason = Reason(drop).pack()
         keep = not self._chain.is_secret(node, link.request.method)
@@ -309,8 +310,10 @@ class Admission:
             self._held[node.key] = link.request
         self._report(link, drop)
 
-    def _replace(self, earlier: Node | None, node: Node) -> None:
+    def _replace(self, earlier: Node | None, node: Node, request: Request) -> None:
         if earlier is not None:
+            if earlier.state is State.DROPPED and node.order != earlier.order:
+                self._extensions.notify(Extension.replaced, earlier, request)
             node.history = earlier.history
             self._nodes.remove(earlier)
             self._held.pop(earlier.key, None)

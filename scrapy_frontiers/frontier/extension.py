@@ -39,6 +39,9 @@ class Extension:
     def admitted(self, node: Node, request: Request) -> None:
         """A start request, a link or a redirect has joined the queue."""
 
+    def replaced(self, node: Node, request: Request) -> None:
+        """A dropped node is about to give way to one with this request."""
+
     def filtered(self, node: Node, request: Request, parent: Node | None) -> None:
         """The URL filter has dropped a request. The node is not in the backend."""
 
@@ -85,6 +88,10 @@ class Extension:
         """By how many of the strategy's ``demotion`` the node's score is lowered, or raised."""
         return 0
 
+    def skips(self, url: str, *, is_from_items: bool) -> bool:
+        """Whether a stored request should stay out of the queue, although a page links to it."""
+        return False
+
     def holds(self, visit: Visit, link: DiscoveredLink) -> Drop | None:
         """The rule, if any, that drops a new link. It is kept for ``Admission.release``."""
         return None
@@ -122,11 +129,18 @@ class Extension:
         """Nothing is left to do. It may raise Scrapy's DontCloseSpider or CloseSpider."""
 
     def refill(self) -> bool:
-        """No ``idle`` has raised. Return whether this has added to the queue, or may yet."""
+        """No ``idle`` has raised. Return whether this has added to the queue, or may yet.
+
+        If so, the later extensions are not asked this time.
+        """
+        return False
+
+    def review(self) -> bool:
+        """No ``refill`` has added anything, so the crawl can be judged. Otherwise the same."""
         return False
 
     def ending(self) -> None:
-        """No ``refill`` has added anything. It may raise CloseSpider, to name the reason."""
+        """No ``review`` has added anything. It may raise CloseSpider, to name the reason."""
 
     async def closing(self) -> None:
         """The pipelines have closed. Wait here for work of the extension's own."""
@@ -164,6 +178,10 @@ class Extensions:
 
     def ask(self, hook: Callable[..., T], *args: object) -> list[T]:
         return [getattr(extension, hook.__name__)(*args) for extension in self.having(hook)]
+
+    def any(self, hook: Callable[..., bool], *args: object, **kwargs: object) -> bool:
+        """Ask them in turn, until one says yes."""
+        return any(getattr(each, hook.__name__)(*args, **kwargs) for each in self.having(hook))
 
     def find(self, cls: type[E]) -> E:
         return next(extension for extension in self._all if isinstance(extension, cls))

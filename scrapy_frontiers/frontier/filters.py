@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from scrapy_frontiers.errors import SettingError
-from scrapy_frontiers.model.drops import Drop, Reason
-from scrapy_frontiers.model.nodes import ROOT, Node, State
+from scrapy_frontiers.model.drops import Drop, drop_of
+from scrapy_frontiers.model.nodes import ROOT, Node
 
 if TYPE_CHECKING:
     from tldextract import TLDExtract
@@ -66,7 +66,7 @@ def any_of(source: str, entries: Iterable[str]) -> Callable[[str], bool]:
 
 def is_filtered(node: Node) -> bool:
     """Whether the filter has dropped it, so that it is no part of the link graph."""
-    return node.state is State.DROPPED and Reason.unpack(node.reason).drop in RULES
+    return drop_of(node) in RULES
 
 
 def denials(metadata: Metadata) -> dict[str, str]:

@@ -212,11 +212,15 @@ class Crawl:
 
     @guarded
     def _ask_extensions_when_idle(self) -> None:
-        self._extensions.notify(Extension.idle)
-        if any(self._extensions.ask(Extension.refill)):
-            self._extensions.notify(Extension.queue_changed)
+        extensions = self._extensions
+        extensions.notify(Extension.idle)
+        has_more = extensions.any(Extension.refill) or extensions.any(Extension.review)
+        if has_more or self.context.config.keep_open:
+            extensions.notify(Extension.queue_changed)
+            if self.frontier.has_work(clock.now()) and not self.frontier.backend.shared:
+                self._engine.wake()
             raise DontCloseSpider
-        self._extensions.notify(Extension.ending)
+        extensions.notify(Extension.ending)
 
     def _correct_finish_reason(self) -> None:
         """A pipeline or a feed may fail when the reason has been chosen."""

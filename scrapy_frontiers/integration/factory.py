@@ -157,6 +157,7 @@ def _with_own_files(config: Config, spider: Spider) -> Config:
     return replace(
         config,
         model=config.model and Path(fill("FRONTIER_MODEL", str(config.model))),
+        plan=config.plan and Path(fill("FRONTIER_PLAN", str(config.plan))),
         goal=tuple(fill("FRONTIER_GOAL", source) for source in config.goal),
         semantic_model=fill("FRONTIER_SEMANTIC_MODEL", config.semantic_model),
     )
@@ -181,6 +182,11 @@ def _check_mode(config: Config, strategy: Strategy, *, is_scheduler: bool) -> No
         raise SettingError(
             f"{setting} needs one of this package's schedulers. "
             "Set SCHEDULER instead of SCHEDULER_PRIORITY_QUEUE."
+        )
+    if config.plan and config.continuous:
+        raise SettingError(
+            "FRONTIER_PLAN is audited and written when a crawl ends, so it cannot be used with "
+            "FRONTIER_CONTINUOUS."
         )
     if config.record and not config.is_durable:
         raise SettingError(

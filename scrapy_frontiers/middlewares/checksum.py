@@ -161,6 +161,7 @@ class ChecksumDedupMiddleware(Guard):
         )
         logger.log(self._log_level, "Dropped: %s%s", message, first)
         self._log_level = logging.DEBUG
+        self._tracker.observe(request).note.original = original.url
         raise self._drop(request, Drop.CHECKSUM, message, response)
 
     def _original(self, response: Response, reader: str) -> tuple[str, Original]:

@@ -17,7 +17,7 @@ from scrapy_frontiers.middlewares.standalone import Standalone
 from scrapy_frontiers.model import events
 from scrapy_frontiers.model.arguments import arguments_of
 from scrapy_frontiers.model.drops import Drop, GuardDrop
-from scrapy_frontiers.model.nodes import EXEMPT
+from scrapy_frontiers.model.nodes import ADDED, EXEMPT
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -84,7 +84,7 @@ class Guard:
 
     def _is_exempt(self, request: Request) -> bool:
         visit = self._visits.get(request)
-        return visit is not None and bool(visit.node.flags & EXEMPT)
+        return visit is not None and bool(visit.node.flags & (EXEMPT | ADDED))
 
     def _drop(
         self, request: Request, drop: Drop, message: str, response: Response | None = None

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from enum import Enum, auto
 
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
+from scrapy_frontiers.model.nodes import Node, State
+
 #: The start of the stored reason of a page that a block has failed.
 REFUSED = "Refused with "
+_HONEST_FAILURE = re.compile(r"HTTP status 4(?!08|29)|IgnoreRequest|HttpError")
 
 
 class Answer(Enum):
@@ -26,3 +30,8 @@ def answer_of(result: Response | Failure) -> Answer:
     if result.status >= 500 or result.status in (408, 429):
         return Answer.REFUSED
     return Answer.GONE if result.status in (404, 410) else Answer.ANSWERED
+
+
+def is_honest(node: Node) -> bool:
+    """Whether a finished page's last visit has shown what it holds, even if that is nothing."""
+    return node.state is State.DONE or bool(_HONEST_FAILURE.match(node.reason or ""))

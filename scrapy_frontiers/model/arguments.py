@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections.abc import Mapping
 
@@ -25,6 +26,13 @@ def arguments_of(request: Request) -> bytes:
     meta = {key: value for key, value in request.meta.items() if _is_own(str(key), value)}
     callback = getattr(request.callback, "__name__", "parse")
     return bytes.fromhex(digest(spelled_out([callback, request.cb_kwargs, meta]))[:16])
+
+
+def carries_data(request: Request) -> bool:
+    """Whether the spider has put something into it that no URL would show."""
+    is_closure = request.callback is not None and not inspect.ismethod(request.callback)
+    has_meta = any(_is_own(str(key), value) for key, value in request.meta.items())
+    return bool(request.cb_kwargs or request.method != "GET" or is_closure or has_meta)
 
 
 def _is_own(key: str, value: object) -> bool:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 
+from scrapy_frontiers.model.nodes import Node, State
+
 
 class Drop(Enum):
     """The values name the stats, and are stored: never change them."""
@@ -22,6 +24,8 @@ class Drop(Enum):
     DEPTH_LIMIT = "depth_limit"
     MAX_PAGES_PER_HOST = "max_pages_per_host"
     ROBOTS = "robots.txt"
+    PLAN = "plan"
+    UNLINKED = "unlinked"  #: only a sitemap lists it, and it has not been queued
     CHECKSUM = "checksum"
     TRAP_MAX_DEPTH = "trap/max_depth"
     TRAP_MAX_URL_LENGTH = "trap/max_url_length"
@@ -51,6 +55,7 @@ class Drop(Enum):
 _SETTINGS = {
     Drop.DUPLICATE: "dont_filter",
     Drop.DEPTH_LIMIT: "DEPTH_LIMIT",
+    Drop.UNLINKED: "the spider's rules, or give them a callback with scrapy frontier add",
     Drop.ROBOTS: "ROBOTSTXT_OBEY",
     Drop.CHECKSUM: "the meta key frontier_allow_duplicate",
     Drop.TRAP_SESSION: "FRONTIER_TRAP_PATIENCE",
@@ -89,6 +94,11 @@ class Reason(NamedTuple):
             return cls(_BY_VALUE[rule], message)
         named = (drop for start, drop in _BY_MESSAGE.items() if text.startswith(start))
         return cls(next(named, None), text)
+
+
+def drop_of(node: Node) -> Drop | None:
+    """The rule that keeps it out of the queue, if one does."""
+    return Reason.unpack(node.reason).drop if node.state is State.DROPPED else None
 
 
 class GuardDrop(IgnoreRequest):

@@ -22,6 +22,7 @@ CHANGE_SELECTOR = "frontier_change_selector"
 REVISIT = "_frontier_revisit"
 LASTMOD = "_frontier_lastmod"
 TOO_DEEP = "_frontier_too_deep"
+SITEMAP = "_frontier_sitemap"
 SAMPLE = "_frontier_sample"
 
 

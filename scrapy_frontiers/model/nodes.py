@@ -44,7 +44,8 @@ PARKED = 1024  #: a start request that waits for its turn among the links
 RERUN = 2048  #: its items were lost, so the spider must see it even if it has not changed
 EXEMPT = 4096  #: the user has brought it back, so no guard may drop it again
 CHAIN = 8192  #: a step of the start chain, which runs even if another worker has just taken it
-SAMPLE = 16384  #: the trap guard had set it aside, and its audit has brought it back
+SAMPLE = 16384  #: the trap guard or the plan had set it aside, and an audit has brought it back
+INFERRED = 32768  #: only its URL is known, so each visit works out the spider's request for it
 #: These describe one stay in the queue.
 QUEUE_FLAGS = REVISIT | CONFIRMED | FIRST | LAST | PARKED | RERUN
 

@@ -49,6 +49,8 @@ def _waiting_items(host: HostYields, *, has_queue: bool, is_guided: bool) -> flo
         waiting = (
             max(tally.pending, 0) * has_queue + tally.dropped.get(_BARREN, 0) * host.items_decide
         )
+        if unlinked := tally.dropped.get(Drop.UNLINKED.value):
+            items += unlinked * host.model[host.node_of(pattern)].items
         if waiting or tally.refused > 0:
             rate = host.model.rate(host.node_of(pattern), attrgetter("items"), 0.0)
             # What a learner leaves waiting is no better than what it has lately chosen.

@@ -114,7 +114,7 @@ class HostYields:
         self.version += 1
         if credit.reward is Reward.ITEM:
             tally = self.open(pattern)
-            tally.route = tally.route or credit.url
+            tally.route, tally.leads_to = tally.route or credit.url, tally.leads_to or credit.target
         for evidence in self.model.open(pattern := self.node_of(pattern)):
             evidence.credit(credit.reward, credit.share)
         self._count(pattern, credit.reward, is_sample=credit.is_sample, is_answer=True)

@@ -42,6 +42,8 @@ class ItemIdentity:
         #: The fields that have held the time of the crawl.
         self._clocks: set[str] = set()
         self._variety: dict[tuple[str, ...], set[int]] = {}
+        #: The identities that items got before their fields had shown that they tell them apart.
+        self._first_items: dict[int, int] = {}
 
     def fields(self, item: object) -> Mapping[str, Any]:
         """Those that count."""
@@ -88,12 +90,20 @@ class ItemIdentity:
         if rest and len(rest) == len(fields):
             return hash_of_fields(type(item).__name__, rest)
         hashed = hash_of_fields(type(item).__name__, rest)
-        if not rest or (own and is_alone and not self._is_telling(tuple(rest), hashed)):
+        if not rest:
             return hash_of_fields(response.url, rest)
+        if own and is_alone:
+            # Two pages with the same price are told apart by their titles.
+            is_telling = self._is_telling(tuple(rest), hashed)
+            hashed = hash_of_fields(document_of(response).title, rest)
+            if not is_telling:
+                by_url = hash_of_fields(response.url, rest)
+                if len(self._first_items) < 100:
+                    self._first_items.setdefault(hashed, by_url)
+                return by_url
         for name in own:
             self._log_ignored(name, "the URL of its page")
-        # Two pages with the same price are told apart by their titles.
-        return hash_of_fields(document_of(response).title, rest) if own and is_alone else hashed
+        return self._first_items.get(hashed, hashed)
 
     def _lasting(self, fields: Mapping[str, Any], response: Response) -> dict[str, Any]:
         lasting = {}

@@ -19,7 +19,7 @@ _DEEPEST_FOLDER = 3  # that is a node of the tree
 _URL = re.compile(r"([^/]*//[^/?#]*)?([^?#;]*(?:;(?![^/;=?#]*=)[^?#;]*)*)[?;]?([^#]*)")
 _SEPARATOR = re.compile("[&?]|;(?=[^&;=]*=)")
 _DIGITS = re.compile(r"\d+")
-_NUMBER = re.compile(r"[\d_.,-]*\d[\d_.,-]*")
+NUMERAL = re.compile(r"[\d_.,-]*\d[\d_.,-]*")
 _NAME = re.compile(r"[^\W\d]{1,24}(?:[.-]+[^\W\d]{1,24}){0,2}|-[a-z_]+")
 _LONGEST_COUNT = 6  # digits; a longer number is a time or a token
 _EXTENSIONS = {*mimetypes.types_map, ".php", ".asp", ".aspx", ".jsp", ".cgi", ".gz", ".atom"}
@@ -144,12 +144,15 @@ def outline(url: str, callback: str = "") -> Pattern:
     """The pattern as far as one URL shows it. ``PatternTree.fold`` knows more."""
     parts = split(url)
     segments = [segment for segment in unquote(parts.path).lower().split("/") if segment]
-    path, parameters = map(_segment, segments), sorted(set(map(_parameter, parts.parameters)))
+    path, parameters = (
+        map(outline_segment, segments),
+        sorted(set(map(_parameter, parts.parameters))),
+    )
     return Pattern(parts.host, tuple(path)[:_MAX_PARTS], tuple(parameters[:_MAX_PARTS]), callback)
 
 
 @lru_cache(4096)
-def _segment(segment: str) -> str:
+def outline_segment(segment: str) -> str:
     extension = extension_of(segment)
     stem = segment.removesuffix(extension)
     return segment if _NAME.fullmatch(stem) else _blank(stem, len(stem)) + extension
@@ -158,13 +161,16 @@ def _segment(segment: str) -> str:
 @lru_cache(4096)
 def _parameter(pair: str) -> tuple[str, str]:
     name, _, value = pair.partition("=")
+    return _DIGITS.sub(NUMBER, unquote(name))[:40], outline_value(value)
+
+
+def outline_value(value: str) -> str:
     is_word = not value or (_NAME.fullmatch(value) and "." not in value)
-    name = _DIGITS.sub(NUMBER, unquote(name))[:40]
-    return name, value if is_word else _blank(value, _LONGEST_COUNT)
+    return value if is_word else _blank(value, _LONGEST_COUNT)
 
 
 def _blank(text: str, longest_number: int) -> str:
-    return NUMBER if len(text) <= longest_number and _NUMBER.fullmatch(text) else ANY
+    return NUMBER if len(text) <= longest_number and NUMERAL.fullmatch(text) else ANY
 
 
 #: The path before a segment and "", or a whole path and the name of a parameter with "=".

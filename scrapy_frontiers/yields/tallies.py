@@ -56,6 +56,8 @@ class Credit(msgspec.Struct):
     reward: Reward = Reward.ITEM
     share: float = 1.0
     is_sample: bool = False
+    #: That of the page with the reward.
+    target: Pattern | None = None
 
 
 class Census(msgspec.Struct, omit_defaults=True):
@@ -102,6 +104,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     dropped_example: str = ""
     #: One of its pages through which a new item was reached, whatever its callback.
     route: str = ""
+    #: The pattern of the page that had that item, not yet folded.
+    leads_to: Pattern | None = None
 
     def add(self, page: Outcome) -> None:
         self.requests += 1
@@ -124,7 +128,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
         for rule, count in other.dropped.items():
             self.dropped[rule] = self.dropped.get(rule, 0) + count
         self.example = self.example or other.example
-        self.route = self.route or other.route
+        self.route, self.leads_to = self.route or other.route, self.leads_to or other.leads_to
         self.dropped_example = self.dropped_example or other.dropped_example
 
 

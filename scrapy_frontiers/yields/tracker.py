@@ -16,11 +16,13 @@ from scrapy.spiders import CrawlSpider
 from twisted.python.failure import Failure
 
 from scrapy_frontiers.model.answers import Answer, answer_of
+from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.unreadable import reading
 from scrapy_frontiers.yields.hashes import pack
 from scrapy_frontiers.yields.identity import ItemIdentity, holds_own_url
 from scrapy_frontiers.yields.key_advice import KeyAdvice
 from scrapy_frontiers.yields.ledger import Entry, Ledger
+from scrapy_frontiers.yields.page_notes import PageNote
 from scrapy_frontiers.yields.patterns import Pattern, outline
 from scrapy_frontiers.yields.skipped import skipped
 from scrapy_frontiers.yields.summary import summarise_drops
@@ -28,7 +30,6 @@ from scrapy_frontiers.yields.tallies import Credit, Outcome
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.model.drops import Drop
     from scrapy_frontiers.yields.rates import Reward
     from scrapy_frontiers.yields.storage import LedgerStorage
 
@@ -70,7 +71,9 @@ class Observation:
     #: It is identified only once it is known whether it is its page's only one.
     last_item: object = None
     is_identified: bool = True
+    #: Those of its new items.
     identities: list[int] = field(default_factory=list)
+    note: PageNote = field(default_factory=PageNote)
     #: The URLs of the requests that it has added to the queue.
     links: list[str] = field(default_factory=list)
 
@@ -154,7 +157,11 @@ class Tracker:
         self._entry.refused.append((pattern, change))
 
     def note_drop(self, request: Request, drop: Drop) -> None:
-        if drop.is_audited or self.ledger.facts.note(Dropped(request.url, drop.value)):
+        if (
+            drop.is_audited
+            or drop is Drop.PLAN
+            or self.ledger.facts.note(Dropped(request.url, drop.value))
+        ):
             self.change_drops(outline_of(request), drop, +1, request.url[:500])
 
     def change_drops(self, pattern: Pattern, drop: Drop, change: int, url: str = "") -> None:
@@ -207,7 +214,9 @@ class Tracker:
                 return
             ledger.facts.note(paid)
             step, share = parent, share * _DISCOUNT
-            self._entry.credits.append(Credit(step.url[:500], reward, share, step.is_sample))
+            self._entry.credits.append(
+                Credit(step.url[:500], reward, share, step.is_sample, page.pattern)
+            )
 
     def _item_scraped(self, item: object, response: object) -> None:
         if (observation := self._by_result.get(id(response))) is not None:
@@ -224,6 +233,7 @@ class Tracker:
         with reading(self._crawler, outcome.url, "to see whether its item is new"):
             outcome.is_snapshot = is_alone and holds_own_url(item, response)
             identity = self.identity.of(item, response, is_alone=is_alone)
+            observation.note.items.append(identity)
             if not self.ledger.items.add(identity):
                 outcome.new_items -= 1
                 return

@@ -67,7 +67,7 @@ class Look:
         #: It had new arguments for a page that was in flight just then.
         self.has_missed_child = False
         #: When the sitemap's pages last changed, by URL.
-        self.lastmods: dict[str, float] = {}
+        self.lastmods: dict[str, float | None] = {}
         self.earlier_links: frozenset[int] | None = None
         #: False if it ends in a redirect instead.
         self.is_finished = False

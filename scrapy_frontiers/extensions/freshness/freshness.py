@@ -13,12 +13,13 @@ from scrapy.http import Response
 
 from scrapy_frontiers import signals
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
-from scrapy_frontiers.extensions.freshness import checksums, sitemaps, versions
+from scrapy_frontiers.extensions.freshness import checksums, versions
 from scrapy_frontiers.extensions.freshness.continuous import Continuous
 from scrapy_frontiers.extensions.freshness.detection import REDIRECT, Edition, Look, Verdict
 from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.extensions.freshness.passes import Passes
 from scrapy_frontiers.extensions.freshness.spider_code import digest_of_code
+from scrapy_frontiers.extensions.sitemaps.files import Listing, read_sitemap
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.arguments import arguments_of
@@ -91,10 +92,10 @@ class Freshness(CrawlExtension):
             self.context.engine.wake()
 
     def refill(self) -> bool:
-        has_more = self._revisits.refill()
-        if has_more and not self._revisits.is_endless:
-            self.context.engine.wake()
-        return has_more
+        return not self._revisits.is_endless and self._revisits.refill()
+
+    def review(self) -> bool:
+        return self._revisits.is_endless
 
     def before_request(self, visit: Visit) -> bool:
         node, request = visit.node, visit.request
@@ -127,7 +128,7 @@ class Freshness(CrawlExtension):
         visit.is_repeat = look.verdict is Verdict.UNCHANGED and not look.is_forced
         if not visit.is_repeat:
             with reading(self._crawler, result.url, "as a sitemap"):
-                look.lastmods = sitemaps.lastmods(result)
+                look.lastmods = (read_sitemap(result, self._crawler) or Listing({}, [])).pages
         return not visit.is_repeat
 
     def abandoned(self, visit: Visit) -> None:

@@ -157,7 +157,7 @@ class ItemChanges(CrawlExtension):
             if visit.node.state is State.FAILED and not visit.node.flags & UNSTORED:
                 self.frontier.requeue([visit.node])
 
-    def refill(self) -> bool:
+    def review(self) -> bool:
         if not (self._freshness.has_pass_ended and self.frontier.ranker.leads):
             return False
         if self._search_due == math.inf:

@@ -43,12 +43,17 @@ def fill_placeholders(setting: str, template: str, spider: object, **more: objec
 
 
 def find(template: str, spider: str | None) -> list[Path]:
-    """The jobs that it may stand for, where only the spider's name is known, or not even that."""
+    """The jobs that it may stand for."""
+    return [file.parent for file in find_files(f"{template}/{FILE_NAME}", spider)]
+
+
+def find_files(template: str, spider: str | None) -> list[Path]:
+    """Those that it may stand for, where only the spider's name is known, or not even that."""
     pattern = _PLACEHOLDER.sub(
         lambda match: glob.escape(spider) if spider and match[1] == "name" else "*",
         glob.escape(template),
     )
-    return [Path(file).parent for file in sorted(glob.glob(f"{pattern}/{FILE_NAME}"))]
+    return list(map(Path, sorted(glob.glob(pattern))))
 
 
 def remove_unfilled(template: str) -> None:

@@ -83,6 +83,7 @@ class Refusals(CrawlExtension):
         symptom = symptoms.ANSWER if isinstance(result, Response) else result
         # Reading every page would slow a crawl that can only warn, so there an item is trusted.
         is_trusted = visit.items and not (self._waits or visit.node.history)
+        is_trusted = is_trusted or meta.SITEMAP in visit.request.meta
         if isinstance(result, Response) and not (is_trusted and result.status < 400):
             with reading(self.context.crawler, result.url, "to see whether it is a refusal"):
                 symptom = symptoms.of_response(result)

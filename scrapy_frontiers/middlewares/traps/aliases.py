@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.model.keys import digest
+from scrapy_frontiers.yields.alias_rules import (
+    PAGES_TO_BE_SURE,
+    proven_rules,
+    rules_of,
+    token_rule,
+    without,
+)
 from scrapy_frontiers.yields.patterns import split
 
 if TYPE_CHECKING:
     from scrapy_frontiers.middlewares.traps.novelty import Content
     from scrapy_frontiers.yields.tracker import Tracker
 
-_SLASHES, _INDEX, _CASE, _TOKENS = "slashes", "index file", "letter case", "tokens"
-_INDEX_FILE = re.compile(r"/(?:index|default)\.\w{3,5}$", re.IGNORECASE)
-_SEGMENT_TOKEN = re.compile(r"/(?=[^/]*\d)\w{8,}(?=/)")
-_VALUE_TOKEN = re.compile(r"(?!\d{4}-\d\d)(?=.*\d).{6,}|.{16,}")
-_PAGES_TO_BE_SURE = 3
 _MAX_RULES, _MAX_RULES_PER_URL, _MAX_LINKS = 200, 6, 300
 
 
@@ -58,10 +59,7 @@ class Refuted(NamedTuple):
 
 
 class Aliases:
-    """A rule names a part of the URL. Without that part, two aliases are the same URL.
-
-    A ``reader`` is the callback with its arguments. Requests with different ones are no aliases.
-    """
+    """A ``reader`` is a callback with its arguments. Requests with two readers are no aliases."""
 
     def __init__(self, tracker: Tracker) -> None:
         self._tracker, self._ledger, self._facts = tracker, tracker.ledger, tracker.ledger.facts
@@ -69,32 +67,32 @@ class Aliases:
     def is_refuted(self, url: str) -> bool:
         """Whether a URL that was set aside as an alias has since turned out not to be one."""
         was_wrong = self._facts.has(Refuted("", str(self._ledger.pattern_of(url))))
-        return was_wrong or _without(url, self._proven(url)) == _without(url)
+        return was_wrong or without(url, self._proven(url)) == without(url)
 
     def rule_against(self, url: str, reader: str) -> str | None:
         """The rule by which the page has been asked for already under another URL."""
-        if not (proven := self._proven(url)) or self._facts.has(Sent(reader, own := _without(url))):
+        if not (proven := self._proven(url)) or self._facts.has(Sent(reader, own := without(url))):
             return None
-        plain = _without(url, proven)
+        plain = without(url, proven)
         if not any(self._facts.has(Sent(reader, plain, rule)) for rule in ("", *proven)):
             return None
-        return next((rule for rule in proven if _without(url, [rule]) != own), None)
+        return next((rule for rule in proven if without(url, [rule]) != own), None)
 
     def note_sent(self, url: str, reader: str) -> None:
-        self._facts.note(Sent(reader, _without(url)))
+        self._facts.note(Sent(reader, without(url)))
         proven = self._proven(url)
         for rule in self._candidates(url):
-            self._facts.note(Sent(reader, _without(url, [rule, *proven]), rule))
+            self._facts.note(Sent(reader, without(url, [rule, *proven]), rule))
 
     def record(self, url: str, reader: str, content: Content, *, has_new_item: bool) -> None:
         """Let a page vote on each rule that would make it an alias of an earlier one."""
-        facts, own, proven = self._facts, _without(url), self._proven(url)
+        facts, own, proven = self._facts, without(url), self._proven(url)
         if facts.has(Read(reader, own)):
             return
-        in_force = [rule for rule in proven if _without(url, [rule]) != own]
+        in_force = [rule for rule in proven if without(url, [rule]) != own]
         for rule in dict.fromkeys(in_force + self._candidates(url)):
             rules = [rule, *proven]
-            plain, marks = _without(url, rules), {_mark(content), _mark(content, rules)}
+            plain, marks = without(url, rules), {_mark(content), _mark(content, rules)}
             is_same = False in [facts.note(Read(reader, plain, "", mark)) for mark in marks]
             is_again = not facts.note(Read(reader, plain, rule))
             # The plain page's links may have the token that its URL lacks, so only its text counts.
@@ -111,91 +109,40 @@ class Aliases:
             facts.note(Read(reader, own, "", mark))
 
     def record_redirect(self, url: str, target: str) -> None:
-        for rule in self._candidates(url) if _without(url) != _without(target) else ():
-            if _without(url, [rule]) == _without(target, [rule]):
+        for rule in self._candidates(url) if without(url) != without(target) else ():
+            if without(url, [rule]) == without(target, [rule]):
                 self._tracker.note_alias(split(url).host, rule, agrees=True)
 
     def _agree(self, url: str, rule: str, content: Content) -> None:
         """One page that repeats may be an error page, and one token may be the default."""
         parts = split(url)
         voters = [content.signature]
-        voters += [pair for pair in parts.parameters if rule == _token_rule(pair)]
+        voters += [pair for pair in parts.parameters if rule == token_rule(pair)]
         votes = [Voted(parts.host, rule, voter) for voter in voters]
         if any(map(self._facts.has, votes)):
             return
         for vote in votes:
             self._facts.note(vote)
-        for _ in range(1 + (content.document.canonical == _without(url, [rule]))):
+        for _ in range(1 + (content.document.canonical == without(url, [rule]))):
             self._tracker.note_alias(parts.host, rule, agrees=True)
 
     def _proven(self, url: str) -> list[str]:
-        votes = self._ledger.host(split(url).host).aliases
-        rules = (rule for rule, (yes, no) in votes.items() if yes >= _PAGES_TO_BE_SURE + 10 * no)
+        rules = proven_rules(self._ledger.host(split(url).host).aliases)
         pattern_of = self._ledger.pattern_of
         return [rule for rule in rules if not self._facts.has(Refuted(rule, str(pattern_of(url))))]
 
     def _candidates(self, url: str) -> list[str]:
         """The rules that would change the URL, and that pages have not yet disproved."""
         known = self._ledger.host(split(url).host).aliases
-        untested = (0, 0) if len(known) < _MAX_RULES else (0, _PAGES_TO_BE_SURE)
-        rules = dict.fromkeys(_rules_of(url, known))
+        untested = (0, 0) if len(known) < _MAX_RULES else (0, PAGES_TO_BE_SURE)
+        rules = dict.fromkeys(rules_of(url, known))
         votes = ((rule, *known.get(rule, untested)) for rule in rules)
-        return [r for r, yes, no in votes if no < _PAGES_TO_BE_SURE or yes > 5 * no][
+        return [r for r, yes, no in votes if no < PAGES_TO_BE_SURE or yes > 5 * no][
             :_MAX_RULES_PER_URL
         ]
 
 
 def _mark(content: Content, rules: Iterable[str] = ()) -> str:
     links = islice(content.document.targets, _MAX_LINKS)
-    tidy = {_without(link, rules) for link in links} if rules else links
+    tidy = {without(link, rules) for link in links} if rules else links
     return digest(content.signature, *sorted(tidy))
-
-
-def is_token(rule: str) -> bool:
-    name, _, value = rule.partition("=")
-    return name == _TOKENS or name.startswith("segment ") or value == "*" or bool(_token_rule(rule))
-
-
-def _rules_of(url: str, votes: dict[str, tuple[int, int]]) -> Iterator[str]:
-    _, path, pairs = split(url)
-    tokens = [
-        *map(_segment_rule, _SEGMENT_TOKEN.finditer(path)),
-        *filter(None, map(_token_rule, pairs)),
-    ]
-    yield from tokens + [_TOKENS] * (len(tokens) > 1)
-    for pair in pairs:
-        # That page 2 is page 1 in one list says nothing of another list. And once several tokens
-        # have been tested, a rule for each single one would only fill the table.
-        is_decided = sum(votes.get(_token_rule(pair), ())) >= _PAGES_TO_BE_SURE
-        if _token_rule(pair) or not pair.partition("=")[2].lstrip("-").isdigit():
-            yield from [pair[:100]] * (not is_decided)
-    if "//" in path or (path.endswith("/") and path != "/"):
-        yield _SLASHES
-    if _INDEX_FILE.search(path):
-        yield _INDEX
-    if path != path.lower():
-        yield _CASE
-
-
-def _segment_rule(match: re.Match[str]) -> str:
-    return f"segment {match.string.count('/', 0, match.start())}"
-
-
-def _token_rule(pair: str) -> str:
-    name, _, value = pair.partition("=")
-    return f"{name}=*" if _VALUE_TOKEN.fullmatch(value) else ""
-
-
-def _without(url: str, rules: Iterable[str] = ()) -> str:
-    origin, path, pairs = split(url)
-    if names := set(rules):
-
-        def is_stripped(token_rule: str) -> bool:
-            return token_rule in names or bool(token_rule and _TOKENS in names)
-
-        pairs = [pair for pair in pairs if not (pair in names or is_stripped(_token_rule(pair)))]
-        path = _SEGMENT_TOKEN.sub(lambda m: "" if is_stripped(_segment_rule(m)) else m[0], path)
-        path = _INDEX_FILE.sub("/", path) if _INDEX in names else path
-        path = "/" + "/".join(filter(None, path.split("/"))) if _SLASHES in names else path
-        path = path.lower() if _CASE in names else path
-    return origin + path + "?" * bool(pairs) + "&".join(sorted(pairs))

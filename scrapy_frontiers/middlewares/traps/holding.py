@@ -14,7 +14,7 @@ from scrapy.exceptions import DontCloseSpider
 from scrapy_frontiers.errors import UnavailableError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.model import meta
-from scrapy_frontiers.model.drops import Drop, Reason
+from scrapy_frontiers.model.drops import Drop, Reason, drop_of
 from scrapy_frontiers.model.nodes import FIRST, SAMPLE, Node, State
 from scrapy_frontiers.yields.tracker import outline_of
 
@@ -64,7 +64,6 @@ class FrontierHolding(CrawlExtension):
             barred = self.frontier.nodes.queue_sizes() if len(self.frontier) else {}
             while keys := self._next_round(barred):
                 if self._release(keys, SAMPLE):
-                    self.context.engine.wake()
                     return True
         except UnavailableError:
             return True  # unknown is not empty
@@ -99,8 +98,7 @@ class FrontierHolding(CrawlExtension):
 
 
 def _rule_of(node: Node) -> Drop | None:
-    drop = Reason.unpack(node.reason).drop if node.state is State.DROPPED else None
-    return drop if drop and drop.is_audited else None
+    return drop if (drop := drop_of(node)) and drop.is_audited else None
 
 
 class StandaloneHolding:

@@ -13,7 +13,7 @@ from scrapy import Request, signals
 from w3lib.url import safe_url_string
 
 from scrapy_frontiers.middlewares.guard import Guard, reader_of
-from scrapy_frontiers.middlewares.traps.aliases import Aliases, is_token
+from scrapy_frontiers.middlewares.traps.aliases import Aliases
 from scrapy_frontiers.middlewares.traps.audit import Audit
 from scrapy_frontiers.middlewares.traps.holding import FrontierHolding, Holding, StandaloneHolding
 from scrapy_frontiers.middlewares.traps.limits import Limits
@@ -23,6 +23,7 @@ from scrapy_frontiers.middlewares.traps.verdicts import Verdicts
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.unreadable import reading
+from scrapy_frontiers.yields.alias_rules import is_token
 from scrapy_frontiers.yields.rates import Reward
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""A plan says which URLs of a site are worth fetching. This package makes and stores plans."""

@@ -1,0 +1,163 @@
+"""Write down as rules what a survey has shown, keeping the rules that still hold."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
+
+from scrapy_frontiers.plans.globs import Glob, joined, parts_of
+from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule
+from scrapy_frontiers.plans.routes import Trial, choose_kinds
+from scrapy_frontiers.plans.survey import Page, Reached, Status, Survey, items_of
+
+#: More names than these in one place become a wildcard.
+_NAMES_TO_FOLLOW, _NAMES_TO_SKIP, _MOST_NAMES = 2, 12, 32
+#: So many more pages than a rule needs are not worth making it narrower.
+_FEW_PAGES, _SMALL_SHARE = 10, 0.1
+_MOST_NARROWED = 20  # rules: each costs a walk through the survey
+
+
+def draft(
+    survey: Survey,
+    kept: list[Rule],
+    may_try: Callable[[frozenset[Glob]], bool],
+    doubtful: Container[str] = (),
+) -> Plan | Trial:
+    """The plan has the ``kept`` rules, with new counts, and those that it takes beside them.
+
+    The ``doubtful`` hosts may have hidden pages, so they lose no rule and skip nothing more.
+    """
+    rules = [replace(rule) for rule in kept]
+    kinds = choose_kinds(survey, survey.reach_by(survey.rules_of(_plan_of(rules))), may_try)
+    if isinstance(kinds, Trial):
+        return kinds
+    if kinds:
+        holders = {kind for kind in kinds if items_of(survey.by_kind[kind])}
+        globs = [*_widened(survey, holders), *_widened(survey, kinds - holders)]
+        new = [Rule(glob, Role.LISTING) for glob in globs]
+        for rule in (rule for rule in rules if not rule.is_edited):
+            rule.except_from_items = False
+        own = {rule.glob for rule in rules if rule.role is not Role.SKIP}
+        rules += [rule for rule in new if rule.glob not in own]
+        _narrow(survey, survey.rules_of(_plan_of(rules)))
+    named = survey.rules_of(_plan_of(rules))
+    reached = survey.reach_by(named)
+    used = {named[page] for page, source in reached.items() if source is not None}
+    rules = [
+        rule
+        for rule in rules
+        if rule in used or rule.is_edited or rule.role is Role.SKIP or rule.glob.host in doubtful
+    ]
+    named = survey.rules_of(_plan_of(rules))
+    skipped = {link for page in reached for link in page.links if link not in reached}
+    unnamed = [page for page in skipped if page not in named and page.kind.host not in doubtful]
+    rules = _with_skips(survey, rules, unnamed)
+    named = survey.rules_of(_plan_of(rules))
+    _count(rules, named, reached, skipped)
+    plan = _plan_of(sorted(rules, key=_place))
+    for name, count in Counter(page.kind.host for page in reached).items():
+        plan.hosts.setdefault(name, HostPlan()).requests = count
+    return plan
+
+
+def _plan_of(rules: Iterable[Rule]) -> Plan:
+    plan = Plan()
+    for rule in rules:
+        plan.hosts.setdefault(rule.glob.host, HostPlan()).rules.append(rule)
+    return plan
+
+
+def _place(rule: Rule) -> tuple[int, str]:
+    """A person's rules stay in their own order."""
+    return (-1, "") if rule.is_edited else (list(Role).index(rule.role), str(rule.glob))
+
+
+def _widened(survey: Survey, kinds: set[Glob]) -> Iterable[Glob]:
+    """With three categories the fourth is followed too, although it is empty today."""
+    by_shape: defaultdict[object, list[Glob]] = defaultdict(list)
+    for kind in survey.by_kind:
+        by_shape[kind.shape].append(kind)
+
+    def may_widen(wide: Glob, narrow: list[Glob]) -> bool:
+        if not _NAMES_TO_FOLLOW < len(narrow) <= _MOST_NAMES:
+            return len(narrow) > _MOST_NAMES
+        sizes = Counter[bool]()
+        for kind in by_shape[wide.shape]:
+            if wide.matches(parts_of((pages := survey.by_kind[kind])[0].url)):
+                sizes[kind in kinds] += len(pages)
+        return sizes[False] <= max(_FEW_PAGES, _SMALL_SHARE * sizes[True])
+
+    return joined(kinds, may_widen)
+
+
+def _narrow(survey: Survey, named: dict[Page, Rule]) -> None:
+    """Each article of a wiki links to an index of its own, and the start page's is enough."""
+    reached = survey.reach_by(named)
+    entries = Counter(named[page] for page, source in reached.items() if source and source.items)
+    sizes = Counter(named[page] for page, source in reached.items() if source)
+    for rule in sorted(entries, key=lambda r: (-entries[r], str(r.glob)))[:_MOST_NARROWED]:
+        if rule.is_edited:
+            continue
+        rule.except_from_items = True
+        fewer = survey.reach_by(named)
+        is_worth_it = len(reached) - len(fewer) > _SMALL_SHARE * sizes[rule]
+        if is_worth_it and items_of(fewer) == items_of(reached):
+            reached = fewer
+        else:
+            rule.except_from_items = False
+
+
+def _is_skipped_whole(wide: Glob, narrow: list[Glob]) -> bool:
+    """A new section must not be skipped with the old ones, so many of those are named."""
+    return len(narrow) > (_MOST_NAMES if len(wide.parts) == 1 else _NAMES_TO_SKIP)
+
+
+def _with_skips(survey: Survey, rules: list[Rule], unnamed: list[Page]) -> list[Rule]:
+    """A kind of which every page has failed stays unnamed, so that the next crawl tries it."""
+    new: dict[Glob, Rule] = {}
+    for kind in {page.kind for page in unnamed}:
+        pages = survey.by_kind[kind]
+        tried = [page for page in pages if page.status is Status.ANSWERED]
+        if tried or all(page.status is not Status.FAILED for page in pages):
+            records = {
+                each.items
+                for page in tried
+                for each in (page, *page.links)
+                if each.items and each is not survey.pages[page]
+            }
+            new[kind] = Rule(kind, Role.SKIP, tried=len(tried), leads_to=len(records))
+    if not new:
+        return rules
+    old = {r.glob: r for r in rules if r.role is Role.SKIP and not (r.is_edited or r.note)}
+    parts, skips = old | new, []
+    for glob, members in joined(parts, _is_skipped_whole).items():
+        skips.append(rule := Rule(glob, Role.SKIP))
+        rule.tried = sum(parts[member].tried for member in members)
+        rule.leads_to = max(parts[member].leads_to for member in members)
+    return [rule for rule in rules if rule is not old.get(rule.glob)] + skips
+
+
+def _count(
+    rules: list[Rule], named: dict[Page, Rule], reached: Reached, skipped: set[Page]
+) -> None:
+    pages = Counter(named[p] for p in skipped if p in named and named[p].role is Role.SKIP)
+    items, leads_to, seen = Counter[Rule](), Counter[Rule](), set[int]()
+    through: dict[Page, frozenset[Rule]] = {}
+    for page, source in reached.items():
+        if source is None:
+            through[page] = frozenset()
+            seen |= page.items
+            continue
+        rule, before = named[page], through[source]
+        through[page] = before if rule in before else before | {rule}
+        pages[rule] += 1
+        items[rule] += len(new := page.items - seen)
+        leads_to.update(before if new else ())
+        seen |= new
+    for rule in rules:
+        rule.pages, rule.items = pages[rule], items[rule]
+        if rule.role is not Role.SKIP:
+            rule.leads_to, rule.tried = leads_to[rule], 0
+            if rule.pages and not rule.is_edited:
+                rule.role = Role.ITEMS if rule.items else Role.LISTING

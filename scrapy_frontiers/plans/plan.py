@@ -1,0 +1,97 @@
+"""A plan: for each host, the rules that say which links to follow."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Container
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+
+from scrapy_frontiers.plans.globs import Glob, parts_of
+from scrapy_frontiers.yields.patterns import split
+
+
+class Role(Enum):
+    """The values are stored."""
+
+    ITEMS = "items"
+    LISTING = "listing"
+    SKIP = "skip"
+
+
+@dataclass(eq=False)
+class Rule:
+    glob: Glob
+    role: Role
+    #: A link on a page with items is skipped all the same.
+    except_from_items: bool = False
+    #: A person has written or changed it, so no crawl may.
+    is_edited: bool = False
+    note: str = ""
+
+    #: The pages that the plan fetches, or the links that it skips.
+    pages: int = 0
+    items: int = 0
+    #: The pages with items that are reached through its pages, or that a skipped one links to.
+    leads_to: int = 0
+    #: How many pages of a skipped pattern the last full crawl fetched.
+    tried: int = 0
+
+    def skips(self, *, is_from_items: bool) -> bool:
+        return self.role is Role.SKIP or (self.except_from_items and is_from_items)
+
+    @property
+    def is_banned(self) -> bool:
+        """A person's own skip is no guess, so it is neither audited nor overruled."""
+        return self.is_edited and self.role is Role.SKIP
+
+
+@dataclass(eq=False)
+class HostPlan:
+    """Do not change its rules once it has been asked for one."""
+
+    rules: list[Rule] = field(default_factory=list)
+    #: Parameters, each with the number of pages that have shown it to mean nothing.
+    ignored: dict[str, int] = field(default_factory=dict)
+    #: The requests of a crawl with this plan, and of the last one without.
+    requests: int = 0
+    full_crawl: int = 0
+
+    @property
+    def expected_items(self) -> int:
+        return sum(rule.items for rule in self.rules if rule.role is not Role.SKIP)
+
+    def rule_for(self, url: Glob) -> Rule | None:
+        """A person's rules come first, and then those that follow a link."""
+        edited, by_shape = self._index
+        for rules in (edited, by_shape.get(url.shape, ())):
+            for rule in rules:
+                if rule.glob.matches(url):
+                    return rule
+        return None
+
+    @cached_property
+    def _index(self) -> tuple[list[Rule], dict[object, list[Rule]]]:
+        by_shape: defaultdict[object, list[Rule]] = defaultdict(list)
+        for rule in sorted(self.rules, key=lambda r: (r.role is Role.SKIP, r.except_from_items)):
+            by_shape[rule.glob.shape].append(rule)
+        return [rule for rule in self.rules if rule.is_edited], dict(by_shape)
+
+
+@dataclass(eq=False)
+class Plan:
+    spider: str = ""
+    hosts: dict[str, HostPlan] = field(default_factory=dict)
+
+    def rule_for(self, url: str) -> Rule | None:
+        parts = parts_of(url)
+        host = self.hosts.get(parts.host)
+        return None if host is None else host.rule_for(parts)
+
+
+def without_parameters(url: str, names: Container[str]) -> str:
+    """The URL itself, if it has none of them."""
+    origin, path, pairs = split(url)
+    kept = [pair for pair in pairs if pair.partition("=")[0] not in names]
+    return url if kept == pairs else origin + path + "?" * bool(kept) + "&".join(kept)

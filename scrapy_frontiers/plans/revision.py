@@ -1,0 +1,132 @@
+"""Compare a plan with what a crawl has found, and make the next plan."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.plans.drafting import draft
+from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule
+from scrapy_frontiers.plans.routes import Trial
+from scrapy_frontiers.plans.survey import Page, Status, Survey
+from scrapy_frontiers.plans.words import meaningless_parameters
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.plans.globs import Glob
+
+#: Less than this share of a host's items of last time is far fewer.
+_ENOUGH = 0.8
+#: If more than this share of a host's pages have failed, the crawl says little about the plan.
+_FEW_FAILURES = 0.1
+
+
+class Revision:
+    """``stopped`` are the hosts that a budget, a pause or a block has kept from their end."""
+
+    def __init__(self, survey: Survey, plan: Plan, stopped: set[str]) -> None:
+        self._survey, self._plan = survey, plan
+        self._named = survey.rules_of(plan)
+        self._hosts = {page.kind.host for page in survey.pages}
+        self.stopped = stopped
+        #: By host.
+        self.items = _count_items(survey.pages)
+
+    def shortfalls(self) -> dict[str, int]:
+        """The hosts that have brought far fewer items, each with the number of last time."""
+        return {
+            name: host.expected_items
+            for name, host in self._plan.hosts.items()
+            if self.items[name] < _ENOUGH * host.expected_items and name not in self.stopped
+        }
+
+    def finds(self, samples: Collection[int]) -> Counter[str]:
+        """By host, the items that only these requests have led to."""
+        others = self._survey.reach(lambda source, link: link.key not in samples)
+        return self.items - _count_items(others)
+
+    def suspects(self, hosts: Iterable[str]) -> set[str]:
+        """With those that only lead to other hosts, where the change may also be."""
+        leading = (name for name, host in self._plan.hosts.items() if not host.expected_items)
+        return (self._hosts - self.stopped) & {*hosts, *leading} if hosts else set()
+
+    def next_plan(
+        self,
+        crawled_in_full: Collection[str],
+        may_try: Callable[[frozenset[Glob]], bool],
+    ) -> Plan | Trial:
+        old, outdated = self._plan.hosts, self._outdated() & {*crawled_in_full}
+        rules = (rule for host in old.values() for rule in host.rules)
+        kept = [rule for rule in rules if rule.is_edited or rule.glob.host not in outdated]
+        # A crawl with far fewer items may have met a block that nothing else shows.
+        doubtful = self.shortfalls().keys() - outdated
+        new = draft(self._survey, kept, may_try, doubtful)
+        if isinstance(new, Trial):
+            return new
+        fetched = Counter(p.kind.host for p in self._survey.pages if p.status in _FETCHED)
+        hosts = dict(old)
+        for name in filter(self._is_sound, self._hosts):
+            before, host = old.get(name, HostPlan()), new.hosts.get(name, HostPlan())
+            is_full = name in crawled_in_full or name not in old
+            host.full_crawl = max(fetched[name], host.requests) if is_full else before.full_crawl
+            host.ignored = before.ignored
+            if name not in old or name in outdated:
+                host.ignored = {**before.ignored, **self._meaningless.get(name, {})}
+            if self.items[name] or any(r.leads_to or r.is_edited for r in host.rules):
+                hosts[name] = host
+        return Plan(self._plan.spider, hosts)
+
+    def without_trials(self) -> Plan:
+        plan = self.next_plan((), lambda kinds: False)
+        assert isinstance(plan, Plan)
+        return plan
+
+    @cached_property
+    def _meaningless(self) -> Mapping[str, Mapping[str, int]]:
+        return meaningless_parameters(self._survey.pages)
+
+    def _outdated(self) -> set[str]:
+        """The hosts with items that the plan does not reach, even by patterns that it lacks."""
+        named = self._named
+
+        def follows(source: Page, link: Page) -> bool:
+            return link not in named or not named[link].skips(is_from_items=bool(source.items))
+
+        return self.suspects(list(self.items - _count_items(self._survey.reach(follows))))
+
+    def _is_sound(self, host: str) -> bool:
+        if host in self.stopped or (self.stopped and not self.items[host]):
+            return False
+        if (
+            host in self._plan.hosts
+            and self._plan.hosts[host].expected_items
+            and not self.items[host]
+        ):
+            return False
+        return host not in self._failing
+
+    @cached_property
+    def _failing(self) -> set[str]:
+        """The hosts on which a page has failed that the plan relies on, or many pages have."""
+        counts: defaultdict[str, Counter[Status]] = defaultdict(Counter)
+        failing = set()
+        for page in self._survey.pages:
+            rule: Rule | None = self._named.get(page)
+            if rule is None or rule.role is not Role.SKIP:
+                counts[page.kind.host][page.status] += 1
+                if page.status is Status.FAILED and rule is not None and rule.leads_to:
+                    failing.add(page.kind.host)
+        return failing | {
+            name
+            for name, count in counts.items()
+            if name in self._plan.hosts
+            and count[Status.FAILED] > _FEW_FAILURES * count[Status.ANSWERED]
+        }
+
+
+_FETCHED = Status.ANSWERED, Status.FAILED
+
+
+def _count_items(pages: Iterable[Page]) -> Counter[str]:
+    return Counter(host for host, _ in {(p.kind.host, item) for p in pages for item in p.items})

@@ -1,0 +1,126 @@
+"""A site as a crawl has found it: its pages, their links and their items."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.plans.globs import Glob
+    from scrapy_frontiers.plans.plan import Plan, Rule
+
+#: In the search for short ways, what it costs to follow a link of a page with items or a sitemap.
+_DETOUR = 20.0
+
+
+class Status(Enum):
+    ANSWERED = auto()
+    #: It gave no honest answer, so nothing is known of it.
+    FAILED = auto()
+    #: The trap guard holds it, and would let it go for a trial.
+    SET_ASIDE = auto()
+    SKIPPED = auto()
+
+
+@dataclass(slots=True, eq=False)
+class Page:
+    """A redirect or a copy has the links and the items of the page that it stands for."""
+
+    key: int
+    url: str
+    kind: Glob
+    status: Status = Status.ANSWERED
+    links: list[Page] = field(default_factory=list)
+    #: Their identities.
+    items: frozenset[int] = frozenset()
+    is_sitemap: bool = False
+
+
+#: Pages, each with the one through which it was first reached.
+Reached = dict[Page, Page | None]
+
+
+class Survey:
+    def __init__(self, roots: list[Page]) -> None:
+        """It holds only what can be reached from the roots."""
+        self.roots = sorted(roots, key=lambda page: page.url)
+        self.pages = self.reach(lambda source, link: True)
+        self.items = items_of(self.pages)
+
+    @cached_property
+    def by_kind(self) -> dict[Glob, list[Page]]:
+        """The pages that a link leads to."""
+        kinds: defaultdict[Glob, list[Page]] = defaultdict(list)
+        for page, source in self.pages.items():
+            if source is not None:
+                kinds[page.kind].append(page)
+        return dict(kinds)
+
+    def reach(
+        self, follows: Callable[[Page, Page], bool], start: Iterable[Page] | None = None
+    ) -> Reached:
+        """A page counts as reached through a listing wherever one links to it."""
+        reached: Reached = dict.fromkeys(self.roots if start is None else start)
+        listings, others = deque[Page](), deque[Page]()
+        for page in reached:
+            (others if page.items or page.is_sitemap else listings).append(page)
+        while listings or others:
+            source = (listings or others).popleft()
+            for link in source.links:
+                if link not in reached and follows(source, link):
+                    reached[link] = source
+                    (others if link.items or link.is_sitemap else listings).append(link)
+        return reached
+
+    def rules_of(self, plan: Plan) -> dict[Page, Rule]:
+        """For each page that the plan names."""
+        return {page: rule for page in self.pages if (rule := plan.rule_for(page.url))}
+
+    def reach_by(self, rules: dict[Page, Rule]) -> Reached:
+        def follows(source: Page, link: Page) -> bool:
+            return link in rules and not rules[link].skips(is_from_items=bool(source.items))
+
+        return self.reach(follows)
+
+    @cached_property
+    def ways(self) -> Reached:
+        """The cheapest way to each page, nearest first. A kind with few pages is a cheap step."""
+        ways: Reached = {}
+        best = dict.fromkeys(self.roots, 0.0)
+        queue: list[tuple[float, str, int, Page, Page | None]] = [
+            (0.0, page.url, number, page, None) for number, page in enumerate(self.roots)
+        ]
+        tolls = {kind: 1 + math.log2(len(pages)) for kind, pages in self.by_kind.items()}
+        pushed = len(queue)
+        while queue:
+            cost, _, _, page, source = heapq.heappop(queue)
+            if page in ways:
+                continue
+            ways[page], cost = source, cost + _DETOUR * bool(page.items or page.is_sitemap)
+            for link in (link for link in page.links if link not in ways):
+                total = cost + (0.01 if link.kind == page.kind else tolls.get(link.kind, 1))
+                if total < best.get(link, math.inf):
+                    best[link], pushed = total, pushed + 1
+                    heapq.heappush(queue, (total, link.url, pushed, link, page))
+        return ways
+
+    def kinds_on_the_way(self, page: Page) -> frozenset[Glob]:
+        return self._routes[page]
+
+    @cached_property
+    def _routes(self) -> dict[Page, frozenset[Glob]]:
+        routes: dict[Page, frozenset[Glob]] = {}
+        for page, source in self.ways.items():
+            before = frozenset() if source is None else routes[source]
+            routes[page] = before if source is None or page.kind in before else before | {page.kind}
+        return routes
+
+
+def items_of(pages: Iterable[Page]) -> set[int]:
+    return {item for page in pages for item in page.items}

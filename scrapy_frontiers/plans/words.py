@@ -1,0 +1,84 @@
+"""What a whole survey shows of the words and parameters in a site's URLs."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from scrapy_frontiers.plans.globs import Glob, parts_of, wildcard_for
+from scrapy_frontiers.plans.plan import without_parameters
+from scrapy_frontiers.plans.survey import Page, Status, items_of
+from scrapy_frontiers.yields.alias_rules import PAGES_TO_BE_SURE
+from scrapy_frontiers.yields.patterns import split
+
+#: So many values in one place, each with items of its own, are the names of records.
+_NAMES_OF_RECORDS = 8
+_OVERLAP = 1.2
+
+
+def blank_names_of_records(pages: Iterable[Page]) -> None:
+    """In the kind of each page. ``?id=owl`` and ``?id=owl&do=edit`` then have ``id=*``.
+
+    The names of sort orders stay, since each of those has the same items.
+    """
+    pages = list(pages)
+    items: defaultdict[object, defaultdict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
+    for page in (page for page in pages if page.items):
+        values = parts_of(page.url).parts
+        for number, place in _places(page.kind):
+            if number >= len(page.kind.path) - 1:
+                items[place][values[number]] |= page.items
+    names = {
+        (place, value)
+        for place, by_value in items.items()
+        if len(by_value) >= _NAMES_OF_RECORDS
+        and sum(map(len, by_value.values())) <= _OVERLAP * len(set().union(*by_value.values()))
+        for value in by_value
+    }
+    blanked: dict[Glob, Glob] = {}
+    for page in pages:
+        if (kind := page.kind) not in blanked:
+            for number, place in _places(page.kind):
+                if (place, word := kind.parts[number]) in names:
+                    kind = kind.with_part(
+                        number, wildcard_for(word, is_segment=number < len(kind.path))
+                    )
+            blanked[page.kind] = kind
+        page.kind = blanked[page.kind]
+
+
+def _places(kind: Glob) -> Iterator[tuple[int, object]]:
+    folders = (kind.path[:depth] for depth in range(len(kind.path)))
+    return enumerate((kind.host, place) for place in (*folders, *kind.shape[2]))
+
+
+def meaningless_parameters(pages: Iterable[Page]) -> dict[str, dict[str, int]]:
+    """By host, those that never made a difference, each with the pages that show it."""
+    twins: defaultdict[tuple[str, str, str], list[Page]] = defaultdict(list)
+    answered = {
+        page.url.partition("#")[0]: page for page in pages if page.status is Status.ANSWERED
+    }
+    for url, page in answered.items():
+        for name in {pair.partition("=")[0] for pair in split(url).parameters}:
+            twins[page.kind.host, name, without_parameters(url, {name})].append(page)
+    agreed, refuted = Counter[tuple[str, str]](), set[tuple[str, str]]()
+    for (host, name, plain), group in twins.items():
+        group += [answered[plain]] if plain in answered else []
+        if len(group) > 1 and (host, name) not in refuted:
+            if len({_content(page, name) for page in group}) > 1:
+                refuted.add((host, name))
+            agreed[host, name] += bool(group[0].items or items_of(group[0].links))
+    found: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for (host, name), count in agreed.items():
+        if count >= PAGES_TO_BE_SURE and (host, name) not in refuted:
+            found[host][name] = count
+    return found
+
+
+def _content(page: Page, parameter: str) -> tuple[frozenset[object], ...]:
+    if page.items:
+        return page.items, frozenset(items_of(page.links) - page.items)
+    urls = (
+        without_parameters(link.url.partition("#")[0], {parameter}) for link in (page, *page.links)
+    )
+    return (frozenset(urls),)
