@@ -8,9 +8,13 @@ pattern is found in its path and query, and the first group says which.
 from __future__ import annotations
 
 import argparse
+import atexit
 import json
 import re
+import shutil
 import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,6 +27,7 @@ CASES: dict[str, tuple[dict[str, Any], bool]] = {
     "A*": (scheduler("AStar"), False),
     "add-on": (ADDON, False),
     "add-on, an item on every page": (ADDON, True),
+    "add-on, second night": (ADDON, False),
     "breadth first and guards": (scheduler("BreadthFirst") | GUARDS, False),
     "Scrapy and guards": (GUARDS, False),
 }
@@ -35,12 +40,21 @@ def application(command: list[str]) -> Iterator[dict[str, Any]]:
 
 
 def crawl_application(
-    url: str, pattern: str, settings: dict[str, Any], *, archives: bool = False, limit: int
+    url: str, pattern: str, settings: dict[str, Any], *, limit: int, **more: Any
 ) -> dict[str, Any]:
     """The run, with ``found``: the number of the request that first brought each record."""
     root = re.match("http://[^/]+", url)[0]
-    first, arguments = url.removeprefix(root), {"records": pattern, "archives": archives}
+    first, arguments = url.removeprefix(root), {"records": pattern, **more}
     return crawl(settings, root=root, first=first, limit=limit, **arguments)
+
+
+def with_a_plan(url: str, pattern: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """Crawl the first night, and return the settings for the second."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    settings = settings | {"FRONTIER_PLAN": f"{folder}/plan.json"}
+    crawl_application(url, pattern, settings, limit=sys.maxsize)
+    return settings
 
 
 def main() -> None:
@@ -55,6 +69,10 @@ def main() -> None:
             for case in options.cases:
                 for seed in range(options.seeds):
                     settings, archives = CASES[case]
+                    if case.endswith("second night"):
+                        settings = with_a_plan(
+                            app["url"], task["pattern"], settings | {"FRONTIER_SEED": seed}
+                        )
                     run = crawl_application(
                         app["url"],
                         task["pattern"],

@@ -45,6 +45,8 @@ class SiteSpider(Spider):
     yields_items = True
     #: A regular expression for further targets. Its first group is the record's identity.
     records = ""
+    #: The fields of a record's item, as CSS selectors.
+    fields: dict[str, str] = {}
     #: Whether every page yields an item.
     archives = False
     #: A Unix time, so that workers can start together.
@@ -72,7 +74,11 @@ class SiteSpider(Spider):
         if self.archives:
             yield {"url": response.url, "size": len(response.body), "fetched": time.time()}
         elif record:
-            yield {"record": record[1]}
+            texts = {
+                k: response.css(css).xpath("normalize-space()").get()
+                for k, css in self.fields.items()
+            }
+            yield {"record": record[1], **texts}
         if len(self._found) >= self.needed or len(self.paths) >= self.limit:
             raise CloseSpider("enough")
         if isinstance(response, HtmlResponse):

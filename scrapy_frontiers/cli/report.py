@@ -14,7 +14,7 @@ from scrapy_frontiers.cli.insights import feature_weights
 from scrapy_frontiers.cli.patterns import advice, patterns
 from scrapy_frontiers.cli.status import status, totals_under
 from scrapy_frontiers.cli.terminal import each, heading, short_headings
-from scrapy_frontiers.cli.views import coverage_text
+from scrapy_frontiers.cli.views import coverage_text, savings_text
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.yields.coverage import counts_items
@@ -59,7 +59,7 @@ def report(job: StoredJob, topic: str | None) -> str:
         ),
         _counts(
             "Page changes",
-            "What revisits found, in all runs.",
+            f"What revisits found, in all runs. {savings_text(facts)}".strip(),
             totals_under(job, "changes/"),
             "No page has been revisited.",
         ),

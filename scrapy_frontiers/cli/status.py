@@ -6,8 +6,11 @@ import heapq
 import time
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from scrapy_frontiers.extensions.blocked_hosts import blocked_hosts
 from scrapy_frontiers.extensions.freshness.change_log import KINDS
+from scrapy_frontiers.extensions.freshness.savings import Savings
 from scrapy_frontiers.extensions.job.progress import Progress, read_progress
 from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.model.nodes import State
@@ -53,6 +56,7 @@ def status(job: StoredJob) -> dict[str, Any]:
         "audit": progress.skipped._asdict(),
         **_pace(progress, is_running=bool(workers), has_end=not job.config.continuous),
         "item_changes": {kind: totals[f"item_changes/{kind}"] for kind in KINDS},
+        "last_pass": msgspec.to_builtins(Savings.read(backend.metadata)),
         "workers": workers,
         "paused_hosts": sorted(job.paused_hosts() - set(blocked)),
         "blocked_hosts": blocked,

@@ -19,6 +19,7 @@ from scrapy_frontiers.cli.terminal import (
     short_headings,
     warn,
 )
+from scrapy_frontiers.extensions.freshness.savings import Savings
 from scrapy_frontiers.yields.skipped import Skipped
 
 _LONGEST_PATH = 20
@@ -42,6 +43,8 @@ def status_view(status: dict[str, Any]) -> RenderableType:
         fields |= {"rate": _rate(status), "time_left": _time_left(status)}
     if any((changes := status["item_changes"]).values()):
         fields["item_changes"] = ", ".join(f"{count:,} {kind}" for kind, count in changes.items())
+    if saved := savings_text(status):
+        fields["last_pass"] = saved
     fields["workers"] = ", ".join(status["workers"]) or "none running"
     fields["paused_hosts"] = ", ".join(status["paused_hosts"][:_MOST_HOSTS]) or "none"
     if blocked := status["blocked_hosts"]:
@@ -50,6 +53,11 @@ def status_view(status: dict[str, Any]) -> RenderableType:
     tables = {"Busiest hosts": status["busiest_hosts"], "Waiting hosts": status["waiting_hosts"]}
     hosts = (rows_table(rows, title) for title, rows in tables.items() if rows)
     return Group(fields_table(fields), *hosts)
+
+
+def savings_text(status: dict[str, Any]) -> str:
+    saved = Savings(**status["last_pass"] or {})
+    return str(saved) if saved.requests or saved.possible else ""
 
 
 def coverage_text(status: dict[str, Any]) -> str:

@@ -22,7 +22,7 @@ _OF_ENGINE = (
     *("_handle_downloader_output", "_start", "needs_backout", "paused", "signals", "spider"),
     *("_slot.close_if_idle", "_slot.closing", "_slot.inprogress", "_slot.remove_request"),
     *("_slot.nextcall._func", "_slot.nextcall.schedule", "spider._parse"),
-    "_slot.scheduler",
+    *("_slot.scheduler", f"scraper.itemproc.process_item{_SUFFIX}"),
     *("downloader.get_slot_key", "downloader.slots"),
     *("downloader.middleware.methods", "downloader.middleware.middlewares"),
     *(f"scraper.close_spider{_SUFFIX}", "scraper.handle_spider_output_async"),

@@ -198,6 +198,23 @@ def watch_closing_callbacks(crawler: Crawler, closed: Callable[[Failure, object]
     scraper.handle_spider_error = handle_error
 
 
+def watch_pipelines(crawler: Crawler, passed: Callable[[object, object], None]) -> None:
+    """Call it with each item and what the pipelines made of it. No signal has both."""
+    pipelines = cast("Any", crawler.engine).scraper.itemproc
+    process = pipelines.process_item_async if HAS_COROUTINES else pipelines.process_item
+
+    async def watch(item: object, *spider: object) -> object:
+        running = process(item, *spider)
+        result = await (running if HAS_COROUTINES else maybe_deferred_to_future(running))
+        passed(item, result)
+        return result
+
+    if HAS_COROUTINES:
+        pipelines.process_item_async = watch
+    else:
+        pipelines.process_item = lambda item, spider: deferred_from_coro(watch(item, spider))
+
+
 def watch_pipelines_closing(crawler: Crawler, failed: Callable[[BaseException], None]) -> None:
     """Scrapy only logs an error in a pipeline's ``close_spider``."""
     scraper = cast("Any", crawler.engine).scraper

@@ -13,6 +13,8 @@ from scrapy_frontiers.extensions.feed_errors import FeedErrors
 from scrapy_frontiers.extensions.filtering import UrlFiltering
 from scrapy_frontiers.extensions.freshness.freshness import Freshness
 from scrapy_frontiers.extensions.freshness.item_changes import ItemChanges
+from scrapy_frontiers.extensions.freshness.passes import Passes
+from scrapy_frontiers.extensions.freshness.row_notes import RowNotes
 from scrapy_frontiers.extensions.host_budgets import HostBudgets
 from scrapy_frontiers.extensions.job.about import Description
 from scrapy_frontiers.extensions.job.checkpoints import Checkpoints
@@ -66,6 +68,8 @@ EXTENSIONS: Sequence[type[CrawlExtension]] = (
     PlanFollowing,
     PlanReview,
     Freshness,
+    RowNotes,
+    Passes,
     ItemChanges,
     Recording,
     Stats,
@@ -83,17 +87,20 @@ ORDER: Mapping[tuple[type[CrawlExtension], type[CrawlExtension]], str] = {
     (Checkpoints, Rounds): "a job with lost items has not finished",
     (RemoteFeeds, FeedMending): "the feeds have their final names",
     (Checkpoints, Worker): "a worker's last round trip carries the last checkpoint",
-    (Checkpoints, Freshness): "pages with lost items are queued before a pass may begin",
+    (Checkpoints, Passes): "pages with lost items are queued before a pass may begin",
     (Worker, Stopping): "a worker stays open while the fleet has work",
     (BlockedHosts, Stopping): "a blocked host is retired too, but has a finish reason of its own",
-    (BlockedHosts, Freshness): "a pass may end without a few blocked hosts",
+    (BlockedHosts, Passes): "a pass may end without a few blocked hosts",
     (Inference, Sitemaps): "an added sitemap has the callback that its URLs are to get, if any",
     (Inference, DepthLimit): "the depth is set in the request that will be sent",
     (Inference, Freshness): "a page's arguments are those of the request that will be sent",
     (Sitemaps, Freshness): "the dates of a sitemap are noted once it has been read",
     (PlanFollowing, PlanReview): "the review is of the plan that is being followed",
-    (PlanReview, Freshness): "the audit may find links to pages that seemed to be unlisted",
+    (PlanReview, Passes): "the audit may find links to pages that seemed to be unlisted",
     (Coverage, Stats): "the estimate is published",
     (Coverage, ProgressNotes): "the estimate is noted",
-    (Freshness, ItemChanges): "removals are looked for once the pass has ended",
+    (Freshness, RowNotes): "only a page that has changed has new rows",
+    (Freshness, Passes): "a page that has failed keeps its stored links",
+    (RowNotes, Passes): "a quick pass compares the rows",
+    (Passes, ItemChanges): "removals are looked for once the pass has ended",
 }

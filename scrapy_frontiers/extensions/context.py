@@ -68,10 +68,13 @@ class Context:
         return "Mend the cause, and crawl again. With JOBDIR, a crawl goes on where it stopped."
 
     def lose_item(self, response: object, error: BaseException | None) -> None:
+        self.lose_item_of(self.visits_by_result.get(id(response)), error)
+
+    def lose_item_of(self, visit: Visit | None, error: BaseException | None) -> None:
         """The crawl goes on, but the item's page has failed."""
         self.lost_items += 1
         self.stats["frontier/lost_items"] += 1
-        if (visit := self.visits_by_result.get(id(response))) is not None:
+        if visit is not None:
             visit.items -= 1
             visit.fail(f"an item was lost: {type(error).__name__}: {error}")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,8 +17,8 @@ from scrapy_frontiers.engine.components import pass_deep_links
 from scrapy_frontiers.errors import UnavailableError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.model import meta
-from scrapy_frontiers.model.drops import Drop, drop_of
-from scrapy_frontiers.model.nodes import UNFILTERED, Node, PageRecord, State
+from scrapy_frontiers.model.drops import Drop, Reason, drop_of
+from scrapy_frontiers.model.nodes import REVISIT, UNFILTERED, Node, PageRecord, State
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
@@ -52,14 +53,27 @@ class DepthLimit(CrawlExtension):
         self._too_deep: defaultdict[Node, set[int]] = defaultdict(set)
         self._is_checked = not self.frontier.backend.shared
 
+    def pass_began(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            self._metadata.delete(f"depth/{node.key}")
+
+    def forgotten(self, node: Node) -> None:
+        for name in ("depth", "steps"):
+            self._metadata.delete(f"{name}/{node.key}")
+
     def root_found(self, node: Node, request: Request, *, is_seed: bool) -> None:
         if not node.flags & UNFILTERED and self.frontier.nodes.find(node.key):
             self._shorten({node.key: _depth(request)})
 
     def before_request(self, visit: Visit) -> bool:
         depth, least = _depth(visit.request), self._metadata.get(f"depth/{visit.node.key}")
-        if least is not None and int(least) < depth:
+        is_stored = visit.node.flags & REVISIT  # and so its own depth is of an earlier pass
+        if least is not None and (is_stored or int(least) < depth):
             depth = visit.request.meta["depth"] = int(least)
+        if is_stored and depth > self._limit:
+            visit.outcome, visit.reason = State.DROPPED, Reason(Drop.DEPTH_LIMIT)
+            self.frontier.env.dropped_late(visit.request, Drop.DEPTH_LIMIT)
+            return False
         self._sent_at[visit.node] = depth
         return True
 
@@ -79,7 +93,10 @@ class DepthLimit(CrawlExtension):
         node = visit.node
         sent_at, links = self._sent_at.pop(node, None), self._links.pop(node, {})
         self._too_deep.pop(node, None)
-        if sent_at is None or visit.is_repeat:
+        if sent_at is None:
+            return
+        if visit.is_repeat:
+            self._shorten(self._depths_below({node.key: sent_at}))
             return
         steps = [_Step(key, d - sent_at if d >= sent_at else -1 - d) for key, d in links.items()]
         self._metadata.set(f"steps/{node.key}", msgpack.encode(steps))

@@ -12,6 +12,7 @@ from scrapy_frontiers.model.answers import REFUSED, Answer
 from scrapy_frontiers.model.drops import Drop, Reason, drop_of
 from scrapy_frontiers.model.nodes import (
     ADDED,
+    CONFIRMED,
     INFERRED,
     RERUN,
     REVISIT,
@@ -27,6 +28,9 @@ from scrapy_frontiers.yields.tracker import Step, outline_of
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import Visit
+
+
+_COUNTED_EACH_TIME = {drop for drop in Drop if drop.is_audited} | {Drop.PLAN, Drop.UNLINKED}
 
 
 class Yields(CrawlExtension):
@@ -45,9 +49,12 @@ class Yields(CrawlExtension):
         if node.parent is not None:
             self._links[node.parent].append(node.url)
 
-    def replaced(self, node: Node, request: Request) -> None:
-        if (drop := drop_of(node)) in (Drop.PLAN, Drop.UNLINKED):
-            self._tracker.change_drops(_pattern_of(node, request), drop, -1)
+    def replaced(self, node: Node, request: Request | None) -> None:
+        if drop_of(node) in _COUNTED_EACH_TIME or str(node.reason).startswith(REFUSED):
+            self._take_back(node, _pattern_of(node, request))
+
+    def forgotten(self, node: Node) -> None:
+        write_note(self.frontier.metadata, node.key, None)
 
     def downloaded(self, visit: Visit, result: object) -> bool:
         self._tracker.note_response(visit.request, result)
@@ -91,23 +98,32 @@ class Yields(CrawlExtension):
     def _leave_queue(self, visit: Visit) -> None:
         """A failed or dropped request is queued again without telling the ledger."""
         node, pattern = visit.node, _pattern_of(visit.node, visit.request)
-        reasons = node.reason, visit.reason and visit.reason.message
-        was_refused, is_refused = (str(reason).startswith(REFUSED) for reason in reasons)
-        if was_refused != is_refused:
-            self._tracker.note_refused(pattern, is_refused - was_refused)
-        if node.reason and (drop := Reason.unpack(node.reason).drop):
-            self._tracker.change_drops(pattern, drop, -1)
-        elif not (node.reason or node.flags & (REVISIT | RERUN)):
+        if str(visit.reason and visit.reason.message).startswith(REFUSED):
+            self._tracker.note_refused(pattern, +1)
+        if node.reason:
+            self._take_back(node, pattern)
+        elif not node.flags & (REVISIT | RERUN | CONFIRMED):
             self._tracker.note_pending(pattern, -1)
+
+    def _take_back(self, node: Node, pattern: Pattern) -> None:
+        """The refusal or the drop for which the node was counted."""
+        if str(node.reason).startswith(REFUSED):
+            self._tracker.note_refused(pattern, -1)
+        elif drop := Reason.unpack(node.reason).drop:
+            self._tracker.change_drops(pattern, drop, -1)
 
     def _find(self, key: int) -> Step | None:
         node = self.frontier.nodes.find(key)
         return None if node is None else _step_of(node)
 
 
-def _pattern_of(node: Node, request: Request) -> Pattern:
+def _pattern_of(node: Node, request: Request | None) -> Pattern:
     """As it was counted when it joined the queue, or was dropped."""
-    return outline(node.url) if node.flags & (INFERRED | ADDED) else outline_of(request)
+    return (
+        outline(node.url)
+        if request is None or node.flags & (INFERRED | ADDED)
+        else outline_of(request)
+    )
 
 
 def _step_of(node: Node) -> Step:

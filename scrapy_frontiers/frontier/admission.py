@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import secrets
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
+from scrapy_frontiers.errors import UnrestorableError
 from scrapy_frontiers.frontier import additions
 from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.frontier.ranking import reads_links
@@ -13,11 +15,13 @@ from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.keys import Occurrences, derived_key
 from scrapy_frontiers.model.nodes import (
     ADDED,
+    CONFIRMED,
     EXEMPT,
     FIRST,
     IN_FLIGHT,
     INJECTED,
     OPEN,
+    QUEUE_FLAGS,
     REDIRECTED,
     ROOT,
     SAMPLE,
@@ -194,6 +198,18 @@ class Admission:
         if node.flags & UNSTORED:
             self._held[node.key] = request
 
+    def set_aside(self, node: Node, drop: Drop) -> None:
+        """Drop a stored request that is not queued, and keep it for ``release``."""
+        request = self._held.get(node.key)
+        with suppress(UnrestorableError):
+            request = request if node.flags & UNSTORED else self._nodes.request(node)
+        self._extensions.notify(Extension.replaced, node, request)
+        self._nodes.remove(node)
+        flags, reason = node.flags & ~(QUEUE_FLAGS | SAMPLE), Reason(drop).pack()
+        self._nodes.add(replace(node, state=State.DROPPED, flags=flags, reason=reason), request)
+        if request is not None:
+            self._env.note_drop(request, drop)
+
     def has_request(self, node: Node) -> bool:
         return node.key in self._held or not node.flags & UNSTORED
 
@@ -236,7 +252,7 @@ class Admission:
         assert link.request is not None
         if node is None or self._chain.must_rerun(link.key, visit.node):
             return True
-        if node.state is not State.DROPPED and self._rule_of_extensions(visit, link):
+        if node.state not in UNSEEN and self._rule_of_extensions(visit, link):
             is_new = False  # the node has come by a way that the rule allows
         elif node.state in UNSEEN:
             is_new = not any(self._extensions.ask(Extension.defers, visit, node))
@@ -267,11 +283,23 @@ class Admission:
         link, node, earlier, _ = arrival
         assert link.request is not None
         is_rerun = self._chain.must_rerun(node.key, visit.node)
-        self._add(node, link.request, earlier, is_rerun=is_rerun, parent_url=visit.node.url)
+        is_stale = earlier is not None and earlier.state is State.STALE and not is_rerun
+        if earlier is not None and is_stale and self._extensions.any(Extension.postpones, earlier):
+            self._postpone(node, link.request, earlier, visit.node.url)
+        else:
+            self._add(node, link.request, earlier, is_rerun=is_rerun, parent_url=visit.node.url)
         visit.has_unstored_link |= bool(node.flags & UNSTORED)
         link.request = None
         if link.index >= MAX_LINKS:
             visit.links.pop(link.key, None)
+
+    def _postpone(self, node: Node, request: Request, earlier: Node, parent_url: str) -> None:
+        self._replace(earlier, node, request)
+        node.host, node.state = self._env.host_of(request), State.STALE
+        node.flags |= CONFIRMED
+        if not self._nodes.add(node, request, parent_url):  # it could not wait through a restart
+            self._frontier.acks.hold_parent(node)
+            self._frontier.requeue([node], CONFIRMED)
 
     def _add(
         self,
@@ -312,7 +340,7 @@ class Admission:
 
     def _replace(self, earlier: Node | None, node: Node, request: Request) -> None:
         if earlier is not None:
-            if earlier.state is State.DROPPED and node.order != earlier.order:
+            if node.order != earlier.order:  # or else it is the same node, released
                 self._extensions.notify(Extension.replaced, earlier, request)
             node.history = earlier.history
             self._nodes.remove(earlier)

@@ -95,6 +95,9 @@ class LinkGraph(ABC):
         """Add a finished page, in place of an earlier visit."""
 
     @abstractmethod
+    def remove(self, key: int) -> None: ...
+
+    @abstractmethod
     def get(self, key: int) -> PageRecord | None:
         """The last visit of a node."""
 
@@ -194,6 +197,11 @@ class Backend(ABC):
 
     def commit(self) -> None:  # noqa: B027
         """Make the changes so far last."""
+
+    @property
+    def is_committed(self) -> bool:
+        """Whether the last commit has reached the store."""
+        return True
 
     def roll_back(self, keep: Mapping[str, bytes]) -> None:  # noqa: B027
         """Discard what is not committed, and store this metadata. Only ``close`` may follow."""

@@ -24,6 +24,9 @@ class Environment:
     def admitted(self, *, stored: bool) -> None:
         """A request has joined the queue."""
 
+    def note_drop(self, request: Request, drop: Drop) -> None:
+        """Count it, and log the first of its rule."""
+
     def dropped_late(self, request: Request, drop: Drop, *, was_admitted: bool = False) -> None:
         """A request that was accepted when it was found has been dropped after all."""
 

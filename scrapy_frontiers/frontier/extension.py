@@ -39,8 +39,11 @@ class Extension:
     def admitted(self, node: Node, request: Request) -> None:
         """A start request, a link or a redirect has joined the queue."""
 
-    def replaced(self, node: Node, request: Request) -> None:
-        """A dropped node is about to give way to one with this request."""
+    def pass_began(self, nodes: Sequence[Node]) -> None:
+        """The change filter is about to make these stale."""
+
+    def replaced(self, node: Node, request: Request | None) -> None:
+        """A node that is not queued is about to give way to one with this request, or to none."""
 
     def filtered(self, node: Node, request: Request, parent: Node | None) -> None:
         """The URL filter has dropped a request. The node is not in the backend."""
@@ -96,11 +99,22 @@ class Extension:
         """The rule, if any, that drops a new link. It is kept for ``Admission.release``."""
         return None
 
+    def postpones(self, node: Node) -> bool:
+        """Whether a stale node should take a link's request, but not yet join the queue."""
+        return False
+
     def acknowledging(self, visit: Visit, record: PageRecord | None) -> None:
         """The last step of the transaction. A redirect and an unchanged page have no record."""
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
         """The transaction has ended."""
+
+    def forgotten(self, node: Node) -> None:
+        """The page has left the crawl. Delete what is stored of it."""
+
+    def needs(self, node: Node) -> bool:
+        """Whether the node of a forgotten page must stay for now."""
+        return False
 
     def queue_changed(self) -> None:
         """A request has been added outside a page's transaction, or a page waits to finish."""

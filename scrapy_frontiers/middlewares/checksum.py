@@ -87,6 +87,8 @@ class ChecksumDedupMiddleware(Guard):
         with reading(self._crawler, response.url, "to find duplicates"):
             if (reader := reader_of(request)) is not None:
                 name, original = self._original(response, reader)
+                if original.url == response.url and request in self._visits:
+                    self._visits[request].content = name
                 if original.url == response.url and not original.is_read:
                     self._unread[request] = name
                 elif self._may_drop(request, response, original.url):

@@ -23,21 +23,28 @@ _DEEPEST = 20
 
 def arguments_of(request: Request) -> bytes:
     """The callback's name, its ``cb_kwargs`` and the spider's own ``meta``. It is stored."""
-    meta = {key: value for key, value in request.meta.items() if _is_own(str(key), value)}
     callback = getattr(request.callback, "__name__", "parse")
-    return bytes.fromhex(digest(spelled_out([callback, request.cb_kwargs, meta]))[:16])
+    return bytes.fromhex(digest(spelled_out([callback, request.cb_kwargs, own_meta(request)]))[:16])
+
+
+def own_meta(request: Request) -> dict[str, object]:
+    return {key: value for key, value in request.meta.items() if _is_own(str(key), value)}
 
 
 def carries_data(request: Request) -> bool:
     """Whether the spider has put something into it that no URL would show."""
     is_closure = request.callback is not None and not inspect.ismethod(request.callback)
-    has_meta = any(_is_own(str(key), value) for key, value in request.meta.items())
-    return bool(request.cb_kwargs or request.method != "GET" or is_closure or has_meta)
+    return bool(request.cb_kwargs or request.method != "GET" or is_closure or own_meta(request))
 
 
 def _is_own(key: str, value: object) -> bool:
     # Middlewares keep flags under private names. A half-built item there is the spider's.
     return is_item(value) if key.startswith("_") else not _MACHINERY.match(key)
+
+
+def as_text(value: object) -> str:
+    """As ``str``, but never with the object's address."""
+    return spelled_out(value) if _ADDRESS.search(text := str(value)) else text
 
 
 def spelled_out(value: object, depth: int = 0) -> str:

@@ -66,6 +66,8 @@ class Visit:
     #: The callback runs only to free a resource, and what it yields is discarded.
     is_muted: bool = False
     has_unstored_link: bool = False
+    #: The name under which the checksum guard has it as an original.
+    content: str = ""
 
     links: dict[int, DiscoveredLink] = field(default_factory=dict)
     link_count: int = 0

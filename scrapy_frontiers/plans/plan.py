@@ -11,6 +11,10 @@ from functools import cached_property
 from scrapy_frontiers.plans.globs import Glob, parts_of
 from scrapy_frontiers.yields.patterns import split
 
+#: A product may have an item for each size. A page with more is taken for a list.
+_ITEMS_OF_A_RECORD = 5
+_FEW = 0.1
+
 
 class Role(Enum):
     """The values are stored."""
@@ -40,6 +44,19 @@ class Rule:
 
     def skips(self, *, is_from_items: bool) -> bool:
         return self.role is Role.SKIP or (self.except_from_items and is_from_items)
+
+    @property
+    def is_of_records(self) -> bool:
+        """Whether each of its pages is about one thing, so that a listing's row can speak for it.
+
+        A page without items is, if it is a step on the way to just one page that has them.
+        """
+        if self.role is Role.LISTING:
+            return 0 < self.pages / 2 <= self.leads_to <= self.pages > _ITEMS_OF_A_RECORD
+        is_hub = self.leads_to > _FEW * self.pages
+        return (
+            self.role is Role.ITEMS and self.items <= _ITEMS_OF_A_RECORD * self.pages and not is_hub
+        )
 
     @property
     def is_banned(self) -> bool:

@@ -74,20 +74,20 @@ class HtmlDocument(Document):
 
     def anchor(self, url: str) -> str:
         if url not in self._anchors:
-            anchors = filter(None, map(_anchor_of, self._elements_for(url)))
+            anchors = filter(None, map(_anchor_of, self.links_to(url)))
             self._anchors[url] = " ".join(dict.fromkeys(anchors))
         return self._anchors[url]
 
     def context(self, url: str) -> str:
         if url not in self._contexts:
-            self._contexts[url] = " ".join(filter(None, map(_context_of, self._elements_for(url))))
+            self._contexts[url] = " ".join(filter(None, map(_context_of, self.links_to(url))))
         return self._contexts[url]
 
     def path(self, url: str) -> tuple[str, ...]:
-        elements = self._elements_for(url)
+        elements = self.links_to(url)
         return tuple(_path_of(elements[0])) if elements else ()
 
-    def _elements_for(self, url: str) -> list[Element]:
+    def links_to(self, url: str) -> list[Element]:
         url = url.partition("#")[0]
         elements = self.targets.get(url)
         if elements is None and "?" in url:  # the spider may have sorted the query

@@ -95,6 +95,11 @@ class HostYields:
                 return self.open(pattern)
         return self.record.tallies[pattern]
 
+    def tally_with_drops(self, pattern: Pattern, rule: str) -> Tally | None:
+        """One of the same pattern under any callback, from which the rule has dropped some."""
+        own = self.tree.fold(pattern)[:3]
+        return next((t for p, t in self.tallies() if p[:3] == own and t.dropped.get(rule)), None)
+
     def add(self, page: Outcome) -> Reward:
         self.version += 1
         self.total.add(page)

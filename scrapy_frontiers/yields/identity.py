@@ -19,6 +19,7 @@ from scrapy import Item
 from scrapy.http import Response
 from xxhash import xxh3_64_intdigest
 
+from scrapy_frontiers.model.arguments import as_text, spelled_out
 from scrapy_frontiers.relevance.responses import document_of
 
 if TYPE_CHECKING:
@@ -67,6 +68,15 @@ class ItemIdentity:
                 )
                 return None
         return key
+
+    def warn_of_shared_key(self, key: object, url: str) -> None:
+        self._log_once(
+            " ",
+            logging.WARNING,
+            f"FRONTIER_ITEM_KEY is not unique: different items have the key {key!r:.200}, as on "
+            f"{url}. All reach the feeds, but changes are followed for only one of them. Add the "
+            "field that tells them apart.",
+        )
 
     def warn_of_clocks(self, item: object) -> None:
         for name in (k for k, value in self.fields(item).items() if self._is_clock(k, value)):
@@ -155,8 +165,13 @@ def hash_of_fields(kind: str, fields: Mapping[str, Any]) -> int:
     try:
         packed = _encode([kind, fields])
     except (TypeError, ValueError, OverflowError):  # keys of mixed types, say
-        packed = repr([kind, fields]).encode(errors="replace")
+        packed = spelled_out([kind, fields]).encode()
     return xxh3_64_intdigest(packed)
+
+
+def hash_by_repr(kind: str, fields: Mapping[str, Any]) -> int:
+    """What earlier releases stored for fields that MessagePack cannot sort."""
+    return xxh3_64_intdigest(repr([kind, fields]).encode(errors="replace"))
 
 
 def as_mapping(item: object) -> Mapping[str, Any]:
@@ -169,7 +184,7 @@ def holds_own_url(item: object, response: object) -> bool:
 
 
 def _plain(value: object) -> object:
-    return dict(ItemAdapter(value)) if is_item(value) else str(value)
+    return dict(ItemAdapter(value)) if is_item(value) else as_text(value)
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=_plain, order="deterministic").encode

@@ -92,6 +92,8 @@ class Ledger:
             self._open(pattern).refused += change
         for pattern, rule, change, url in entry.drops:
             tally = self._open(pattern)
+            if change < 0 and not tally.dropped.get(rule):  # its callback was not known
+                tally = self.host(pattern.host).tally_with_drops(pattern, rule) or tally
             tally.dropped[rule] = max(tally.dropped.get(rule, 0) + change, 0)
             tally.dropped_example = tally.dropped_example or url
         for credit in (*entry.credits, *map(Credit, entry.routes)):

@@ -19,6 +19,9 @@ class MemoryGraph(LinkGraph):
         self._pages.pop(page.key, None)
         self._pages[page.key] = page
 
+    def remove(self, key: int) -> None:
+        self._pages.pop(key, None)
+
     def get(self, key: int) -> PageRecord | None:
         return self._pages.get(key)
 

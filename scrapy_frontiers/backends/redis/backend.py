@@ -75,6 +75,10 @@ class RedisBackend(Backend):
         self.seal()
         self.exchange([])
 
+    @property
+    def is_committed(self) -> bool:
+        return self.session.unsent == len(self.session.staged)
+
     def roll_back(self, keep: Mapping[str, bytes]) -> None:
         self.session.staged.clear()
         for name, value in keep.items():

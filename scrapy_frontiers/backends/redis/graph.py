@@ -19,11 +19,15 @@ class RedisGraph(LinkGraph):
     def __init__(self, session: Session) -> None:
         self._session = session
         self._prefix = session.prefix
-        self._unsent: dict[int, PageRecord] = {}
+        self._unsent: dict[int, PageRecord | None] = {}
 
     def add(self, page: PageRecord) -> None:
         self._session.stage("record", records.pack_key(page.key), records.pack_page(page))
         self._unsent[page.key] = page
+
+    def remove(self, key: int) -> None:
+        self._session.stage("record", records.pack_key(key))
+        self._unsent[key] = None
 
     def get(self, key: int) -> PageRecord | None:
         def read(client: Client) -> PageRecord | None:
@@ -42,7 +46,7 @@ class RedisGraph(LinkGraph):
             batch, start = self._session.read(partial(self._read_pages, start=start, end=end))
             yield [page for page in batch if page.key not in unsent]
         if unsent:
-            yield list(unsent.values())
+            yield list(filter(None, unsent.values()))
 
     def take_in(self, reply: Reply) -> None:
         if not self._session.staged:

@@ -3,10 +3,12 @@
 local MAX_PAGES = 200 -- the learner can do with the latest, but the journal must be read whole
 local replaced_pages = {} -- deleted last, since an entry cannot be put back in a stream
 
+-- Without a page, it only removes the earlier one.
 function ops.record(key, page)
-  local earlier, id = call("HGET", prefix .. "visits", key), add("visits", 1)
+  local earlier = call("HGET", prefix .. "visits", key)
   if earlier then table.insert(replaced_pages, "0-" .. earlier) end
-  local stream = prefix .. "pages"
+  if not page then return set_field("visits", key, nil, earlier) end
+  local stream, id = prefix .. "pages", add("visits", 1)
   write({ "XDEL", stream, "0-" .. id }, "XADD", stream, "0-" .. id, "by", worker, "page", page)
   set_field("visits", key, id, earlier)
 end

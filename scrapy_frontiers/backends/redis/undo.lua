@@ -22,7 +22,8 @@ end
 
 local function add_to_field(name, field, change)
   local old = call("HGET", prefix .. name, field)
-  set_field(name, field, (old or 0) + change, old)
+  local sum = (old or 0) + change
+  set_field(name, field, sum ~= 0 and sum or nil, old)
 end
 
 -- Sets the score of a member of a sorted set or, without a score, removes it.

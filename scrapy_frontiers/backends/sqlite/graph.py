@@ -34,6 +34,9 @@ class SqliteGraph(LinkGraph):
             page.features,
         )
 
+    def remove(self, key: int) -> None:
+        self._db.run("DELETE FROM pages WHERE key = ?", key)
+
     def get(self, key: int) -> PageRecord | None:
         rows = self._db.run(f"SELECT {_PAGE} FROM pages WHERE key = ?", key)
         return _record(rows[0]) if rows else None

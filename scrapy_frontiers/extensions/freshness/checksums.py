@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import re
 import secrets
 from contextlib import suppress
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from lxml import etree
 from scrapy.http import HtmlResponse, Response, TextResponse
@@ -15,6 +17,9 @@ from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.parsing import is_xpath
 from scrapy_frontiers.relevance import signatures
 
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.document import Element
+
 _JSON_LD = etree.XPath("//script[contains(@type, 'ld+json')]/text()", smart_strings=False)
 # Microdata, and Open Graph with its extensions such as product:price.
 _PROPERTIES = etree.XPath(
@@ -22,6 +27,11 @@ _PROPERTIES = etree.XPath(
     "|//meta[contains(@property, ':') or starts-with(@name, 'og:')]/@content",
     smart_strings=False,
 )
+#: The name of a form's field or of an attribute whose value is new in each response.
+SECRET = re.compile(r"csrf|token|nonce", re.IGNORECASE)
+_PAGING = re.compile(rb"(?i)next|cursor|continu|pagina|total|range$|\b(pages?|count|offset|more)\b")
+_OF_THE_SERVER = re.compile(rb"(?i)limit|cache|time|request|quer|nextjs|speed")
+_PAGE_LINK = re.compile(rb"""(?i)rel=["']?(next|prev|last)""")
 
 
 def short_digest(*parts: str | bytes) -> bytes:
@@ -31,19 +41,35 @@ def short_digest(*parts: str | bytes) -> bytes:
 class Method(IntEnum):
     """What a checksum covers. The numbers are stored."""
 
-    TEXT = 0  #: only to compare with one that an earlier release stored
+    # These three only compare a page with a checksum that an earlier release has stored.
+    TEXT = 0
     TEXT_AND_DATA = 1
     BYTES = 2
+    #: As TEXT_AND_DATA, with the paging headers, and the attributes in a chosen part.
+    CONTENT = 3
+    #: As BYTES, with the paging headers.
+    RESPONSE = 4
 
 
 def of_content(response: Response, selector: str | None, method: int) -> bytes:
-    if method == Method.BYTES:
-        # A response without a body may still give other items.
-        return short_digest(str(response.status), response.body or secrets.token_bytes())
-    parts = _selected(response, selector) if selector else []
-    if not parts:
+    parts: list[str | bytes]
+    if method in (Method.BYTES, Method.RESPONSE):
+        parts = [response.body or secrets.token_bytes()]  # no body may still give other items
+    elif not (parts := _selected(response, selector, method) if selector else []):
         parts = _whole(response) + (_data(response) if method != Method.TEXT else [])
-    return short_digest(str(response.status), *parts)
+    headers = paging_headers(response) if method >= Method.CONTENT else []
+    return short_digest(str(response.status), *parts, *headers)
+
+
+def paging_headers(response: Response) -> list[bytes]:
+    """Those from which a callback may learn of further pages."""
+    found: list[bytes] = []
+    for name, values in sorted(response.headers.items()):
+        if name == b"Link":
+            found += filter(_PAGE_LINK.search, b",".join(values).split(b"<"))
+        elif _PAGING.search(name) and not _OF_THE_SERVER.search(name):
+            found += [name, *values]
+    return found
 
 
 def _whole(response: Response) -> list[str | bytes]:
@@ -75,7 +101,7 @@ def _canonical_json(text: str) -> str:
         return " ".join(text.split())
 
 
-def _selected(response: Response, query: str) -> list[str | bytes]:
+def _selected(response: Response, query: str, method: int) -> list[str | bytes]:
     """Empty where the query finds nothing, or is not for this kind of response."""
     if not isinstance(response, TextResponse):
         return []
@@ -86,7 +112,17 @@ def _selected(response: Response, query: str) -> list[str | bytes]:
             found = response.xpath(query) if is_xpath(query) else response.css(query)
     except Exception:  # each language has errors of its own
         return []
-    return [text for part in found for text in _of_part(part.root, response.url)]
+    parts = [text for part in found for text in _of_part(part.root, response.url)]
+    for part in found if method >= Method.CONTENT else ():
+        for element in part.root.iter("*") if etree.iselement(part.root) else ():
+            parts += _attributes(element)
+    return parts
+
+
+def _attributes(element: Element) -> list[str]:
+    if SECRET.search(element.get("name", "")):
+        return []
+    return [f"{name}={value}" for name, value in sorted(element.items()) if not SECRET.search(name)]
 
 
 def _of_part(part: object, url: str) -> list[str | bytes]:

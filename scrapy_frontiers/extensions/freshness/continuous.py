@@ -34,8 +34,6 @@ class Continuous:
     So revisits and discovery take turns while both have work, and either may use all the rest.
     """
 
-    is_endless = True
-
     def __init__(self, config: Config, frontier: Frontier) -> None:
         self._frontier = frontier
         self._nodes = frontier.nodes
@@ -65,9 +63,6 @@ class Continuous:
             self._at_the_end.extend(node.key for node in due)
         self._bring_forward()
         return bool(due)
-
-    def refill(self) -> bool:
-        return True
 
     def schedule(self, visit: Visit, look: Look, history: History) -> None:
         policy, node = self._policy, visit.node

@@ -60,6 +60,7 @@ class Look:
         #: What to remember, if all goes well.
         self.after = copy(self.before)
         self.after.is_retired, self.after.edition = False, edition.digest
+        self.after.reads_more = self.after.has_lost_links = False
         self.may_replay = request.method == "GET" or config.revisit_all_methods
         self.verdict: Verdict | None = None
         #: The response that says that it is gone.
@@ -73,6 +74,8 @@ class Look:
         self.is_finished = False
         #: Its content has changed, but neither its items nor its choice of new links.
         self.is_noise = False
+        #: With an item key, whether its items have changed.
+        self.has_new_items: bool | None = None
         #: It has left one of its changes to another page that was in progress.
         self.is_unsure = False
         #: Where it now redirects to, if that is news.
@@ -87,18 +90,21 @@ class Look:
             self._has_new_arguments
             or not self.before.checksum
             or self.before.must_run
+            or self.before.reads_more
+            or self.before.drops
             or (edition.digest and edition.digest != self.before.edition)
             or self.before.visited < edition.began
             or request.meta.get(meta.FORCE)
             or (node.depth < config.start_chain and not is_replayed)
         )
 
-    def is_needless(self, request: Request) -> bool:
+    def is_needless(self, request: Request, listed: float | None) -> bool:
+        """``listed`` is its date in a sitemap that the frontier itself has read in this pass."""
         if self._flags & REVISIT and not self.may_replay:
             return True
         if self._flags & REVISIT and not self._flags & CONFIRMED:
             request.meta.pop(meta.LASTMOD, None)  # its sitemap may no longer say so
-        lastmod: float = request.meta.get(meta.LASTMOD, math.inf)
+        lastmod: float = request.meta.get(meta.LASTMOD, listed or math.inf)
         is_recent = self.began - self.before.visited < self._config.sitemap_trust
         return is_recent and lastmod <= self.before.visited and not self.is_forced
 
@@ -135,7 +141,7 @@ class Look:
         elif response.status < 400:
             selector = request.meta.get(meta.CHANGE_SELECTOR, self._config.change_selector)
             self._compare(checksums.short_digest(response.body))  # stands if the next line fails
-            method = Method.BYTES if self._config.item_key else Method.TEXT_AND_DATA
+            method = Method.RESPONSE if self._config.item_key else Method.CONTENT
             checksum = checksums.of_content(response, selector, method)
             is_comparable = before.method == method or before.checksum in (b"", REDIRECT)
             self._compare(
@@ -146,6 +152,8 @@ class Look:
             after.checksum, after.method, after.target = checksum, method, b""
             # The other pages may need a start page's cookie, which a 304 would not bring.
             is_needed = self._flags & ROOT and "Set-Cookie" in response.headers
+            # A validator covers only the body.
+            is_needed = is_needed or bool(checksums.paging_headers(response))
             after.etag = b"" if is_needed else _validator(response, "ETag")
             after.last_modified = b"" if is_needed else _safe_last_modified(response)
 
@@ -182,7 +190,7 @@ class Look:
         # Nothing has been learned, and what the spider was owed it is still owed.
         if self._has_new_arguments:
             before.arguments = b""
-        before.is_retired = False
+        before.is_retired, before.last_pass = False, 0
         self.verdict = None
         return before
 

@@ -5,21 +5,25 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from scrapy import Request
 from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
+from scrapy.signals import request_reached_downloader
 
 from scrapy_frontiers import signals
+from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.freshness import checksums, versions
 from scrapy_frontiers.extensions.freshness.continuous import Continuous
 from scrapy_frontiers.extensions.freshness.detection import REDIRECT, Edition, Look, Verdict
 from scrapy_frontiers.extensions.freshness.history import History
-from scrapy_frontiers.extensions.freshness.passes import Passes
 from scrapy_frontiers.extensions.freshness.spider_code import digest_of_code
-from scrapy_frontiers.extensions.sitemaps.files import Listing, read_sitemap
+from scrapy_frontiers.extensions.freshness.today import Pass
+from scrapy_frontiers.extensions.sitemaps.files import read_sitemap
+from scrapy_frontiers.extensions.sitemaps.reading import Sitemaps
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.arguments import arguments_of
@@ -44,6 +48,16 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+#: The look whose response goes to the spider. A callback's own downloads inherit it.
+_in_callback: ContextVar[Look | None] = ContextVar("look", default=None)
+#: Meta keys of the downloads that no callback makes: media, robots.txt and the tests of a block.
+_NOT_INLINE = {
+    "handle_httpstatus_all",
+    "handle_httpstatus_list",
+    "dont_obey_robotstxt",
+    "dont_cache",
+}
+
 
 class Freshness(CrawlExtension):
     """A page's history is saved with its acknowledgement, so a kill cannot swallow a change."""
@@ -51,17 +65,26 @@ class Freshness(CrawlExtension):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         config, frontier, crawler = self.config, self.frontier, context.crawler
+        if not makes_passes(frontier) and (config.revisit, config.unlisted) != ("all", "revisit"):
+            raise SettingError(
+                "FRONTIER_REVISIT and FRONTIER_UNLISTED need "
+                "SCHEDULER=scrapy_frontiers.ChangeFilterScheduler, without FRONTIER_CONTINUOUS."
+            )
         if not revisits(frontier):
             raise NotConfigured
         self._crawler = crawler
         self._nodes = frontier.nodes
-        self._revisits = Continuous(config, frontier) if config.continuous else Passes(frontier)
+        self._continuous = Continuous(config, frontier) if config.continuous else None
+        self._sitemaps = frontier.extensions.find(Sitemaps)
+        self.this_pass = Pass()
         self._filter = frontier.filter
         self._looks: dict[Node, Look] = {}
         self._began = time.time()
         self._edition = self._read_edition()
         #: The keys of pages that a known redirect has begun to lead to.
         self._retargeted: set[int] = set()
+        self._forced: set[int] = set()
+        crawler.signals.connect(self._note_download, request_reached_downloader)
         self.context.stats.update({_stat(verdict): 0 for verdict in Verdict})
         if crawler.settings.getbool("HTTPCACHE_ENABLED"):
             logger.warning(
@@ -69,33 +92,36 @@ class Freshness(CrawlExtension):
                 "Set it to False."
             )
 
-    @property
-    def has_pass_ended(self) -> bool:
-        return isinstance(self._revisits, Passes) and self._revisits.has_ended
-
-    @property
-    def is_pass_split(self) -> bool:
-        """Whether an earlier run has visited some of the pass's pages."""
-        return isinstance(self._revisits, Passes) and self._revisits.is_split
-
     def look_at(self, visit: Visit) -> Look:
         return self._looks[visit.node]
 
+    def is_due(self, history: History) -> bool:
+        """Whether a quick pass must fetch a known record, whatever its rows say."""
+        unseen_for = self.this_pass.number - history.last_pass
+        is_overdue = not history.last_pass or unseen_for * self.config.audit >= 1
+        is_edited = bool(self._edition.digest) and self._edition.digest != history.edition
+        # A pipeline may drop an item for good, so that is tried less and less often.
+        is_dropped = history.drops > 0 and unseen_for >= 1 << min(history.drops - 1, 10)
+        return is_overdue or is_edited or is_dropped or history.must_run
+
+    def run_again(self, node: Node) -> None:
+        """Have the spider see a finished page in this run, changed or not."""
+        self._forced.add(node.key)
+        self.frontier.requeue([node], REVISIT)
+
     def has_more(self) -> bool:
-        return self._revisits.is_endless or self._nodes.counts[State.STALE] > 0
+        return self._continuous is not None
 
     async def start(self) -> None:
-        self._revisits.start()
+        if self._continuous is not None:
+            self._continuous.start()
 
     def tick(self) -> None:
-        if self._revisits.tick():
+        if self._continuous is not None and self._continuous.tick():
             self.context.engine.wake()
 
-    def refill(self) -> bool:
-        return not self._revisits.is_endless and self._revisits.refill()
-
     def review(self) -> bool:
-        return self._revisits.is_endless
+        return self._continuous is not None
 
     def before_request(self, visit: Visit) -> bool:
         node, request = visit.node, visit.request
@@ -103,10 +129,11 @@ class Freshness(CrawlExtension):
             look = self._looks[node] = Look(
                 node, request, self.config, self._edition, self._first_try(node)
             )
-            look.is_forced |= node.key in self._retargeted
-            self._retargeted.discard(node.key)
+            for keys in (self._retargeted, self._forced):
+                look.is_forced |= node.key in keys
+                keys.discard(node.key)
             is_barred = node.flags & REVISIT and self._filter.rule_against_queued(node)
-            if is_barred or look.is_needless(request):
+            if is_barred or look.is_needless(request, self._listed_date(node)):
                 look.verdict, visit.is_repeat = Verdict.SKIPPED, True
                 return False
         request.meta.pop(meta.REVISIT, None)
@@ -128,7 +155,9 @@ class Freshness(CrawlExtension):
         visit.is_repeat = look.verdict is Verdict.UNCHANGED and not look.is_forced
         if not visit.is_repeat:
             with reading(self._crawler, result.url, "as a sitemap"):
-                look.lastmods = (read_sitemap(result, self._crawler) or Listing({}, [])).pages
+                listing = self._sitemaps.listing_of(visit) or read_sitemap(result, self._crawler)
+                look.lastmods = listing.pages if listing else {}
+            _in_callback.set(look)
         return not visit.is_repeat
 
     def abandoned(self, visit: Visit) -> None:
@@ -174,13 +203,21 @@ class Freshness(CrawlExtension):
         has_failed = look.verdict is None and not look.after.is_retired
         has_links = any(link.request for link in links) if is_refused else links
         visit.is_repeat |= has_failed and bool(look.before.checksum) and not has_links
+        if meta.SITEMAP in visit.request.meta:
+            dated = ((link.key, look.lastmods.get(link.url)) for link in links)
+            self.frontier.metadata.set_many(
+                (f"lastmod/{key}", b"%d %r" % (self.this_pass.number, when))
+                for key, when in dated
+                if when
+            )
         if not visit.is_repeat:
+            look.after.has_lost_links = not links and self._had_links(visit.node)
             unfiltered = [link.key for link in links if link.flags & UNFILTERED]
             look.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)
         look.is_finished = True
 
     def may_renew(self, visit: Visit, state: State) -> bool:
-        return state is State.FAILED or (self._revisits.is_endless and bool(visit.node.history))
+        return state is State.FAILED or (self.config.continuous and bool(visit.node.history))
 
     def renews(self, visit: Visit, request: Request, node: Node) -> bool:
         look, history = self._looks[visit.node], History.unpack(node.history)
@@ -192,23 +229,15 @@ class Freshness(CrawlExtension):
                 and not is_same_redirect
                 and self._may_be_back(visit, node, history, is_yielded=True)
             )
-        if not self._revisits.is_endless or node.key == visit.node.key:
+        if not self.config.continuous or node.key == visit.node.key:
             return False
         is_different = request.method != "GET" or arguments_of(request) != history.arguments
-        has_a_say = is_own or (bool(node.history) and self._is_new_link(visit, node))
+        has_a_say = is_own or (bool(node.history) and self.is_new_link(visit, node))
         is_newer = bool(node.history) and request.meta.get(meta.LASTMOD, 0) > history.visited
         if node.state in FINISHED or (node.state in QUEUED and not node.flags & UNSTORED):
             return is_newer or (is_different and has_a_say)
         look.has_missed_child |= is_different and has_a_say and bool(node.history)
         return False
-
-    def defers(self, visit: Visit, node: Node) -> bool:
-        """Or else the arguments of a page in two listings would depend on which answered first."""
-        if node.state is not State.STALE or node.parent is None or node.parent == visit.node.key:
-            return False
-        parent = self._nodes.find(node.parent)
-        is_coming = parent is not None and parent.state in {State.PENDING, State.LEASED}
-        return is_coming and not self._is_new_link(visit, node)
 
     def acknowledging(self, visit: Visit, record: PageRecord | None) -> None:
         look = self._looks.pop(visit.node)
@@ -216,6 +245,11 @@ class Freshness(CrawlExtension):
             look.read_redirect()
         if look.verdict in {Verdict.CHANGED, Verdict.GONE}:
             versions.outdate(self.frontier.metadata, visit.node.url, look.began)
+        has_changed = look.verdict in {Verdict.CHANGED, Verdict.GONE, Verdict.NEW}
+        look.after.has_changed = has_changed if look.has_new_items is None else look.has_new_items
+        if look.verdict is not Verdict.SKIPPED:
+            look.after.last_pass = self.this_pass.number
+        versions.renew(self.frontier.metadata, look.after, visit.content)
         if look.is_noise and look.verdict is Verdict.CHANGED:
             look.verdict = Verdict.UNCHANGED
         if look.is_finished and look.verdict is not None:
@@ -224,7 +258,8 @@ class Freshness(CrawlExtension):
         importance = self.frontier.ranker.strategy.importance(visit.node.values, record)
         if importance is not None:
             history.importance = importance
-        self._revisits.schedule(visit, look, history)
+        if self._continuous is not None:
+            self._continuous.schedule(visit, look, history)
         visit.node.history = history.pack()
         if look.verdict is Verdict.UNCHANGED and visit.is_repeat:
             self._ask_for_gone_links(visit)
@@ -234,6 +269,27 @@ class Freshness(CrawlExtension):
             if node.state in FINISHED:  # before the redirect was seen
                 self._retargeted.remove(node.key)
                 self.frontier.run_again(node.key)
+
+    def forgotten(self, node: Node) -> None:
+        metadata = self.frontier.metadata
+        versions.forget(metadata, node.url, History.unpack(node.history))
+        for name in (f"lastmod/{node.key}", f"unfiltered/{node.key}", f"record/{node.page}"):
+            metadata.delete(name)
+
+    def _note_download(self, request: Request) -> None:
+        look = _in_callback.get()
+        if look is not None and not look.is_finished and request not in self.context.visits:
+            look.after.reads_more |= not request.meta.keys() & _NOT_INLINE
+
+    def _had_links(self, node: Node) -> bool:
+        last = self.frontier.graph.get(node.key) if node.history else None
+        return last is not None and bool(last.links)
+
+    def _listed_date(self, node: Node) -> float | None:
+        is_listed = self.config.sitemaps and node.history and not self.config.continuous
+        stored = self.frontier.metadata.get(f"lastmod/{node.key}") if is_listed else None
+        number, _, when = (stored or b"").partition(b" ")
+        return float(when) if number == b"%d" % self.this_pass.number else None
 
     def _ask_for_gone_links(self, visit: Visit) -> None:
         """An unchanged page yields no links, but still links to the pages that were gone."""
@@ -267,7 +323,7 @@ class Freshness(CrawlExtension):
             parent if parent and parent.page == node.page and parent.state is State.FAILED else None
         )
 
-    def _is_new_link(self, visit: Visit, node: Node) -> bool:
+    def is_new_link(self, visit: Visit, node: Node) -> bool:
         look = self._looks[visit.node]
         if look.earlier_links is None:
             last = self.frontier.graph.get(visit.node.key)
@@ -278,14 +334,18 @@ class Freshness(CrawlExtension):
         """However many pages link to one that is gone, it is asked for once in a while."""
         if history.is_dead_link and not is_yielded:
             return False
-        if not self._revisits.is_endless:
+        if not self.config.continuous:
             return history.visited < self._began
         has_rested = time.time() - history.visited >= self.config.min_revisit_interval
-        return has_rested and (not history.is_dead_link or self._is_new_link(visit, node))
+        return has_rested and (not history.is_dead_link or self.is_new_link(visit, node))
 
 
 def revisits(frontier: Frontier) -> bool:
     return frontier.config.continuous or isinstance(frontier.ranker.strategy, ChangeFilter)
+
+
+def makes_passes(frontier: Frontier) -> bool:
+    return revisits(frontier) and not frontier.config.continuous
 
 
 def _stat(verdict: Verdict) -> str:

@@ -52,6 +52,19 @@ class History(msgspec.Struct, array_like=True):
     #: It is retired, and has never answered. So an unchanged page's link does not bring it back.
     is_dead_link: bool = False
 
+    #: The number of the last pass in which it answered, or 0 if its last visit failed.
+    last_pass: int = 0
+    #: That visit found a change: with an item key in its items, and otherwise in its content.
+    has_changed: bool = False
+    #: That visit found none of its earlier links, as on a page that says "back soon".
+    has_lost_links: bool = False
+    #: Its callback downloads more, so that the same response may give other items.
+    reads_more: bool = False
+    #: For how many visits in a row a pipeline has dropped one of its items.
+    drops: int = 0
+    #: The name under which the checksum guard has it as the original of its content.
+    content: str = ""
+
     @classmethod
     def unpack(cls, packed: bytes) -> History:
         return msgspec.msgpack.decode(packed, type=cls) if packed else cls()

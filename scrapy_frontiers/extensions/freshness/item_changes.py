@@ -2,40 +2,48 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from itemadapter import is_item
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
 
-from scrapy_frontiers.errors import SettingError, UnavailableError
+from scrapy_frontiers.engine.hooks import watch_pipelines
+from scrapy_frontiers.errors import FrontierError, SettingError, UnavailableError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.freshness.change_log import Change, ChangeLog, as_json
-from scrapy_frontiers.extensions.freshness.freshness import Freshness, revisits
+from scrapy_frontiers.extensions.freshness.freshness import Freshness, makes_passes, revisits
 from scrapy_frontiers.extensions.freshness.item_records import (
     Doubt,
     ItemRecord,
     ItemRecords,
     PageItems,
 )
+from scrapy_frontiers.extensions.freshness.passes import Passes
 from scrapy_frontiers.extensions.freshness.removals import KNOWN, Removals
 from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.nodes import RERUN, UNSTORED, Node, PageRecord, State
-from scrapy_frontiers.yields.identity import as_mapping, hash_of_fields
+from scrapy_frontiers.yields.hashes import HashSet
+from scrapy_frontiers.yields.identity import as_mapping, hash_by_repr, hash_of_fields
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
+logger = logging.getLogger(__name__)
+
 _ITEMS_TO_INSPECT = 20
 _DONE = object()
 _UNKNOWN = ItemRecord(0)
+#: In place of the digest of an item that its page has, in a state that no line has given.
+_UNREPORTED = 0
 
 
 @dataclass(slots=True)
@@ -46,6 +54,7 @@ class _Passing:
     identity: int
     record: ItemRecord
     earlier: ItemRecord | None
+    exported: bytes = b""
 
 
 @dataclass(slots=True)
@@ -54,6 +63,8 @@ class _Page:
     #: Digests by identity: at the last visit, and at this one.
     before: dict[int, int]
     now: dict[int, int] = field(default_factory=dict)
+    #: As ``now``, but never _UNREPORTED.
+    digests: dict[int, int] = field(default_factory=dict)
     passing: list[_Passing] = field(default_factory=list)
     dropped: set[int] = field(default_factory=set)
     #: The store was away when the page's earlier items were looked up.
@@ -74,9 +85,17 @@ class ItemChanges(CrawlExtension):
             raise NotConfigured
         self._freshness = self.frontier.extensions.find(Freshness)
         self._identity, self._metadata = context.tracker.identity, self.frontier.metadata
+        self._passes = (
+            self.frontier.extensions.find(Passes) if makes_passes(self.frontier) else None
+        )
+        #: The identities of the changes in this run, and by ``id`` the items that are passing.
+        self._reported = HashSet(megabytes=4)
+        self._in_pipelines: dict[int, _Passing] = {}
         self._unknown: set[Node] = set()
         self._records, self._log = ItemRecords(self.frontier.metadata), ChangeLog(context)
-        self._removals = Removals(self.frontier, self._records, self._log)
+        self._removals = Removals(
+            self.frontier, self._records, self._log, self._freshness.run_again
+        )
         self._pages: dict[Node, _Page] = {}
         #: The identities and digests of the items that are passing.
         self._passing: set[tuple[int, int]] = set()
@@ -98,33 +117,47 @@ class ItemChanges(CrawlExtension):
     def item_found(self, visit: Visit, item: object) -> bool:
         if not (type(item) is dict or is_item(item)) or (key := self._identity.key(item)) is None:
             return True
+        try:
+            return self._is_news(visit, item, key)
+        except FrontierError:
+            raise
+        except Exception as error:  # it refers to itself, say
+            logger.error("Cannot compare an item of %s: %.200r", visit.node.url, error)
+            self.context.lose_item_of(visit, error)
+            return False
+
+    def _is_news(self, visit: Visit, item: object, key: dict[str, Any]) -> bool:
         page, is_owed = self._page(visit.node), bool(visit.node.flags & RERUN)
         if page.is_unknown:
             return False
-        identity = hash_of_fields(type(item).__name__, key)
-        digest = hash_of_fields("", self._identity.fields(item))
-        if identity in page.now:
-            return False  # the first with its key stands for it
-        page.now[identity] = digest
-        if page.before.get(identity) == digest:
+        identity, fields = hash_of_fields(type(item).__name__, key), self._identity.fields(item)
+        digest = hash_of_fields("", fields)
+        if (first := page.digests.get(identity)) is not None:
+            if first != digest:
+                self._identity.warn_of_shared_key(key, visit.node.url)
+            return first != digest
+        page.now[identity] = page.digests[identity] = digest
+        if page.before.get(identity) == digest and not self.config.full_pass:
             return is_owed
         misses, earlier = self._metadata.misses, self._records.item(identity)
         page.is_unknown = self._metadata.misses > misses
         if page.is_unknown:
             return False
-        if earlier is not None and earlier.digest == digest:
+        if earlier and earlier.key and earlier.digest in (digest, hash_by_repr("", fields)):
             return is_owed
         if not self._claim(visit, identity, digest, earlier):
             # That page may yet fail, so this one must look again.
-            page.now[identity], self._freshness.look_at(visit).is_unsure = 0, True
+            page.now[identity], self._freshness.look_at(visit).is_unsure = _UNREPORTED, True
             return False
+        if not (self._reported.add(identity) or self.config.continuous or earlier is None):
+            self._identity.warn_of_shared_key(key, visit.node.url)
         if self._inspected < _ITEMS_TO_INSPECT:
             self._inspected += 1
             self._identity.warn_of_clocks(item)
         values = as_json(dict(as_mapping(item))) if self._log.has_readers else b""
-        page.passing.append(
-            _Passing(item, identity, ItemRecord(digest, as_json(key), values), earlier)
-        )
+        passing = _Passing(item, identity, ItemRecord(digest, as_json(key), values), earlier)
+        page.passing.append(passing)
+        self._in_pipelines[id(item)] = passing
         return True
 
     def abandoned(self, visit: Visit) -> None:
@@ -157,20 +190,53 @@ class ItemChanges(CrawlExtension):
             if visit.node.state is State.FAILED and not visit.node.flags & UNSTORED:
                 self.frontier.requeue([visit.node])
 
+    def forgotten(self, node: Node) -> None:
+        page = self._page(node)
+        del self._pages[node]
+        if page.before:
+            doubt = Doubt.LISTING if len(page.before) > 1 else Doubt(0)
+            self._records.set_page(node.key, PageItems.of({}, self._departures(page), doubt))
+
+    def needs(self, node: Node) -> bool:
+        """Until its items' departures have been judged."""
+        (page,) = self._records.pages([node.key])
+        if not (is_open := max(page.departures.values(), default=0) > self._records.judged_until):
+            self._records.delete_page(node.key)
+        return is_open
+
     def review(self) -> bool:
-        if not (self._freshness.has_pass_ended and self.frontier.ranker.leads):
+        if self._passes is None or not self._passes.has_ended or self._search_due == math.inf:
             return False
-        if self._search_due == math.inf:
-            return False
+        queued = len(self.frontier)
         try:
-            for _ in self._removals.search(is_split=self._freshness.is_pass_split):
+            for _ in self._removals.search(is_split=self._passes.is_split):
                 pass
         except UnavailableError:
             return True
         self._search_due = math.inf
-        return False
+        return len(self.frontier) > queued
+
+    async def start(self) -> None:
+        if self.frontier.backend.workers == 1:
+            self._log.recover(self._records)
+        if self._log.has_readers:
+            watch_pipelines(self.context.crawler, self._item_passed)
+
+    def committed(self) -> None:
+        self._log.committed()
+
+    def close(self, reason: str) -> None:
+        """The last checkpoint has been made. One more commit takes its lines out of the job."""
+        backend = self.frontier.backend
+        with suppress(UnavailableError):
+            self._log.write()
+            if backend.is_committed:
+                if backend.workers == 1:
+                    self._log.recover(self._records)
+                backend.commit()
 
     def tick(self) -> None:
+        self._log.write()
         if not (self.config.continuous and self.frontier.ranker.leads):
             return
         if self._search is None and time.time() >= self._search_due:
@@ -183,6 +249,8 @@ class ItemChanges(CrawlExtension):
     def _end(self, visit: Visit) -> None:
         if (ended := self._pages.pop(visit.node, None)) is not None:
             self._passing -= {(each.identity, each.record.digest) for each in ended.passing}
+            for each in ended.passing:
+                self._in_pipelines.pop(id(each.item), None)
 
     def _page(self, node: Node) -> _Page:
         if (page := self._pages.get(node)) is None:
@@ -204,15 +272,17 @@ class ItemChanges(CrawlExtension):
         return True
 
     def _store(self, visit: Visit, page: _Page) -> None:
-        changes, records = [], {}
+        changes, records, look = [], {}, self._freshness.look_at(visit)
+        look.after.drops = (look.before.drops + 1) * bool(page.dropped)
         for each in page.passing:
             earlier, record = each.earlier or _UNKNOWN, each.record
-            if id(each.item) in page.dropped:
-                record = ItemRecord(record.digest, earlier.key, earlier.values)
-            else:
-                kind = "changed" if earlier.key else "new"
-                changes.append(Change(kind, record.key, record.values, earlier.values))
-            records[each.identity] = record
+            if id(each.item) in page.dropped:  # it is offered again at the page's next visit
+                page.now[each.identity] = _UNREPORTED
+                continue
+            kind, records[each.identity] = "changed" if earlier.key else "new", record
+            values = record.key, record.values, earlier.values, each.exported
+            changes.append(Change(kind, *values, each.identity, record.digest))
+        look.has_new_items = page.now != page.before
         self._records.set_items(records)
         self._log.report(changes)
         self.frontier.metadata.increment(TOTALS, KNOWN, sum(c.kind == "new" for c in changes))
@@ -241,6 +311,10 @@ class ItemChanges(CrawlExtension):
     def _has_new_link(self, links: Sequence[DiscoveredLink]) -> bool:
         keys = [link.key for link in links if link.request is not None]
         return len(self.frontier.nodes.get(keys)) < len(keys)
+
+    def _item_passed(self, item: object, result: object) -> None:
+        if (passing := self._in_pipelines.get(id(item))) is not None:
+            passing.exported = as_json(dict(as_mapping(result)) if is_item(result) else result)
 
     def _item_dropped(self, item: object, response: object) -> None:
         visit = self.context.visits_by_result.get(id(response))

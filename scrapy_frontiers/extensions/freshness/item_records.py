@@ -22,7 +22,7 @@ class ItemRecord(msgspec.Struct, array_like=True, omit_defaults=True):
     """The fields of both classes are stored by position: add at the end only."""
 
     digest: int
-    #: As JSON. The key is empty if a pipeline has dropped the item each time.
+    #: As JSON. An earlier release left the key empty if a pipeline had dropped the item.
     key: bytes = b""
     values: bytes = b""
 
@@ -84,6 +84,9 @@ class ItemRecords:
 
     def set_page(self, key: int, page: PageItems) -> None:
         self._metadata.set(f"page items/{key}", msgpack.encode(page))
+
+    def delete_page(self, key: int) -> None:
+        self._metadata.delete(f"page items/{key}")
 
     @property
     def judged_until(self) -> float:

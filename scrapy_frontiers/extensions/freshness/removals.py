@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +17,7 @@ from scrapy_frontiers.extensions.freshness.doubts import Doubts
 from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.extensions.freshness.item_records import Doubt, PageItems
 from scrapy_frontiers.frontier.backend import BATCH, TOTALS
-from scrapy_frontiers.model.nodes import Node, State
+from scrapy_frontiers.model.nodes import UNSTORED, Node, State
 
 if TYPE_CHECKING:
     from scrapy_frontiers.extensions.freshness.item_records import ItemRecords
@@ -32,7 +32,14 @@ _FEW = 3  # fewer removals are never held
 
 
 class Removals:
-    def __init__(self, frontier: Frontier, records: ItemRecords, log: ChangeLog) -> None:
+    def __init__(
+        self,
+        frontier: Frontier,
+        records: ItemRecords,
+        log: ChangeLog,
+        run_again: Callable[[Node], None],
+    ) -> None:
+        self._run_again = run_again
         self._frontier, self._records, self._log = frontier, records, log
         self._has_warned = False
         #: The items that have joined a page since the search began.
@@ -62,9 +69,12 @@ class Removals:
             times.extend(page.departures.values())
         is_due = (np.array(times) > since) & (np.array(times) <= until)
         candidates = np.unique(np.array(identities, np.uint64)[is_due])
-        for _, pages in self._pages() if len(candidates) else ():
-            present = np.frombuffer(b"".join(page.packed for page in pages), "<u8")[::2]
+        departed = candidates
+        for nodes, pages in self._pages() if len(candidates) else ():
+            holders = dict(zip((node for node in nodes if node.history), pages, strict=True))
+            present = np.frombuffer(b"".join(page.packed for page in holders.values()), "<u8")[::2]
             candidates = _without(candidates, present)
+            self._check_holders(holders, set(present[np.isin(present, departed)].tolist()))
             yield
         gone = set(_without(candidates, np.array(list(self.arrivals), np.uint64)).tolist())
         self.arrivals = None
@@ -79,6 +89,21 @@ class Removals:
         self._put_off({node: items for node, items in doubted.items() if items}, judged)
         self._check_lookups(misses)
         self._records.judged_until = judged
+
+    def _check_holders(self, holders: dict[Node, PageItems], moved: set[int]) -> None:
+        """An item that was on two pages, and has left the one that reported it, is the other's."""
+        identities = list(moved)
+        found = zip(identities, self._records.items(identities), strict=True)
+        reported = {identity: record.digest for identity, record in found if record is not None}
+        for node, page in holders.items() if reported else ():
+            digests = page.digests
+            others = [
+                i for i, digest in digests.items() if digest and digest != reported.get(i, digest)
+            ]
+            if others and node.state is State.DONE and not node.flags & UNSTORED:
+                digests |= dict.fromkeys(others, 0)
+                self._records.set_page(node.key, PageItems.of(digests, page.departures, page.doubt))
+                self._run_again(node)
 
     def _check_lookups(self, misses: int) -> None:
         if self._frontier.metadata.misses > misses:
@@ -121,7 +146,9 @@ class Removals:
     def _remove(self, identities: list[int]) -> None:
         found = zip(identities, list(self._records.items(identities)), strict=True)
         records = {identity: record for identity, record in found if record is not None}
-        changes = [Change("removed", r.key, b"", r.values) for r in records.values() if r.key]
+        changes = [
+            Change("removed", r.key, b"", r.values, b"", i, 0) for i, r in records.items() if r.key
+        ]
         self._log.report(changes)
         for identity in records:
             self._records.delete_item(identity)

@@ -15,13 +15,14 @@ from scrapy_frontiers.plans.plan import Plan, Role
 if TYPE_CHECKING:
     from scrapy_frontiers.model.nodes import Node
 
-LEAST_SAMPLES = 20
+_LEAST_SAMPLES = 20
 #: For so many samples, one link that they have brought is checked too.
 _SAMPLES_FOR_A_LINK = 4
 
 
-def sample_size(share: float, pages_with_items: int) -> int:
-    return max(math.ceil(share * pages_with_items), LEAST_SAMPLES) if share else 0
+def sample_size(share: float, pages_with_items: int, other_samples: int) -> int:
+    least = max(_LEAST_SAMPLES - other_samples, _LEAST_SAMPLES // 4)
+    return max(math.ceil(share * pages_with_items), least) if share else 0
 
 
 def draw_samples(skipped: Iterable[Node], plan: Plan, size: int, dice: Random) -> list[Node]:

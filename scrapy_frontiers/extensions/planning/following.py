@@ -10,12 +10,14 @@ from scrapy.exceptions import NotConfigured
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.planning.state import PlanStore, Review, Stage
+from scrapy_frontiers.extensions.planning.surveying import read_survey
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop, Reason, drop_of
-from scrapy_frontiers.model.nodes import REDIRECTED, SAMPLE, Node, PageRecord
+from scrapy_frontiers.model.nodes import REDIRECTED, SAMPLE, Node, PageRecord, State
 from scrapy_frontiers.plans.globs import kind_of, parts_of
-from scrapy_frontiers.plans.plan import Plan, without_parameters
+from scrapy_frontiers.plans.plan import Plan, Role, without_parameters
 from scrapy_frontiers.plans.plan_file import read_plan
+from scrapy_frontiers.plans.revision import Revision
 from scrapy_frontiers.strategies.traversal import ChangeFilter
 from scrapy_frontiers.yields.hashes import HashSet, hash_of
 
@@ -45,6 +47,8 @@ class PlanFollowing(CrawlExtension):
         #: False under FRONTIER_REVISIT=all, where the job's plan is only kept up to date.
         self.is_followed = path is not None or self.config.revisit != "all"
         self.plan, self.state = Plan(), Review()
+        #: The records that a quick pass has sampled. They count toward the least size of the audit.
+        self.other_samples = 0
         self._asked = HashSet(megabytes=4)
         self._on_trial: list[int] = []
 
@@ -56,6 +60,8 @@ class PlanFollowing(CrawlExtension):
                 self.store.write_plan(self.plan)
         else:
             self.plan = self.store.read_plan()
+        if self.config.revisit == "none" and not self.plan.hosts:
+            self.plan = self._plan_of_old_job()
         self.state = self.store.read_review()
         if is_first and self.state.stage is Stage.DONE:
             self.state = Review()
@@ -70,6 +76,16 @@ class PlanFollowing(CrawlExtension):
             return False
         is_in_force = rule.is_edited or rule.glob.host not in self.state.changed_hosts
         return is_in_force and rule.skips(is_from_items=is_from_items)
+
+    def follows(self, url: str) -> bool:
+        """Whether it is a listing or a record, in the plan as it stands."""
+        rule = self.plan.rule_for(url)
+        return rule is None or rule.role is not Role.SKIP
+
+    @property
+    def samples(self) -> set[int]:
+        """The keys of the audit's pages, whose links are not followed."""
+        return set() if self.state.changed_hosts else set(self.state.samples)
 
     def admitted(self, node: Node, request: Request) -> None:
         if plain := self._plain(node.url):
@@ -108,18 +124,27 @@ class PlanFollowing(CrawlExtension):
                 node.flags |= SAMPLE
                 self.frontier.admission.release(node)
 
+    def _plan_of_old_job(self) -> Plan:
+        """An earlier release stored nothing that would tell its records from its listings."""
+        backend = self.frontier.backend
+        if len(self.frontier) or backend.nodes.counts[State.STALE]:
+            return Plan()
+        survey = read_survey(backend, self.context.tracker.ledger, Plan())
+        self.store.write_plan(plan := Revision(survey, Plan(), set()).without_trials())
+        return plan
+
     def _holds(self, visit: Visit, url: str) -> bool:
         if self.skips(url, is_from_items=visit.items > 0):
             return True
         if not self.is_followed or parts_of(url).host in self.state.changed_hosts:
             return False
-        if self._is_sample(visit.node):  # or else each sample would begin a crawl of its own
+        if self.is_sample(visit.node):  # or else each sample would begin a crawl of its own
             return True
         plain = self._plain(url)
         return bool(plain) and plain != url and hash_of(plain) in self._asked
 
-    def _is_sample(self, node: Node) -> bool:
-        if not node.flags & SAMPLE:
+    def is_sample(self, node: Node) -> bool:
+        if not node.flags & SAMPLE or parts_of(node.url).host in self.state.changed_hosts:
             return False
         is_auditing = self.state.stage in (Stage.SAMPLES, Stage.LINKS)
         is_redirect = is_auditing and bool(node.flags & REDIRECTED)

@@ -19,6 +19,7 @@ from scrapy_frontiers.extensions.planning.surveying import (
     MOST_REQUESTS,
     read_survey,
 )
+from scrapy_frontiers.model.answers import REFUSED
 from scrapy_frontiers.model.drops import Drop, drop_of
 from scrapy_frontiers.model.nodes import SAMPLE, Node, PageRecord, State
 from scrapy_frontiers.plans.globs import Glob, parts_of
@@ -102,9 +103,14 @@ class PlanReview(CrawlExtension):
         return self._conclude(revision, len(skipped))
 
     def _stopped_hosts(self) -> set[str]:
-        waiting = self.frontier.nodes.scan({State.PENDING}) if len(self.frontier) else ()
-        refused = (pattern.host for pattern, tally in self._ledger.tallies() if tally.refused > 0)
-        return {*refused, *(_host(node) for nodes in waiting for node in nodes)}
+        nodes = self.frontier.nodes
+        has_any = len(self.frontier) or nodes.counts[State.FAILED]
+        return {
+            _host(node)
+            for batch in (nodes.scan({State.PENDING, State.FAILED}) if has_any else ())
+            for node in batch
+            if node.state is State.PENDING or str(node.reason).startswith(REFUSED)
+        }
 
     def _skipped(self, stopped: set[str]) -> list[Node]:
         rule_for = self._following.plan.rule_for
@@ -140,7 +146,7 @@ class PlanReview(CrawlExtension):
         drawn: list[Node] = []
         if state.stage is Stage.PLANNED and self.config.revisit != "none":
             pages = self._pages_with_items * self.frontier.backend.workers
-            size = audit.sample_size(self.config.audit, pages)
+            size = audit.sample_size(self.config.audit, pages, self._following.other_samples)
             state.stage, drawn = Stage.SAMPLES, audit.draw_samples(skipped, plan, size, self._dice)
         elif state.stage is Stage.SAMPLES:
             parents = self.frontier.nodes.get({n.parent for n in skipped if n.parent is not None})

@@ -1,0 +1,157 @@
+"""``FRONTIER_UNLISTED``: what becomes of the known pages that nothing links to any more."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.extensions.freshness.forgetting import forget, is_known
+from scrapy_frontiers.extensions.freshness.history import History
+from scrapy_frontiers.extensions.freshness.today import Links
+from scrapy_frontiers.extensions.planning.surveying import read_items
+from scrapy_frontiers.frontier.filters import is_filtered
+from scrapy_frontiers.model.answers import is_honest
+from scrapy_frontiers.model.drops import Drop, drop_of
+from scrapy_frontiers.model.nodes import (
+    ADDED,
+    FINISHED,
+    INFERRED,
+    INJECTED,
+    REDIRECTED,
+    REVISIT,
+    ROOT,
+    Node,
+    State,
+)
+from scrapy_frontiers.plans.plan import Role
+from scrapy_frontiers.yields.patterns import outline
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.extensions.context import Context
+    from scrapy_frontiers.extensions.planning.following import PlanFollowing
+
+logger = logging.getLogger(__name__)
+
+
+class Unlisted:
+    """A record's page is treated as the setting says. Any other, such as a cursor, is forgotten."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._frontier, config = context, context.frontier, context.config
+        self._nodes = self._frontier.nodes
+        is_kept = config.unlisted == "revisit" and config.revisit == "none"
+        self._policy = "keep" if is_kept else config.unlisted
+
+    def settle(self, following: PlanFollowing) -> bool:
+        """Return True if it has queued pages, and must be asked again once they are done."""
+        links = Links(self._frontier)
+        pages, husks = [], []
+        for nodes in self._nodes.scan({State.STALE, State.DROPPED, State.FAILED}):
+            linked = links.among(nodes)
+            for node in nodes:
+                if node.state is State.STALE or (node not in linked and _is_lost(node)):
+                    pages.append(node)
+                elif node not in linked and _is_husk(node):
+                    husks.append(node)
+        records = self._records(pages, following)
+        asked = [n for n in pages if n.state is State.STALE and self._is_revisited(n, n in records)]
+        if asked:
+            self._frontier.requeue(asked, REVISIT)
+            return True
+        doubted = self._doubted_hosts([node for node in pages if node not in records], pages)
+        for node in pages:
+            is_kept = node.host in doubted or (node in records and self._policy != "remove")
+            if not (is_kept or self._is_excluded(node, following)):
+                self._context.stats["frontier/pages_forgotten"] += 1
+                forget(self._frontier, node, is_linked=False)
+            elif node.state is State.STALE:
+                self._nodes.move(node, State.DONE, node.score)
+        for node in husks:
+            forget(self._frontier, node, is_linked=False)
+        return False
+
+    def _is_revisited(self, node: Node, is_record: bool) -> bool:
+        is_added = node.flags & ROOT and node.flags & (ADDED | INFERRED)
+        return bool(is_added) or (is_record and self._policy == "revisit")
+
+    def _is_excluded(self, node: Node, following: PlanFollowing) -> bool:
+        """The user has kept it out of this pass, which does not make its items gone."""
+        rule = following.plan.rule_for(node.url)
+        return bool(self._frontier.filter.rule_against_queued(node) or (rule and rule.is_banned))
+
+    def _records(self, pages: list[Node], following: PlanFollowing) -> set[Node]:
+        """Those with items that no page of this pass has, unless they are later pages of a list."""
+        if not self._context.tracker.ledger.total.items and not self._context.config.item_key:
+            return set(filter(is_known, pages))  # without items to tell, any page may be one
+        items = {node: own for node, own in self._items(pages).items() if own}
+        elsewhere = self._held_today(set[int]().union(*items.values()))
+        parents = self._nodes.get({node.parent for node in items if node.parent is not None})
+        of_parents = self._items(list(parents.values()))
+        records = set()
+        for node, own in items.items():
+            parent, rule = parents.get(node.parent or 0), following.plan.rule_for(node.url)
+            is_skipped = following.is_followed and rule and rule.role is Role.SKIP
+            is_listing = (
+                parent is not None
+                and _path(parent) == _path(node)
+                and max(len(own), len(of_parents[parent])) > 1
+                and not (rule and rule.is_of_records)
+            )
+            if not (own & elsewhere or is_listing or is_skipped):
+                records.add(node)
+        return records
+
+    def _items(self, nodes: list[Node]) -> dict[Node, set[int]]:
+        items = {}
+        notes = read_items(self._frontier.metadata, [node.key for node in nodes])
+        for node, note in zip(nodes, notes, strict=True):
+            items[node] = set(note.items if note else ())
+            if note is None and (last := self._frontier.graph.get(node.key)) is not None:
+                # An earlier release kept only their number.
+                items[node] = {hash((node.key, number)) for number in range(last.new_items)}
+        return items
+
+    def _held_today(self, wanted: set[int]) -> set[int]:
+        found: set[int] = set()
+        for nodes in self._nodes.scan(FINISHED) if wanted else ():
+            for note in filter(None, read_items(self._frontier.metadata, [n.key for n in nodes])):
+                found |= wanted.intersection(note.items)
+        return found
+
+    def _doubted_hosts(self, listings: list[Node], pages: list[Node]) -> set[str]:
+        """Those on which a list has broken off, so that its records may only seem unlisted."""
+        if self._context.config.confirm_removals:
+            return set()
+        paths, hosts = set(map(_path, listings)), set()
+        for nodes in self._nodes.scan({State.FAILED}) if paths else ():
+            hosts |= {
+                n.host for n in nodes if not (is_honest(n) or is_known(n)) and _path(n) in paths
+            }
+        for parent in self._nodes.get({n.parent for n in pages if n.parent is not None}).values():
+            if parent.state is State.DONE and History.unpack(parent.history).has_lost_links:
+                hosts.add(parent.host)
+        if hosts:
+            logger.warning(
+                "A listing of %s has failed or is empty. The pages that it no longer leads to are "
+                "kept until the next pass.",
+                min(hosts),
+            )
+        return hosts
+
+
+def _path(node: Node) -> object:
+    return outline(node.url)[:2]
+
+
+def _is_lost(node: Node) -> bool:
+    """Its request could not be stored, so only a link could have brought it back."""
+    return node.state is State.DROPPED and not node.reason and is_known(node)
+
+
+def _is_husk(node: Node) -> bool:
+    """It was never fetched, or is gone. The graph does not show the links that a filter drops."""
+    if node.state is State.FAILED:
+        return History.unpack(node.history).is_retired and not node.flags & (
+            ROOT | INJECTED | REDIRECTED
+        )
+    return not (is_filtered(node) or is_known(node) or drop_of(node) is Drop.MAX_PAGES_PER_HOST)
