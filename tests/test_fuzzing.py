@@ -19,7 +19,8 @@ from scrapy_frontiers.cli.url_lists import read_urls
 from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.dates import http_date, latest_time
 from scrapy_frontiers.errors import FrontierError, SettingError
-from scrapy_frontiers.extensions.freshness import checksums, sitemaps
+from scrapy_frontiers.extensions.freshness import checksums
+from scrapy_frontiers.extensions.sitemaps.files import read_sitemap
 from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.learning.features import Paths, describe
 from scrapy_frontiers.middlewares.checksum import ChecksumDedupMiddleware
@@ -118,8 +119,8 @@ def test_dates(text):
 @given(TEXT)
 def test_entries_of_a_sitemap(text):
     body = f"<urlset><url><loc>{text}</loc><lastmod>2020</lastmod></url><url><loc>http://a/</loc><lastmod>2020</lastmod></url></urlset>"
-    found = sitemaps.lastmods(Response("http://a/", body=body.encode()))
-    assert all(isinstance(when, float) for when in found.values())
+    found = read_sitemap(Response("http://a/", body=body.encode()), Crawler(Spider)).pages
+    assert all(url.startswith("http") and when > 1.6e9 for url, when in found.items() if when)
 
 
 @settings(max_examples=600)

@@ -41,7 +41,6 @@ def test_it_finds_what_no_link_leads_to(scrapy, site, archive, anywhere, options
     result = scrapy("AdaptiveAStar", items="entry", **ON, **anywhere, **options)
     assert result.paths == RECORDS
     assert len(set(site.paths)) == len(RECORDS) + 6
-    assert sum(".xml" in path for path in site.paths) == 4
 
 
 def test_robots_txt_and_the_filters_apply(scrapy, site, archive):

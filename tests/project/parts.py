@@ -55,8 +55,9 @@ class Report:
     def gone(self, url):
         self.items.append({"gone": url})
 
-    def changed(self, change, key, item, before):
-        self.items.append({"change": change, "key": key, "item": item, "before": before})
+    def changed(self, change, key, item, before, exported):
+        fields = {"item": item, "before": before, "exported": exported}
+        self.items.append({"change": change, "key": key, **fields})
 
     def redirected(self, url, target):
         self.items.append({"redirected": url, "target": target})

@@ -6,7 +6,8 @@ from scrapy.utils import defer
 defer._DEFER_DELAY = 0.002
 
 SPIDER_MODULES = [
-    f"tests.project.{kind}spiders" for kind in ("", "awkward_", "guarded_", "refused_", "stock_")
+    f"tests.project.{kind}spiders"
+    for kind in ("", "awkward_", "daily_", "guarded_", "refused_", "stock_")
 ]
 EXTENSIONS = {"tests.project.parts.Report": 0}
 LOG_LEVEL = "INFO"

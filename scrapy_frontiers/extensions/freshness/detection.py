@@ -120,6 +120,11 @@ class Look:
                 request.headers[name] = value
                 self._sent.append(name)
 
+    def force(self, request: Request) -> None:
+        """Have the spider see it, changed or not."""
+        self.is_forced = True
+        self.remove_validators(request)
+
     def remove_validators(self, *requests: Request) -> None:
         """Or else a redirect, or a copy that the spider makes, would ask about another page."""
         while self._sent:

@@ -260,7 +260,8 @@ class Freshness(CrawlExtension):
             history.importance = importance
         if self._continuous is not None:
             self._continuous.schedule(visit, look, history)
-        visit.node.history = history.pack()
+        if visit.node.history or visit.outcome is not State.DROPPED:  # or else it is still new
+            visit.node.history = history.pack()
         if look.verdict is Verdict.UNCHANGED and visit.is_repeat:
             self._ask_for_gone_links(visit)
 

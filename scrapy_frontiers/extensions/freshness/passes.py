@@ -96,6 +96,14 @@ class Passes(CrawlExtension):
     def has_more(self) -> bool:
         return self._nodes.counts[State.STALE] > 0
 
+    def before_request(self, visit: Visit) -> bool:
+        """A page that has been out of the crawl has lost its stored links."""
+        look = self._freshness.look_at(visit)
+        was_away = look.before.last_pass != self._freshness.this_pass.number - 1
+        if look.before.checksum and was_away and not self.frontier.graph.get(visit.node.key):
+            look.force(visit.request)
+        return True
+
     def defers(self, visit: Visit, node: Node) -> bool:
         """Or else the arguments of a page in two listings would depend on which answered first."""
         if node.state is not State.STALE or node.flags & CONFIRMED:

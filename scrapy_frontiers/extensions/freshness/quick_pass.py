@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
+from scrapy_frontiers.extensions.freshness.forgetting import is_known
 from scrapy_frontiers.extensions.freshness.freshness import Freshness
 from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.extensions.freshness.noise import Difference, Noise, difference
@@ -69,10 +70,9 @@ class QuickPass:
             return False
         if node.flags & REDIRECTED and node.parent in self._skipped:
             return True
-        rule = self._following.plan.rule_for(node.url)
-        return (
-            rule is not None and rule.is_of_records and bool(History.unpack(node.history).checksum)
-        )
+        if (rule := self._rule_of(node)) is None or not is_known(node):
+            return False
+        return rule.is_of_records or (self._config.revisit == "none" and self._is_feed(rule))
 
     def fetch(self, node: Node) -> None:
         is_yielded = node.flags & (CONFIRMED | REVISIT) == CONFIRMED
@@ -101,20 +101,19 @@ class QuickPass:
     def settle(self) -> None:
         """At the end of the pass, note its savings and the rows of the records it has read."""
         self._learn()
-        this, rows, read_at = self._freshness.this_pass, *self._todays_rows()
+        this, (rows, read_in) = self._freshness.this_pass, self._todays_rows()
         results: list[tuple[Difference, bool]] = []
-        for nodes in self._frontier.nodes.scan({State.DONE}) if rows else ():
-            histories = {n: History.unpack(n.history) for n in nodes if n.key in rows}
-            read = [node for node, h in histories.items() if h.last_pass == this.number]
+        for nodes in self._frontier.nodes.scan({State.DONE}):
+            records = (n for n in nodes if (rule := self._rule_of(n)) and rule.is_of_records)
+            histories = {node: History.unpack(node.history) for node in records}
+            read = [node for node, history in histories.items() if history.last_pass == this.number]
             news: Rows = {}
             for node, known in zip(
                 read, self._notes.of_records([n.key for n in read]), strict=True
             ):
                 # Between two runs, the record may have changed and changed back.
-                times = *read_at[node.key], histories[node].visited
-                now = (
-                    rows[node.key] if len({bisect(this.runs, when) for when in times}) == 1 else []
-                )
+                runs = {*read_in.get(node.key, ()), bisect(this.runs, histories[node].visited)}
+                now = rows.get(node.key, []) if len(runs) == 1 else []
                 if now != known:
                     news[node.key] = now
                 if known and now and self._config.revisit == "all":
@@ -126,7 +125,8 @@ class QuickPass:
 
     def _choose(self, waiting: list[Node]) -> tuple[list[Node], Rows]:
         """Those to fetch now, and today's rows of the others where only noise differs."""
-        rows = self._todays_rows()[0] if waiting else {}
+        rows, read_in = self._todays_rows() if waiting else ({}, {})
+        this_run = {len(self._freshness.this_pass.runs)}
         sure, differences, noisy = [], {}, {}
         for node, known in zip(
             waiting, self._notes.of_records([n.key for n in waiting]), strict=True
@@ -143,6 +143,11 @@ class QuickPass:
         if not self._has_compared:
             self._has_compared = True
             self._noise.expect(list(differences.values()))
+        # The rows of an earlier run may be out of date, so they teach nothing about noise.
+        for node in [node for node in differences if read_in[node.key] != this_run]:
+            if not all(map(self._noise.is_noise, differences[node])):
+                sure.append(node)
+                del differences[node]
         suspects = self._suspects(differences)
         self._asked = {node.key: (differences[node], False) for node in suspects}
         if not (sure or suspects):
@@ -216,11 +221,11 @@ class QuickPass:
         links = self._frontier.nodes.get(last.link_keys).values()
         return any(self._has_changed(n, steps - 1) for n in links if n.parent == node.key)
 
-    def _todays_rows(self) -> tuple[Rows, dict[int, set[float]]]:
-        """Of each record, in the listings that the plan follows. Also when those were read."""
+    def _todays_rows(self) -> tuple[Rows, dict[int, set[int]]]:
+        """Of each record, in the listings that the plan follows. Also the runs that read those."""
         rows: defaultdict[int, set[bytes]] = defaultdict(set)
-        read_at: defaultdict[int, set[float]] = defaultdict(set)
-        following, number = self._following, self._freshness.this_pass.number
+        read_in: defaultdict[int, set[int]] = defaultdict(set)
+        following, this = self._following, self._freshness.this_pass
         for nodes in self._frontier.nodes.scan(FINISHED):
             listings = [
                 n
@@ -231,10 +236,15 @@ class QuickPass:
                 listings, self._notes.of_listings([n.key for n in listings]), strict=True
             ):
                 history = History.unpack(node.history)
-                for key in own if history.last_pass == number else ():
+                for key in own if history.last_pass == this.number else ():
                     rows[key].update(own[key])
-                    read_at[key].add(history.visited)
-        return {key: sorted(own) for key, own in rows.items()}, read_at
+                    read_in[key].add(bisect(this.runs, history.visited))
+        return {key: sorted(own) for key, own in rows.items()}, read_in
+
+    def _is_feed(self, rule: Rule) -> bool:
+        """Whether its pages lead only to each other, as an entry does to the one before it."""
+        rules = self._following.plan.hosts[rule.glob.host].rules
+        return [each for each in rules if each.items] == [rule] and rule.items <= rule.pages
 
     def _rule_of(self, node: Node) -> Rule | None:
         return self._following.plan.rule_for(node.url)

@@ -57,8 +57,9 @@ class RowNotes(CrawlExtension):
     def before_request(self, visit: Visit) -> bool:
         """An earlier release kept no rows, and only the callback can tell a listing's links."""
         node = visit.node
-        if self.config.revisit == "changed" and node.history and self.may_list(node):
-            self._freshness.look_at(visit).is_forced |= not self._metadata.get(f"rows/{node.key}")
+        is_listing = self.config.revisit == "changed" and node.history and self.may_list(node)
+        if is_listing and not self._metadata.get(f"rows/{node.key}"):
+            self._freshness.look_at(visit).force(visit.request)
         return True
 
     def downloaded(self, visit: Visit, result: object) -> bool:

@@ -45,7 +45,7 @@ class Unlisted:
     def settle(self, following: PlanFollowing) -> bool:
         """Return True if it has queued pages, and must be asked again once they are done."""
         links = Links(self._frontier)
-        pages, husks = [], []
+        pages, husks, absent = [], [], []
         for nodes in self._nodes.scan({State.STALE, State.DROPPED, State.FAILED}):
             linked = links.among(nodes)
             for node in nodes:
@@ -53,6 +53,8 @@ class Unlisted:
                     pages.append(node)
                 elif node not in linked and _is_husk(node):
                     husks.append(node)
+                elif node.state is State.DROPPED and is_known(node):
+                    absent.append(node)
         records = self._records(pages, following)
         asked = [n for n in pages if n.state is State.STALE and self._is_revisited(n, n in records)]
         if asked:
@@ -64,7 +66,11 @@ class Unlisted:
             if not (is_kept or self._is_excluded(node, following)):
                 self._context.stats["frontier/pages_forgotten"] += 1
                 forget(self._frontier, node, is_linked=False)
-            elif node.state is State.STALE:
+            else:
+                absent.append(node)
+        for node in absent:
+            self._frontier.graph.remove(node.key)  # the pages that it links to may be forgotten
+            if node.state is State.STALE:
                 self._nodes.move(node, State.DONE, node.score)
         for node in husks:
             forget(self._frontier, node, is_linked=False)

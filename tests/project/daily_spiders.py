@@ -1,0 +1,92 @@
+"""Spiders and pipelines for shops that are crawled day after day."""
+
+import scrapy
+from scrapy.exceptions import DropItem
+from scrapy.utils.defer import maybe_deferred_to_future
+
+from tests.project.spiders import Links, Wares
+
+
+class Api(Links):
+    """Makes each record's URL from its id, and takes the next page from a header."""
+
+    name, seeds = "api", "/api"
+
+    def parse(self, response):
+        for row in response.json()["results"]:
+            yield response.follow(f"/api/{row['id']}.json", self.parse_record)
+        if link := response.headers.get("Link"):
+            yield response.follow(link.decode()[1:].partition(">")[0])
+
+    def parse_record(self, response):
+        yield response.json()
+
+
+class Chained(Links):
+    """Begins each item in the listing, and carries it through two further pages."""
+
+    name, seeds = "chained", "/list"
+
+    def parse(self, response):
+        for row in response.css("li"):
+            item = {"listed": row.css("b::text").get()}
+            yield response.follow(row.css("a")[0], self.parse_product, meta={"item": item})
+        yield from response.follow_all(css="a[href*='page=']")
+
+    def parse_product(self, response):
+        item = response.meta["item"] | {"sku": response.css("::attr(data-sku)").get()}
+        item["price"] = response.css("::attr(data-price)").get()
+        yield response.follow(f"{response.url}/reviews", self.parse_reviews, meta={"item": item})
+
+    def parse_reviews(self, response):
+        yield response.meta["item"]
+
+
+class Inline(Links):
+    name = "inline"
+
+    async def parse(self, response):
+        if "product" in response.url:
+            engine, request = self.crawler.engine, scrapy.Request(self.url("/price"))
+            if hasattr(engine, "download_async"):
+                price = await engine.download_async(request)
+            else:
+                price = await maybe_deferred_to_future(engine.download(request))
+            yield {"path": "/product", "price": price.text}
+        else:
+            for output in super().parse(response):
+                yield output
+
+
+class Odd(Wares):
+    """Values that JSON or MessagePack cannot hold as they are."""
+
+    name = "odd"
+
+    def parse(self, response):
+        for output in super().parse(response):
+            if isinstance(output, dict):
+                output |= {
+                    "stars": {5: 1, "all": 2},
+                    "tags": {*"abcdef", 1},
+                    "weight": float("nan"),
+                }
+                output |= {"maker": object(), "parent": output if output["sku"] == "loop" else None}
+            yield output
+
+
+class Exporting:
+    """Makes a new item of each, and drops or chokes on those that a setting names."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        self = cls()
+        self.settings = crawler.settings
+        return self
+
+    def process_item(self, item, spider=None):
+        if item["sku"] == self.settings["DROP"]:
+            raise DropItem("no image today")
+        if item["sku"] == self.settings["CHOKE"]:
+            raise RuntimeError("expected")
+        return {"id": f"#{item['sku']}", "cents": 100 * int(item["price"])}
