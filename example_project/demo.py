@@ -7,9 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from shop_site import PRODUCTS, Shop
+from shop_site import PRODUCTS, Shop, change_overnight
 
 A_STAR = "SCHEDULER=scrapy_frontiers.AStarScheduler"
+CHANGE_FILTER = "SCHEDULER=scrapy_frontiers.ChangeFilterScheduler"
 ADDON = 'ADDONS={"scrapy_frontiers.Addon": 0}'
 
 
@@ -78,6 +79,28 @@ def stop_in_time() -> None:
         print(scrapy("frontier", "status", "-s", f"JOBDIR={job}"))
 
 
+def watch_prices() -> None:
+    shop = Shop()
+    shop.start()
+    print("With FRONTIER_REVISIT=changed, a second crawl reads the listings to find what changed.")
+    with tempfile.TemporaryDirectory() as job:
+        settings = (
+            CHANGE_FILTER,
+            f"JOBDIR={job}",
+            "FRONTIER_ITEM_KEY=url",
+            "FRONTIER_REVISIT=changed",
+        )
+        crawl("shop", shop.url, *settings)
+        first, changes = len(shop.requested), Path(job, "changes.jsonl")
+        change_overnight(shop.pages)
+        crawl("shop", shop.url, *settings, f"FRONTIER_CHANGES_FILE={changes}")
+        print(f"The first took {first} requests, and the second {len(shop.requested) - first}:\n")
+        for line in map(json.loads, changes.read_bytes().splitlines()):
+            prices = " to ".join(line[name]["price"] for name in ("before", "item") if line[name])
+            print(f"{line['change']:9}{prices:18}{line['key']['url']}")
+    print()
+
+
 def compare_and_report(job: str, report: Path) -> None:
     print("This is where its requests went:\n")
     print(scrapy("frontier", "patterns", "-n", "8", "-s", f"JOBDIR={job}"))
@@ -118,6 +141,7 @@ if __name__ == "__main__":
     else:
         compare_on_shop()
         stop_in_time()
+        watch_prices()
         with tempfile.TemporaryDirectory() as job:
             show_guards(job)
             compare_and_report(job, options.report.resolve())

@@ -60,20 +60,25 @@ def build(*, traps: bool) -> dict[str, str]:
                 (f"/product/{name}-{listing}{n}", f"{phrase(2)} {name}")
                 for n in range(_PER_LISTING)
             ]
+            rows = []
             for path, title in products:
-                price = f'<p class="price">{dice.randint(9, 400)}.00</p><p>{phrase(30)}.</p>'
+                price = f"{dice.randint(9, 400)}.00"
+                text = f'<p class="price">{price}</p><p>{phrase(30)}.</p>'
                 related = dice.sample(posts, 2) + [(f"/print{path}", "Print")] * traps
-                pages[path] = _page(title, price + _links("related", related))
+                pages[path] = _page(title, text + _links("related", related))
+                rows.append(f'<li><a href="{path}">{title}</a> <b>{price}</b></li>')
             more = [(f"/shop/{name}?page={listing + 1}", "Next")] if listing < _LISTINGS else []
-            body = _links("products", products) + _links("pager", more)
+            body = f'<ul class="products">{"".join(rows)}</ul>' + _links("pager", more)
             pages[f"/shop/{name}?page={listing}"] = _page(name.title(), body)
     return pages
 
 
 def change_overnight(pages: dict[str, str]) -> None:
     """Three prices change, and a new product takes the place of an old one."""
-    for path in ("/product/tents-10", "/product/boots-25", "/product/lamps-49"):
+    for name, page, number in ("tents", 1, 0), ("boots", 2, 5), ("lamps", 4, 9):
+        path, listing = f"/product/{name}-{page}{number}", f"/shop/{name}?page={page}"
         pages[path] = pages[path].replace(".00<", ".50<")
+        pages[listing] = re.sub(f'({path}".*?)\\.00<', r"\1.50<", pages[listing], count=1)
     listing, old, new = "/shop/stoves?page=1", "/product/stoves-10", "/product/stoves-new"
     del pages[old]
     pages[new] = _page("Pocket stove", '<p class="price">25.00</p>')

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     )
     from scrapy_frontiers.strategies.base import Strategy
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "AStarPriorityQueue",
     "AStarScheduler",

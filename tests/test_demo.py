@@ -28,6 +28,11 @@ def test_a_star_finds_the_shops_products_sooner_and_the_guards_save_requests(tmp
         int, re.search(r"after (\d+) \D+(\d+), with (\d+)", output).groups()
     )
     assert (requests < pages / 2, found >= 0.85 * 160) == (True, True)
+    first, second = map(
+        int, re.search(r"took (\d+) requests, and the second (\d+)", output).groups()
+    )
+    assert second < first / 10
+    assert len(re.findall(r"(?m)^(new|changed|removed) .*/product/", output)) == 5
     assert "FRONTIER_DENY = [" in output
     assert "scrapy_frontiers.AdaptiveAStarScheduler" in output
     assert output.endswith(f"{tmp_path / 'report.html'}\n")

@@ -98,3 +98,26 @@ def test_a_waiting_removal_and_a_dead_link_in_job_format_1(scrapy, site, shop):
     changes = map(json.loads, (scrapy.folder / "changes.jsonl").read_text().splitlines())
     found = [(change["change"], change["key"]["path"]) for change in changes]
     assert found == [("new", "/gold/3"), ("removed", "/gold/4")]
+
+
+@pytest.mark.parametrize(("revisit", "first"), [("changed", 10), ("none", 0)])
+def test_quick_passes_on_a_job_without_rows(scrapy, site, shop, revisit, first):
+    options = {"FRONTIER_ITEM_KEY": "path", "FRONTIER_REVISIT": revisit, "FRONTIER_AUDIT": 0}
+    for records in (first, 0):
+        site.forget()
+        assert scrapy("ChangeFilter", JOBDIR="job-1-items", **options, **OPTIONS).paths == []
+        assert sum("gold" in path for path in site.paths) == records
+
+
+@pytest.mark.parametrize("store", ["folder", "redis"])
+def test_a_plan_and_rows_in_job_format_1(scrapy, site, shop, start_redis, store):
+    job = {"JOBDIR": "job-1-rows"}
+    if store == "redis":
+        job = start_redis("--dir", scrapy.folder, "--dbfilename", "redis-1-rows.rdb").settings
+    site.pages[f"{SHOP}/"] = html(
+        *((page, "Sale" if "gold/3" in page else "link") for page in PAGES)
+    )
+    site.pages[f"{SHOP}/gold/3"] = html(text="Edited")
+    options = {"FRONTIER_REVISIT": "changed", "FRONTIER_AUDIT": 0, **OPTIONS}
+    assert scrapy("ChangeFilter", **job, **options).paths == ["/gold/3"]
+    assert site.paths == [f"{SHOP}/", f"{SHOP}/gold/3"]

@@ -106,8 +106,16 @@ def test_many_sites(reader):
     assert sorted(sites) == ["127.0.0.1", "localhost"]
 
 
+def test_plan(reader):
+    output = reader.follow("howto/plan")
+    assert len(reader.lines("first.jsonl")) == len(reader.lines("second.jsonl")) == 160
+    assert 190 < int(re.findall(r"downloader/request_count': (\d+)", output)[1]) < 210
+    assert 'callback="parse_item"' in output
+
+
 def test_changes(reader):
-    reader.follow("howto/changes")
+    output = reader.follow("howto/changes")
+    assert 40 < int(re.findall(r"downloader/request_count': (\d+)", output)[1]) < 60
     assert Counter(line["change"] for line in reader.lines("monday.jsonl")) == {"new": 160}
     kinds = Counter(line["change"] for line in reader.lines("tuesday.jsonl"))
     assert kinds == {"changed": 3, "new": 1, "removed": 1}

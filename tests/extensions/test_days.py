@@ -58,7 +58,7 @@ def test_a_quick_pass_reports_each_change_for_a_few_requests(day, scrapy, site, 
         assert len(day(**ADDON, **CHANGED)) == 8
         assert day.mirror() == shop.items()
         assert 8 + 5 <= day.records() <= 8 + 5 + learning + 3  # a 404 is tested for being a block
-        assert len(site.hits) <= 50 + learning
+        assert len(site.hits) <= 55 + learning
     saved = scrapy.frontier("status", "--json", **job)["last_pass"]
     assert (saved["skipped"], saved["sampled"]) == (89, 5)
     assert f"at most {saved['unseen_at_most']} changes may be unseen" in day.result.log

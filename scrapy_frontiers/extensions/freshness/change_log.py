@@ -98,6 +98,8 @@ class ChangeLog:
             self._open[name := secrets.token_hex(6)] = changes
             self._metadata.set(f"{_OUTBOX}/{name}", msgpack.encode(changes))
             self._metadata.increment(_OUTBOX, name)
+            if not context.frontier.backend.durable:  # it has no commits to wait for
+                self.committed()
         for change in changes:
             context.stats[f"frontier/item_changes/{change.kind}"] += 1
             if self.has_readers:

@@ -160,6 +160,10 @@ class ItemChanges(CrawlExtension):
         self._in_pipelines[id(item)] = passing
         return True
 
+    def page_ended(self, visit: Visit) -> None:
+        page = self._pages.get(visit.node)
+        visit.has_same_items = page is not None and bool(page.now) and page.now == page.before
+
     def abandoned(self, visit: Visit) -> None:
         self._end(visit)
 

@@ -192,7 +192,8 @@ class QuickPass:
             return math.ceil(self._config.audit * records)
         if audit.finds and not audit.is_widened:
             audit.is_widened = True
-            return max(min(audit.samples, _ONE_IN * audit.finds), _ONE_IN - audit.samples)
+            enough = _ONE_IN * audit.finds  # samples for these finds to be no more than chance
+            return max(enough - audit.samples, min(enough, math.ceil(audit.samples / 4)))
         return 0
 
     def _learn(self) -> None:

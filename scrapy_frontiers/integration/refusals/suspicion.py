@@ -84,7 +84,8 @@ class Suspicion:
 
     def is_suspect(self, page: Suspect, visit: Visit) -> bool:
         """Also notes it. A good answer is a suspect too, if much would follow from it."""
-        if visit.is_repeat and not page.symptom.is_error:  # it is what it was when it answered
+        is_as_before = visit.is_repeat or visit.has_same_items
+        if is_as_before and not page.symptom.is_error:  # it is what it was when it answered
             self._note_good(page, visit)
             return False
         page.is_sign = self._is_sign(page, visit)
