@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import tasks
+from benchmarks.apps import ADDON
 from benchmarks.order import requests_until
 from benchmarks.redis_server import RedisServer, delayed
 from benchmarks.scale import print_injected, probe, side_by_side
@@ -37,6 +38,7 @@ _CASES = {
     "A*, topic": _OURS | scheduler("AStar") | {"FRONTIER_TOPIC": "fine index query planner"},
     "A*, learning": _OURS | scheduler("AStar"),
 }
+_ADDON = _OURS | ADDON | {"FRONTIER_MAX_REQUESTS": 1_000_000}
 _LINKS = 50_000
 
 
@@ -75,27 +77,48 @@ def injected(redis: RedisServer) -> None:
 
 def limit(redis: RedisServer) -> None:
     """The server's time for a page, in a real crawl. A tenth of each page's links are new."""
-    for links, name in product((20, 200), ("Breadth first", "A*, learning")):
+    cases = {"Breadth first": _CASES["Breadth first"], "Add-on": _ADDON}
+
+    def measure(links: int, settings: dict[str, Any]) -> tuple[float, float]:
         redis.client.flushall()
-        settings = _CASES[name] | {"REDIS_URL": redis.url, "FRONTIER_MAX_PAGES": 1000}
-        with serving(partial(_web, links)) as root:
+        settings = settings | {"REDIS_URL": redis.url, "FRONTIER_MAX_PAGES": 1000}
+        with serving(partial(_web, links, [1])) as root:
             before = _redis_seconds(redis)
             run = crawl(settings, root=root, first="/0", records=r"/(\d+7)$")
-        server, worker = _redis_seconds(redis) - before, run["cpu"]
-        pages = len(run["paths"])
+        return (_redis_seconds(redis) - before) / len(run["paths"]), run["cpu"] / len(run["paths"])
+
+    for links in (20, 200):
+        rounds = [[measure(links, settings) for settings in cases.values()] for _ in range(3)]
+        for name, runs in zip(cases, zip(*rounds, strict=True), strict=True):
+            server, worker = map(statistics.median, zip(*runs, strict=True))
+            print(
+                f"{links:3} links, {name:14}: {server * 1e3:.2f} ms a page in Redis, "
+                f"{1 / server:.0f} pages a second, {worker / server:.1f} busy workers",
+                flush=True,
+            )
+
+
+def crowd(redis: RedisServer) -> None:
+    """A worker's own processor time for a page, alone and as one of sixteen, on slow pages."""
+    wide = {"CONCURRENT_REQUESTS": 4, "CONCURRENT_REQUESTS_PER_DOMAIN": 64}
+    for size in (1, 16):
+        settings = _ADDON | wide | {"FRONTIER_MAX_PAGES": 120 * size}
+        with serving(partial(_web, 20, [1]), latency=1.0) as root:
+            runs = _runs_together(redis, size, settings, root=root, first="/0", records=r"/(\d+7)$")
+        costs = sorted(run["cpu"] / len(run["paths"]) * 1e3 for run in runs)
         print(
-            f"{links:3} links, {name:14}: {server / pages * 1e3:.2f} ms a page in Redis, "
-            f"{pages / server:.0f} pages a second, {worker / server:.1f} busy workers",
-            flush=True,
+            f"{size:2} workers: {statistics.median(costs):.1f} ms a page, at most {costs[-1]:.1f}"
         )
 
 
-def _web(links: int, target: str) -> tuple[int, str, bytes]:
-    number, new = int(target[1:]), links // 10
-    dice, known = random.Random(number), number * new + 1
+def _web(links: int, given: list[int], target: str) -> tuple[int, str, bytes]:
+    """``given`` counts the URLs that have been linked so far, in whatever order the crawl goes."""
+    dice, new, known = random.Random(target), links // 10, given[0]
+    given[0] += new
     numbers = [*range(known, known + new)]
     numbers += (int(known * dice.random() ** 3) for _ in range(links - new))
-    return 200, "text/html", "".join(f"<a href=/{n}>page</a>" for n in numbers).encode()
+    text = " ".join("".join(dice.choices("abcdefghiklmnop", k=6)) for _ in range(40))
+    return 200, "text/html", (text + "".join(f"<a href=/{n}>page</a>" for n in numbers)).encode()
 
 
 def _unpaced(redis: RedisServer) -> dict[str, Any]:
@@ -126,17 +149,23 @@ def speed(redis: RedisServer) -> None:
             print(*pool.map(page_costs, _CASES), sep="\n")
 
 
-def _together(
+def _runs_together(
     redis: RedisServer, size: int, settings: dict[str, Any], **arguments: Any
-) -> list[tuple[float, str]]:
-    """When each page arrived at any worker, in order."""
+) -> list[dict[str, Any]]:
     redis.client.flushall()
     settings, arguments["not_before"] = (
         settings | {"REDIS_URL": redis.url},
         time.time() + 1.5 * size,
     )
     with ThreadPoolExecutor(size) as pool:
-        runs = list(pool.map(lambda _: crawl(settings, **arguments), range(size)))
+        return list(pool.map(lambda _: crawl(settings, **arguments), range(size)))
+
+
+def _together(
+    redis: RedisServer, size: int, settings: dict[str, Any], **arguments: Any
+) -> list[tuple[float, str]]:
+    """When each page arrived at any worker, in order."""
+    runs = _runs_together(redis, size, settings, **arguments)
     return sorted(pair for run in runs for pair in zip(run["times"], run["paths"], strict=True))
 
 
@@ -217,7 +246,7 @@ def chaos(redis: RedisServer) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (costs, injected, limit, speed, scaling, chaos)}
+    parts = {part.__name__: part for part in (costs, injected, limit, crowd, speed, scaling, chaos)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     part = parser.parse_args().part

@@ -20,6 +20,7 @@ from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions import recording
 from scrapy_frontiers.frontier.filters import is_filtered
+from scrapy_frontiers.frontier.head import true_score
 from scrapy_frontiers.frontier.ranking import Ranker
 from scrapy_frontiers.model.nodes import Node, State
 from scrapy_frontiers.strategies.pagerank import PageRank, locate, pagerank
@@ -54,7 +55,7 @@ def graph_of(job: StoredJob) -> nx.DiGraph:
             nodes[node.page] = node
     for node, rank in zip(nodes.values(), _ranks(job, list(nodes)), strict=True):
         state = "pending" if node.state in {State.STALE, State.DELAYED} else node.state.name.lower()
-        score = {"score": node.score} if math.isfinite(node.score) else {}
+        score = {"score": true_score(node.score)} if math.isfinite(node.score) else {}
         graph.add_node(node.url, state=state, depth=node.depth, pagerank=rank, **score)
     fetched = []
     for page in each(backend.graph.scan(), "Links", backend.nodes.counts[State.DONE]):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from scrapy_frontiers.cli.selections import select
 from scrapy_frontiers.cli.terminal import Row, each, progress, warn
 from scrapy_frontiers.extensions.job.commands import can_be_allowed
+from scrapy_frontiers.frontier.head import true_score
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import Node, State
 
@@ -30,7 +31,12 @@ def top(job: StoredJob, count: int) -> list[Row]:
         node for host in progress(queues, "Hosts") for node in job.backend.nodes.best(host, count)
     )
     return [
-        {"score": node.score, "priority": node.priority, "depth": node.depth, "url": node.url}
+        {
+            "score": true_score(node.score),
+            "priority": node.priority,
+            "depth": node.depth,
+            "url": node.url,
+        }
         for node in heapq.nsmallest(count, nodes, key=rank)
     ]
 

@@ -11,6 +11,7 @@ from scrapy import Request
 from scrapy_frontiers.cli.terminal import each
 from scrapy_frontiers.config import BUDGETS
 from scrapy_frontiers.frontier.filters import is_filtered
+from scrapy_frontiers.frontier.head import true_score
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.keys import derived_key
 from scrapy_frontiers.model.nodes import Node, State
@@ -55,7 +56,7 @@ def why(job: StoredJob, url: str) -> dict[str, Any]:
         )
     elif page is not None:
         facts |= {"items": page.new_items, "relevance": page.relevance}
-    facts |= {"priority": node.priority, "score": node.score}
+    facts |= {"priority": node.priority, "score": true_score(node.score)}
     return facts | {"score_parts": _parts(job, node), "path": _path(job, node)}
 
 
@@ -81,7 +82,9 @@ def _parts(job: StoredJob, node: Node) -> dict[str, float]:
     named = (cls for cls in (*BUNDLED.values(), ChangeFilter) if cls.__name__ == job.about.strategy)
     strategy = next(named, Algorithm)(replace(job.config, model=None))
     is_root = node.parent is None
-    return strategy.explain(node.values, node.score) if node.values and not is_root else {}
+    return (
+        strategy.explain(node.values, true_score(node.score)) if node.values and not is_root else {}
+    )
 
 
 def _path(job: StoredJob, node: Node) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_IDLE = 2.0  # seconds without a request, after which other workers may have this one's share
+
 
 class RequestBudget(CrawlExtension):
     def __init__(self, context: Context) -> None:
@@ -28,11 +31,16 @@ class RequestBudget(CrawlExtension):
             raise NotConfigured
         self._spent = "FRONTIER_MAX_REQUESTS"
         self._has_warned = False
+        self._last_spent = 0.0
         #: Pages whose callback or pipeline may have been refused a download, such as an image.
         self._cut_short: set[Node] = set()
 
     def open(self) -> None:
         check_last(self.context.crawler, self._spend)
+
+    def checkpoint(self, *, final: bool) -> None:
+        if final or time.monotonic() - self._last_spent > _IDLE:
+            self.frontier.backend.return_requests()
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
         if visit.node in self._cut_short and self.frontier.backend.durable:
@@ -64,7 +72,7 @@ class RequestBudget(CrawlExtension):
         raise IgnoreRequest(f"{self._spent} is spent")
 
     def _is_allowed(self) -> bool:
-        backend = self.frontier.backend
+        backend, self._last_spent = self.frontier.backend, time.monotonic()
         in_all, per_run = self.config.max_requests, self.config.max_requests_per_run
         if per_run and not backend.spend_request_of_run(per_run):
             self._spent = "FRONTIER_MAX_REQUESTS_PER_RUN"

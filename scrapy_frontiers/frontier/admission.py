@@ -316,6 +316,8 @@ class Admission:
             self._chain.begin(node)
         elif node.due is not None and node.state is State.PENDING:
             node.state = State.DELAYED
+        elif self._ranker.head is not None and parent_url:
+            node.score = self._ranker.head.of_new(node)
         keep = not self._chain.is_secret(node, request.method)
         stored = self._nodes.add(node, request, parent_url, keep=keep)
         if not stored:

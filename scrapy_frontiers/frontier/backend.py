@@ -82,6 +82,10 @@ class Nodes(ABC):
     def request(self, node: Node) -> Request:
         """The request of a pending node. Raises UnrestorableError."""
 
+    def keep_values(self, nodes: Sequence[Node]) -> None:
+        """Save the values and features of nodes just read, or keep them for their next update."""
+        self.update(nodes, [node.score for node in nodes])
+
     def prefetch(self, keys: Collection[int]) -> None:  # noqa: B027
         """These nodes will soon be wanted."""
 
@@ -141,6 +145,10 @@ class Metadata(ABC):
             self.set(name, value)
         return value if first is None else first
 
+    def reserve(self, name: str, value: bytes) -> bool:
+        """Announce a ``set_default``. True asks to wait a turn, so that others can go with it."""
+        return False
+
     def claim(self, name: str, owner: int) -> bool:
         """Whether no other process has lately claimed the name for another owner."""
         return True
@@ -194,6 +202,9 @@ class Backend(ABC):
         is_allowed = self._requests_of_run < limit
         self._requests_of_run += is_allowed
         return is_allowed
+
+    def return_requests(self) -> None:  # noqa: B027
+        """Give back those that were counted ahead of time, with the next commit."""
 
     def commit(self) -> None:  # noqa: B027
         """Make the changes so far last."""

@@ -73,6 +73,8 @@ class Frontier:
     def lease(self, now: float) -> Visit | None:
         visit = self.dispatcher.lease(now)
         self.in_flight += visit is not None
+        if visit is not None and self.ranker.head is not None:
+            self.ranker.head.note_lease(visit.node)
         return visit
 
     def withhold(self, change: int) -> None:
@@ -125,6 +127,8 @@ class Frontier:
         """Let the backend read in one go what several pages that are about to finish will need."""
         credits = self.ranker.strategy.credits_fetched
         keys = [link.key for link in links if link.is_open or credits]
+        if visit.node.parent is not None:  # it may earn credit
+            keys.append(visit.node.parent)
         self.nodes.prefetch([*keys, visit.node.key] if credits else keys)
 
     def requeue(self, nodes: Sequence[Node], flags: int = 0) -> None:

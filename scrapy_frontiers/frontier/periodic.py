@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _FIRST_SLICE = 5000  # a small graph is done at once
 _SLICE = 1000  # after each later page
 _ALLOWANCE_AT_START = 200_000
-_ALLOWANCE_PER_PAGE = 100
+ALLOWANCE_PER_PAGE = 100
 
 
 class TaskRunner:
@@ -25,19 +25,21 @@ class TaskRunner:
     per page is bounded however large the queue is.
     """
 
-    def __init__(self, task: PeriodicTask, graph: Graph, growth: float) -> None:
+    def __init__(self, task: PeriodicTask, graph: Graph, growth: float, pace: float = 1.0) -> None:
+        """``pace`` is the share of the usual allowance that it gets."""
+        self._per_page = pace * ALLOWANCE_PER_PAGE
         self._task = task
         self._graph = graph
         self._growth = growth
         self._due = 0.0
-        self._allowance = _ALLOWANCE_AT_START
+        self._allowance = pace * _ALLOWANCE_AT_START
         self.work: Iterator[int] | None = None
 
     def advance(self, pages: int, *, leads: bool) -> None:
         if not (leads or self._task.is_local):
             self.work = None
             return
-        self._allowance += _ALLOWANCE_PER_PAGE
+        self._allowance += self._per_page
         stop_at = self._allowance - _SLICE
         if self.work is None:
             if self._allowance < 0 or pages <= self._due:

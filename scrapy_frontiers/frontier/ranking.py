@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.frontier.extension import Extension, Extensions
-from scrapy_frontiers.frontier.periodic import TaskRunner
+from scrapy_frontiers.frontier.head import Head
+from scrapy_frontiers.frontier.periodic import ALLOWANCE_PER_PAGE, TaskRunner
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.nodes import FIRST, LAST, OPEN, PARKED, ROOT, State
 
@@ -27,8 +28,13 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _MAX_VALUES = 28  # Redis keeps them in 255 bytes
+#: The change of a score that is not worth a write, as a share of the strategy's ``demotion``.
+_TOLERANCE = 0.1
+#: A scan costs a shared store time, so it gets this share of the usual allowance.
+_SHARED_PACE = 0.4
+_IN_FLIGHT = 8  # requests of one host, for each worker
 _LAST = LAST | PARKED
-_MERGES: dict[str, Callable[[float, float], float]] = {"add": operator.add, "min": min, "max": max}
+MERGES: dict[str, Callable[[float, float], float]] = {"add": operator.add, "min": min, "max": max}
 
 
 class Ranker:
@@ -45,10 +51,7 @@ class Ranker:
         self._nodes, self._graph = backend.nodes, backend.graph
         self._min_score = config.min_score
         self._name = strategy.source.__name__
-        if (
-            not 0 < len(strategy.merges) <= _MAX_VALUES
-            or not set(strategy.merges) <= _MERGES.keys()
-        ):
+        if not 0 < len(strategy.merges) <= _MAX_VALUES or not set(strategy.merges) <= MERGES.keys():
             raise SettingError(
                 f"{self._name}.merges must be a tuple of 'add', 'min' and 'max', "
                 f"at most {_MAX_VALUES} long."
@@ -58,19 +61,27 @@ class Ranker:
                 f"FRONTIER_MIN_SCORE needs FRONTIER_TOPIC or FRONTIER_GOAL under {self._name}, "
                 "which has no scores of its own to compare it with."
             )
-        self._merges = [_MERGES[name] for name in strategy.merges]
+        self._merges = [MERGES[name] for name in strategy.merges]
         self.seed = self._checked(strategy.seed())
         #: In a fleet, whether this is the worker that does the work on the whole graph.
         self.leads = True
         self.errors = 0
+        self._backend = backend
+        #: A learner moves every score all the time, which a shared store could not keep up with.
+        self.head = (
+            Head(_TOLERANCE * strategy.demotion) if backend.shared and strategy.learns else None
+        )
         #: Nodes with these flags go first or last, whatever the strategy says.
         self._fixed = FIRST | _LAST | (ROOT if strategy.seeds_first else 0)
         self._pages = backend.nodes.counts[State.DONE]
         self._growth = config.refresh_growth
-        self._tasks = [TaskRunner(task, self, self._growth) for task in strategy.periodic_tasks()]
+        self._tasks: list[TaskRunner] = []
+        for task in strategy.periodic_tasks():
+            self.add_task(task)
 
     def add_task(self, task: PeriodicTask) -> None:
-        self._tasks.append(TaskRunner(task, self, self._growth))
+        pace = 1.0 if task.is_local or self.head is None else _SHARED_PACE
+        self._tasks.append(TaskRunner(task, self, self._growth, pace))
 
     @property
     def needs_pages(self) -> bool:
@@ -177,7 +188,41 @@ class Ranker:
 
     def rescore(self, nodes: Sequence[Node]) -> None:
         if nodes:
-            self._nodes.update(nodes, self.scores(nodes))
+            scores = self.scores(nodes)
+            self._store(nodes, scores if self.head is None else self.head.of_changed(nodes, scores))
+
+    def rerank(self, nodes: Sequence[Node]) -> None:
+        """``rescore`` for a batch of a scan through the whole queue."""
+        if self.head is None:
+            return self.rescore(nodes)
+        queued = [node for node in nodes if node.state is State.PENDING]
+        share = self.head_size / max(self._nodes.counts[State.PENDING], 1)
+        return self._store(
+            queued, self.head.of_ranked(queued, self.scores(queued), share), keeps=False
+        )
+
+    @property
+    def head_size(self) -> float:
+        """Twice what the fleet may take from the queue before it is next ranked."""
+        if self.head is None:
+            return math.inf
+        between = max(
+            self._growth * self._pages,
+            self._nodes.counts[State.PENDING] / (_SHARED_PACE * ALLOWANCE_PER_PAGE),
+        )
+        return 2 * (between + _IN_FLIGHT * self._backend.workers)
+
+    def _store(
+        self, nodes: Sequence[Node], scores: Sequence[float | None], *, keeps: bool = True
+    ) -> None:
+        moved = [
+            (node, score) for node, score in zip(nodes, scores, strict=True) if score is not None
+        ]
+        self._nodes.update([node for node, _ in moved], [score for _, score in moved])
+        if keeps and len(moved) < len(nodes):
+            self._nodes.keep_values(
+                [n for n, score in zip(nodes, scores, strict=True) if score is None]
+            )
 
     def _checked(self, offer: Offer) -> Values:
         values = tuple(map(float, offer)) if isinstance(offer, (tuple, list)) else (float(offer),)

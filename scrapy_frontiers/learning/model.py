@@ -115,12 +115,13 @@ class LinkModel:
         (slots,) = np.nonzero(self._visits[_FIRST_TOKEN:] >= least_uses)
         return dict(zip(slots.tolist(), self._weights[slots + _FIRST_TOKEN].tolist(), strict=True))
 
-    def take_news(self) -> bool:
+    def take_news(self, at_least_every: float = math.inf) -> bool:
         """Whether enough has been learned, since this last said yes, to rank the queue again."""
         pages = self.experience.added
         if self._fitted <= self._reported and (pages > _EARLY_PAGES or not self._fitted):
             return False  # no link has been followed since, as in a queue of start requests
-        if self._surprise < _SURPRISING and _EARLY_PAGES < pages < _ROUTINE_GROWTH * self._reported:
+        due = min(_ROUTINE_GROWTH * self._reported, self._reported + at_least_every)
+        if self._surprise < _SURPRISING and _EARLY_PAGES < pages < due:
             return False
         self._surprise, self._reported = 0.0, pages
         return True

@@ -85,16 +85,33 @@ class ChecksumDedupMiddleware(Guard):
         if not (is_content and self._is_page(request)) or request.meta.get(meta.ALLOW_DUPLICATE):
             return response
         with reading(self._crawler, response.url, "to find duplicates"):
-            if (reader := reader_of(request)) is not None:
-                name, original = self._original(response, reader)
-                if original.url == response.url and request in self._visits:
-                    self._visits[request].content = name
-                if original.url == response.url and not original.is_read:
-                    self._unread[request] = name
-                elif self._may_drop(request, response, original.url):
-                    if not original.is_read:
-                        return self._check_later(request, response, name, original)
-                    self._check(request, response, original)
+            if (reader := reader_of(request)) is None:
+                return response
+            content = self._content(response, reader)
+            if self._metadata.reserve(*_claim_of(content, response.url)):
+                return self._compare_later(request, response, content)
+            return self._compare(request, response, content)
+        return response
+
+    def _compare(
+        self, request: Request, response: Response, content: str
+    ) -> Response | Awaitable[Response]:
+        name, original = self._original(response, content)
+        if original.url == response.url and request in self._visits:
+            self._visits[request].content = name
+        if original.url == response.url and not original.is_read:
+            self._unread[request] = name
+        elif self._may_drop(request, response, original.url):
+            if not original.is_read:
+                return self._check_later(request, response, name, original)
+            self._check(request, response, original)
+        return response
+
+    async def _compare_later(self, request: Request, response: Response, content: str) -> Response:
+        await sleep(0)
+        with reading(self._crawler, response.url, "to find duplicates"):
+            result = self._compare(request, response, content)
+            return result if isinstance(result, Response) else await result
         return response
 
     def callback_ended(self, request: Request, observation: Observation) -> None:
@@ -166,36 +183,43 @@ class ChecksumDedupMiddleware(Guard):
         self._tracker.observe(request).note.original = original.url
         raise self._drop(request, Drop.CHECKSUM, message, response)
 
-    def _original(self, response: Response, reader: str) -> tuple[str, Original]:
-        """The name of the content, and its first page, which is this one if there was none."""
-        url = response.url
-        mode, ignores_links = self._config.checksum, self._config.checksum_ignore_links
+    def _content(self, response: Response, reader: str) -> str:
+        mode = self._config.checksum
         if mode == "body" or not isinstance(response, HtmlResponse):
-            content = digest(reader, response.body)
-            first = self._claim(content, url)
-            if first[1].url == url or ignores_links or not isinstance(response, HtmlResponse):
-                return first
-            # Only now are links worth resolving. The first had this same body.
-            root = _root(response)
-            own = signatures.links(root, url)
-            if own == signatures.links(root, first[1].url):
-                return first
-            return self._claim(digest(content, own), url)
-        root = _root(response)
-        context = digest(reader, "" if ignores_links else signatures.links(root, url))
+            return digest(reader, response.body)
+        root, ignores_links = _root(response), self._config.checksum_ignore_links
+        context = digest(reader, "" if ignores_links else signatures.links(root, response.url))
         if mode == "text":
-            return self._claim(digest(context, signatures.visible_text(root)), url)
+            return digest(context, signatures.visible_text(root))
         text = signatures.main_text(root)
         context = digest(context, signatures.identity(root, text))
         nearest = SimhashIndex(self._metadata, context).add(signatures.simhash(text))
-        return self._claim(digest(context, str(nearest)), url)
+        return digest(context, str(nearest))
+
+    def _original(self, response: Response, content: str) -> tuple[str, Original]:
+        """The name of the content, and its first page, which is this one if there was none."""
+        url, config = response.url, self._config
+        first = self._claim(content, url)
+        is_settled = config.checksum != "body" or config.checksum_ignore_links
+        if first[1].url == url or is_settled or not isinstance(response, HtmlResponse):
+            return first
+        # Only now are links worth resolving. The first had this same body.
+        own = signatures.links(root := _root(response), url)
+        if own == signatures.links(root, first[1].url):
+            return first
+        return self._claim(digest(content, own), url)
 
     def _claim(self, content: str, url: str) -> tuple[str, Original]:
-        name, own = f"copy/{content}", Original(url, time.time(), None, is_read=False)
-        first = msgpack.decode(self._metadata.set_default(name, msgpack.encode(own)), type=Original)
+        name, own = _claim_of(content, url)
+        first = msgpack.decode(self._metadata.set_default(name, own), type=Original)
         if first.url != url and is_outdated(self._metadata, first.url, first.seen_at):
-            self._metadata.set(name, msgpack.encode(first := own))
+            self._metadata.set(name, own)
+            first = msgpack.decode(own, type=Original)
         return name, first
+
+
+def _claim_of(content: str, url: str) -> tuple[str, bytes]:
+    return f"copy/{content}", msgpack.encode(Original(url, time.time(), None, is_read=False))
 
 
 def _is_telling(response: Response) -> bool:

@@ -143,6 +143,7 @@ def _count(
 ) -> None:
     pages = Counter(named[p] for p in skipped if p in named and named[p].role is Role.SKIP)
     items, leads_to, seen = Counter[Rule](), Counter[Rule](), set[int]()
+    holders = {named[page] for page, source in reached.items() if source and page.items}
     through: dict[Page, frozenset[Rule]] = {}
     for page, source in reached.items():
         if source is None:
@@ -150,7 +151,9 @@ def _count(
             seen |= page.items
             continue
         rule, before = named[page], through[source]
-        through[page] = before if rule in before else before | {rule}
+        # Categories may share a pattern with their products, which still lead nowhere.
+        is_counted = bool(page.items) or rule not in holders
+        through[page] = before | {rule} if is_counted and rule not in before else before
         pages[rule] += 1
         items[rule] += len(new := page.items - seen)
         leads_to.update(before if new else ())

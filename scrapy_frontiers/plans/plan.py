@@ -47,12 +47,15 @@ class Rule:
 
     @property
     def is_of_records(self) -> bool:
-        """Whether each of its pages is about one thing, so that a listing's row can speak for it.
+        """Whether its pages with items are each about one thing, for which a row can speak.
 
-        A page without items is, if it is a step on the way to just one page that has them.
+        A listing counts if nearly each of its pages is a step to just one page with items.
         """
         if self.role is Role.LISTING:
-            return 0 < self.pages / 2 <= self.leads_to <= self.pages > _ITEMS_OF_A_RECORD
+            return (
+                self.pages > _ITEMS_OF_A_RECORD
+                and (1 - _FEW) * self.pages <= self.leads_to <= self.pages
+            )
         is_hub = self.leads_to > _FEW * self.pages
         return (
             self.role is Role.ITEMS and self.items <= _ITEMS_OF_A_RECORD * self.pages and not is_hub

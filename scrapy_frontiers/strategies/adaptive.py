@@ -84,7 +84,7 @@ class AdaptiveAStar(AStar):
         return refit, PeriodicTask(self._rerank)
 
     def _rerank(self, graph: Graph) -> Iterator[int]:
-        if not self.model.take_news():
+        if not self.model.take_news(at_least_every=graph.head_size / 2):
             return
         keys, promises = self.model.experience.promises()
         for batch in graph.open_nodes():
@@ -93,7 +93,7 @@ class AdaptiveAStar(AStar):
             known = (node for node, is_known in zip(nodes, found, strict=True) if is_known)
             for node, promise in zip(known, promises[places[found]].tolist(), strict=True):
                 node.values = (*node.values[:-1], promise)
-            graph.rescore(nodes)
+            graph.rerank(nodes)
             yield len(batch) + 10
 
     def close(self) -> None:

@@ -29,6 +29,13 @@ class Graph(Protocol):
     def rescore(self, nodes: Sequence[Node]) -> None:
         """Save the values of the batch just read, and rank it again."""
 
+    def rerank(self, nodes: Sequence[Node]) -> None:
+        """The same for a batch of ``open_nodes``, of which only the best need be saved."""
+
+    @property
+    def head_size(self) -> float:
+        """How many requests ``rerank`` keeps in order. It is due again before they have gone."""
+
 
 class PeriodicTask(NamedTuple):
     """Work on the whole graph, in steps that each yield their cost in nodes ranked."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from scrapy_frontiers.frontier.dispatcher import Dispatcher
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.model.nodes import Node
+
+#: A worker takes so small a part of its share of a budget at once, which a kill may waste.
+_BLOCKS_LEFT, _LARGEST_BLOCK = 50, 100
 
 
 class RedisBackend(Backend):
@@ -38,6 +42,8 @@ class RedisBackend(Backend):
         self.nodes = RedisNodes(session, codec)
         self.graph = RedisGraph(session)
         self.metadata = RedisMetadata(session)
+        #: For each budget, the requests that this worker has taken and not sent, and those left.
+        self._taken, self._left = Counter[str](), Counter[str]()
         self.take_in(session.look())
 
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
@@ -58,13 +64,26 @@ class RedisBackend(Backend):
         return self._spend(f"run {self.metadata.run}", limit)
 
     def _spend(self, budget: str, limit: int) -> bool:
+        """Far from the limit it takes many requests at once, and so needs few round trips."""
+
         def add(change: int) -> int:
             name = f"{self.session.prefix}table:budget"
             return int(self.session.read(lambda client: client.hincrby(name, budget, change)))
 
-        if not (is_allowed := add(+1) <= limit):
-            add(-1)
+        if not self._taken[budget]:
+            block = min(max(self._left[budget] // (_BLOCKS_LEFT * self.workers), 1), _LARGEST_BLOCK)
+            left = limit - add(block)
+            if left < 0:
+                add(max(left, -block))
+            self._taken[budget], self._left[budget] = max(block + min(left, 0), 0), left
+        is_allowed = self._taken[budget] > 0
+        self._taken[budget] -= is_allowed
         return is_allowed
+
+    def return_requests(self) -> None:
+        for budget, count in self._taken.items():
+            self.metadata.increment("budget", budget, -count)
+        self._taken.clear()
 
     def seal(self) -> None:
         """Commit the changes so far with the next exchange."""
@@ -87,7 +106,11 @@ class RedisBackend(Backend):
 
     def exchange(self, live: Sequence[Operation], last_page: int | str = "") -> Reply:
         """One round trip. Pages that others finished after ``last_page`` come back with it."""
-        operations = [*live, ("news", last_page, self.metadata.news_after)]
+        operations = [
+            *live,
+            *self.metadata.reservations,
+            ("news", last_page, self.metadata.news_after),
+        ]
         if self.session.needs_reconciling:
             keys = map(records.pack_key, self.nodes.leases.keys())
             operations.insert(0, ("reconcile", b"".join(keys)))

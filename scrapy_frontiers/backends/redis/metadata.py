@@ -26,6 +26,9 @@ class RedisMetadata(Metadata):
         self._counters: dict[str, Counter[str]] = {}
         self._watcher: Callable[[bytes], None] | None = None
         self._last_seen = 0
+        #: Reserved values: those not yet sent, and those that Redis has said to stand.
+        self._wanted: dict[str, bytes] = {}
+        self._standing: dict[str, bytes] = {}
 
     @cached_property
     def run(self) -> int:
@@ -58,15 +61,24 @@ class RedisMetadata(Metadata):
 
         return self._session.look_up(ask, True)
 
+    def reserve(self, name: str, value: bytes) -> bool:
+        self._wanted.setdefault(name, value)
+        return True
+
     def set_default(self, name: str, value: bytes) -> bytes:
         """At once, and not with the next commit: other workers are asking too."""
+        if name not in self._standing:
+            wanted, self._wanted = {name: value} | self._wanted, {}
 
-        def claim(client: Client) -> bytes:
-            return (
-                value if client.hsetnx(self._hash, name, value) else client.hget(self._hash, name)
-            )
+            def claim(client: Client) -> dict[str, bytes]:
+                pipeline = client.pipeline(transaction=False)
+                for pair in wanted.items():
+                    pipeline.hsetnx(self._hash, *pair)
+                pipeline.hmget(self._hash, list(wanted))
+                return dict(zip(wanted, pipeline.execute()[-1], strict=True))
 
-        return self._session.look_up(claim, value)
+            self._standing |= self._session.look_up(claim, wanted)
+        return self._standing.pop(name) or value
 
     def append(self, entry: bytes) -> None:
         self._session.stage("append", _ENTRY, entry, JOURNAL_SIZE)

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 from scrapy import Request
 
+from scrapy_frontiers.backends.codec import pack_values
 from scrapy_frontiers.backends.redis import records
 from scrapy_frontiers.backends.redis.local_leases import LocalLeases
 from scrapy_frontiers.backends.redis.records import pack_key, unpack_key
 from scrapy_frontiers.frontier.backend import BATCH, Nodes
+from scrapy_frontiers.frontier.ranking import MERGES
 from scrapy_frontiers.model.nodes import FINISHED, UNSTORED, Node, State
 
 if TYPE_CHECKING:
@@ -44,6 +46,8 @@ class RedisNodes(Nodes):
         # The values that nodes had when they were last read or written.
         self._values: dict[int, Values] = {}
         self._scanned: dict[int, Values] = {}
+        #: Offers and features that were not worth a write. Reading a node adds them.
+        self._unsent: dict[int, tuple[Values, bytes]] = {}
 
     def peek(self, key: int) -> Node | None:
         return self._view.get(key) or self.leases.nodes.get(key) or self._finished.get(key)
@@ -88,11 +92,22 @@ class RedisNodes(Nodes):
                 self.leases.local.update([node], [score])
             node.score = score
             read = self._scanned.pop(node.key, None) or self._values.get(node.key, ())
-            offer = records.offer(node.values, read, self.merges)
+            offer = pack_values(records.offer(node.values, read, self.merges))
+            self._unsent.pop(node.key, None)
             self._session.stage(
                 "update", pack_key(node.key), records.place_of(score), offer, node.features
             )
             self._view[node.key], self._values[node.key] = node, node.values
+
+    def keep_values(self, nodes: Sequence[Node]) -> None:
+        if len(self._unsent) > _REMEMBERED_NODES:
+            self._unsent.clear()
+        for node in nodes:
+            if stored := self._values.get(node.key) or self._scanned.get(node.key):
+                self._unsent[node.key] = (
+                    records.offer(node.values, stored, self.merges),
+                    node.features,
+                )
 
     def best(self, host: str, count: int) -> list[Node]:
         return self._in_order(f"queue:{host}", count)
@@ -118,6 +133,8 @@ class RedisNodes(Nodes):
         self.leases.nodes[node.key] = node
         self._values[node.key] = node.values
         self._view.pop(node.key, None)
+        self._add_unsent(node)
+        self._unsent.pop(node.key, None)
 
     def restore(self, node: Node, request: bytes | None, parent: bytes) -> Request:
         def parent_url() -> str:
@@ -166,6 +183,8 @@ class RedisNodes(Nodes):
                 if record[0] in states and key not in self._view
             ]
             self._scanned = {node.key: node.values for node in fresh}
+            for node in fresh if self._unsent else ():
+                self._add_unsent(node)
             viewed = map(self._view.get, [*batch, *(() if cursor else unsent)])
             nodes = fresh + [node for node in viewed if node is not None and node.state in states]
             yield sorted(nodes, key=lambda node: node.order)
@@ -195,6 +214,13 @@ class RedisNodes(Nodes):
             if node is not None:
                 self._scanned.pop(key, None)
                 self._values[key] = node.values
+                self._add_unsent(node)
+
+    def _add_unsent(self, node: Node) -> None:
+        if (unsent := self._unsent.get(node.key)) and len(node.values) == len(unsent[0]):
+            pairs = zip(self.merges, node.values, unsent[0], strict=True)
+            node.values = tuple([MERGES[how](old, more) for how, old, more in pairs])
+            node.features = max(node.features, unsent[1], key=len)
 
     def _in_order(self, index: str, count: int) -> list[Node]:
         name = self._prefix + index

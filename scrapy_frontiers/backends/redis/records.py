@@ -52,12 +52,12 @@ def pack_reason(reason: str | None) -> bytes:
     return reason.encode()[:255] if reason else b""
 
 
-def offer(values: Values, read: Values, merges: Sequence[str]) -> bytes:
+def offer(values: Values, read: Values, merges: Sequence[str]) -> Values:
     """What turns the values that were read into these, whatever has been added since."""
     if len(read) != len(values):
-        return pack_values(values)
+        return values
     changes = zip(merges, values, read, strict=False)
-    return pack_values(tuple([new - old if how == "add" else new for how, new, old in changes]))
+    return tuple([new - old if how == "add" else new for how, new, old in changes])
 
 
 def pack_node(node: Node, state: State, request: bytes | None) -> bytes:

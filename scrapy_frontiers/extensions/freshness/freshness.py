@@ -168,6 +168,7 @@ class Freshness(CrawlExtension):
         if visit.answer is Answer.REFUSED:
             look.discard()
             look.before.must_run = True  # the redirect takes the place of its stored links
+        look.after.has_lost_links = bool(look.new_target) and not look.is_retargeted
         if look.is_retargeted and not self.config.item_key:
             self._retargeted.add(key)
         if look.new_target:
@@ -211,6 +212,7 @@ class Freshness(CrawlExtension):
                 if when
             )
         if not visit.is_repeat:
+            look.after.items = visit.items
             look.after.has_lost_links = not links and self._had_links(visit.node)
             unfiltered = [link.key for link in links if link.flags & UNFILTERED]
             look.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)
@@ -263,7 +265,9 @@ class Freshness(CrawlExtension):
         if visit.node.history or visit.outcome is not State.DROPPED:  # or else it is still new
             visit.node.history = history.pack()
         if look.verdict is Verdict.UNCHANGED and visit.is_repeat:
-            self._ask_for_gone_links(visit)
+            self._ask_for_gone_links(visit, is_yielded=False)
+        elif meta.SITEMAP in visit.request.meta:
+            self._ask_for_gone_links(visit, is_yielded=True)
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
         for node in self._nodes.get(self._retargeted).values() if self._retargeted else ():
@@ -292,13 +296,15 @@ class Freshness(CrawlExtension):
         number, _, when = (stored or b"").partition(b" ")
         return float(when) if number == b"%d" % self.this_pass.number else None
 
-    def _ask_for_gone_links(self, visit: Visit) -> None:
-        """An unchanged page yields no links, but still links to the pages that were gone."""
+    def _ask_for_gone_links(self, visit: Visit, *, is_yielded: bool) -> None:
+        """An unchanged page or a sitemap yields no requests, but still links to gone pages."""
         last = self.frontier.graph.get(visit.node.key) if self._nodes.counts[State.FAILED] else None
         linked = self._nodes.get(last.link_keys).values() if last else ()
         for node in [n for n in linked if n.state is State.FAILED and not n.flags & UNSTORED]:
             history = History.unpack(node.history)
-            if history.is_retired and self._may_be_back(visit, node, history, is_yielded=False):
+            if history.is_retired and self._may_be_back(
+                visit, node, history, is_yielded=is_yielded
+            ):
                 self.frontier.requeue([node], REVISIT)
 
     def _read_edition(self) -> Edition:

@@ -54,7 +54,9 @@ class History(msgspec.Struct, array_like=True):
 
     #: The number of the last pass in which it answered, or 0 if its last visit failed.
     last_pass: int = 0
-    #: That visit found a change: with an item key in its items, and otherwise in its content.
+    #: The items that its callback last yielded.
+    items: int = 0
+    #: Its last visit found a change: with an item key in its items, and otherwise in its content.
     has_changed: bool = False
     #: That visit found none of its earlier links, as on a page that says "back soon".
     has_lost_links: bool = False

@@ -156,7 +156,7 @@ class Passes(CrawlExtension):
         if not frontier.ranker.leads:
             return True
         try:
-            if self._unlisted.settle(self._following):
+            if self._unlisted.settle(self._following, self._freshness.this_pass):
                 return True
             self._quick.settle()
         except UnavailableError:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
+from scrapy_frontiers.extensions.freshness.detection import REDIRECT
 from scrapy_frontiers.extensions.freshness.forgetting import is_known
 from scrapy_frontiers.extensions.freshness.freshness import Freshness
 from scrapy_frontiers.extensions.freshness.history import History
@@ -20,6 +21,7 @@ from scrapy_frontiers.extensions.freshness.row_notes import RowNotes, Rows
 from scrapy_frontiers.extensions.freshness.savings import Savings
 from scrapy_frontiers.extensions.planning.following import PlanFollowing
 from scrapy_frontiers.model.nodes import CONFIRMED, FINISHED, REDIRECTED, REVISIT, ROOT, Node, State
+from scrapy_frontiers.plans.plan import Role
 
 if TYPE_CHECKING:
     from scrapy_frontiers.extensions.context import Context
@@ -72,7 +74,21 @@ class QuickPass:
             return True
         if (rule := self._rule_of(node)) is None or not is_known(node):
             return False
-        return rule.is_of_records or (self._config.revisit == "none" and self._is_feed(rule))
+        is_of_records = rule.is_of_records or (
+            self._config.revisit == "none" and self._is_feed(rule)
+        )
+        return is_of_records and (rule.role is Role.LISTING or self._has_items(node))
+
+    def _has_items(self, node: Node, redirects: int = _LONGEST_CHAIN) -> bool:
+        """A category may have the same pattern as its products."""
+        history = History.unpack(node.history)
+        if history.last_pass and history.checksum != REDIRECT:
+            return history.items > 0
+        last = self._frontier.graph.get(node.key)
+        if last is None or not (last.redirected and redirects):
+            return last is not None and last.new_items > 0
+        targets = self._frontier.nodes.get(last.link_keys).values()
+        return any(self._has_items(target, redirects - 1) for target in targets)
 
     def fetch(self, node: Node) -> None:
         is_yielded = node.flags & (CONFIRMED | REVISIT) == CONFIRMED
@@ -231,7 +247,7 @@ class QuickPass:
             listings = [
                 n
                 for n in nodes
-                if self._notes.may_list(n) and (n.flags & ROOT or following.follows(n.url))
+                if self._notes.is_listing(n) and (n.flags & ROOT or following.follows(n.url))
             ]
             for node, own in zip(
                 listings, self._notes.of_listings([n.key for n in listings]), strict=True

@@ -13,10 +13,13 @@ from scrapy.http import Response
 
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.freshness.freshness import Freshness, makes_passes
+from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.extensions.freshness.rows import Row, row_of_arguments, row_of_date, rows_in
 from scrapy_frontiers.extensions.planning.following import PlanFollowing
 from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.arguments import carries_data
 from scrapy_frontiers.model.nodes import REDIRECTED, ROOT, Node, State
+from scrapy_frontiers.plans.plan import Role
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
@@ -57,18 +60,21 @@ class RowNotes(CrawlExtension):
     def before_request(self, visit: Visit) -> bool:
         """An earlier release kept no rows, and only the callback can tell a listing's links."""
         node = visit.node
-        is_listing = self.config.revisit == "changed" and node.history and self.may_list(node)
+        is_listing = self.config.revisit == "changed" and node.history and self.is_listing(node)
         if is_listing and not self._metadata.get(f"rows/{node.key}"):
             self._freshness.look_at(visit).force(visit.request)
         return True
 
     def downloaded(self, visit: Visit, result: object) -> bool:
-        if isinstance(result, Response) and self.may_list(visit.node):
+        if isinstance(result, Response):
             self._responses[visit] = result
         return True
 
     def link_found(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
-        if visit in self._responses and not request.meta.get(meta.FORCE):
+        if request.meta.get(meta.FORCE):  # without a row it is fetched in each pass
+            return
+        self._links[visit][link.key] = request.url, b""
+        if carries_data(request):
             with reading(self.context.crawler, request.url, "for its arguments"):
                 self._links[visit][link.key] = request.url, row_of_arguments(request)
 
@@ -79,9 +85,9 @@ class RowNotes(CrawlExtension):
     def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         response, found = self._responses.pop(visit, None), self._links.pop(visit, {})
         node, plan = visit.node, self._following.plan
-        # Until there is a plan, a page with one item is taken for a record.
-        is_record = visit.items == 1 and not (node.flags & ROOT or plan.rule_for(node.url))
-        if response is None or is_record or visit.is_repeat or visit.outcome is not State.DONE:
+        if response is None or visit.is_repeat or visit.outcome is not State.DONE:
+            return
+        if not self.is_listing(node, visit.items):
             return
         dates = self._freshness.look_at(visit).lastmods
         found |= {
@@ -113,8 +119,11 @@ class RowNotes(CrawlExtension):
         for name in ("rows", "row"):
             self._metadata.delete(f"{name}/{node.key}")
 
-    def may_list(self, node: Node) -> bool:
-        rule = self._following.plan.rule_for(node.url)
-        return (
-            rule is None or not rule.is_of_records or bool(node.flags & (ROOT | REDIRECTED) == ROOT)
-        )
+    def is_listing(self, node: Node, items: int | None = None) -> bool:
+        """``items`` is how many it has, if that is not as at its last visit."""
+        if node.flags & (ROOT | REDIRECTED) == ROOT:
+            return True
+        items = History.unpack(node.history).items if items is None else items
+        if (rule := self._following.plan.rule_for(node.url)) is None:
+            return items != 1
+        return not rule.is_of_records or (rule.role is Role.ITEMS and not items)

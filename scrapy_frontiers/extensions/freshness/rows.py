@@ -34,6 +34,7 @@ _Field = tuple[str, str]
 _PAIR = struct.Struct("<II")
 
 _MOST_FIELDS = 150  # the rest count as one
+_MOST_SIBLINGS = 12
 _MOST_NUMBERS = 8  # of one text
 #: So many links that look alike are to different records, even if their folders differ.
 _MANY_LINKS = 4
@@ -79,8 +80,9 @@ class _HtmlRows:
         found = {}
         for url in urls:
             links = (link for link in self._document.links_to(url) if link in self._links)
-            if elements := {row for link in links if (row := self._around(link)) is not None}:
-                found[url] = sorted({self._row(element) for element in elements})
+            around = {row: link for link in links if (row := self._around(link)) is not None}
+            if around:
+                found[url] = sorted({self._row(row, link) for row, link in around.items()})
         return found
 
     def _around(self, link: Element) -> Element | None:
@@ -94,10 +96,22 @@ class _HtmlRows:
             row = parent
         return None
 
-    def _row(self, element: Element) -> Row:
-        if element not in self._rows:
-            self._rows[element] = _packed(_of_elements(element))
-        return self._rows[element]
+    def _row(self, row: Element, link: Element) -> Row:
+        """With the elements up to the next record's, as a ``<dd>`` follows its ``<dt>``."""
+        if row not in self._rows:
+            # The last row has as many as the one before it, and not the pager.
+            gap = self._gap(row.itersiblings(), link)
+            gap = self._gap(row.itersiblings(preceding=True), link) if gap is None else gap
+            self._rows[row] = _packed(_of_elements(row, list(islice(row.itersiblings(), gap or 0))))
+        return self._rows[row]
+
+    def _gap(self, siblings: Iterable[Element], link: Element) -> int | None:
+        """How many of them come before one with a link like this one."""
+        close = self._links[link][0]
+        for number, sibling in enumerate(islice(siblings, _MOST_SIBLINGS)):
+            if self._within[sibling, close] or self._links.get(sibling, (None,))[0] == close:
+                return number
+        return None
 
     @cached_property
     def _links(self) -> dict[Element, tuple[object, object]]:
@@ -124,19 +138,11 @@ class _HtmlRows:
         return within
 
 
-def _of_elements(row: Element) -> Iterator[_Field]:
-    """With what follows it up to the next link, as in ``<dt>`` and ``<dd>``, or a bare list."""
-    yield from _of_element(row, row.tag)
-    yield from _of_text(f"{row.tag} after", row.tail)
-    for number, sibling in enumerate(islice(row.itersiblings(), 8)):
-        if (
-            not isinstance(sibling.tag, str)
-            or sibling.tag == row.tag == "a"
-            or sibling.find(".//a") is not None
-        ):
-            return
-        yield from _of_element(sibling, f"{row.tag}+{number}")
-        yield from _of_text(f"{row.tag}+{number} after", sibling.tail)
+def _of_elements(row: Element, following: list[Element]) -> Iterator[_Field]:
+    for number, element in enumerate([row, *following]):
+        if isinstance(element.tag, str):
+            yield from _of_element(element, f"{row.tag}+{number}")
+        yield from _of_text(f"{row.tag}+{number} after", element.tail)
 
 
 def _of_element(element: Element, place: str) -> Iterator[_Field]:

@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.extensions.freshness.forgetting import forget, is_known
 from scrapy_frontiers.extensions.freshness.history import History
-from scrapy_frontiers.extensions.freshness.today import Links
+from scrapy_frontiers.extensions.freshness.today import Links, Pass
 from scrapy_frontiers.extensions.planning.surveying import read_items
 from scrapy_frontiers.frontier.filters import is_filtered
 from scrapy_frontiers.model.answers import is_honest
 from scrapy_frontiers.model.drops import Drop, drop_of
 from scrapy_frontiers.model.nodes import (
     ADDED,
+    EXEMPT,
     FINISHED,
     INFERRED,
     INJECTED,
     REDIRECTED,
     REVISIT,
     ROOT,
+    UNFILTERED,
     Node,
     State,
 )
@@ -42,7 +44,7 @@ class Unlisted:
         is_kept = config.unlisted == "revisit" and config.revisit == "none"
         self._policy = "keep" if is_kept else config.unlisted
 
-    def settle(self, following: PlanFollowing) -> bool:
+    def settle(self, following: PlanFollowing, this: Pass) -> bool:
         """Return True if it has queued pages, and must be asked again once they are done."""
         links = Links(self._frontier)
         pages, husks, absent = [], [], []
@@ -60,9 +62,9 @@ class Unlisted:
         if asked:
             self._frontier.requeue(asked, REVISIT)
             return True
-        doubted = self._doubted_hosts([node for node in pages if node not in records], pages)
+        doubted = self._doubted(pages, records, this)
         for node in pages:
-            is_kept = node.host in doubted or (node in records and self._policy != "remove")
+            is_kept = node in doubted or (node in records and self._policy != "remove")
             if not (is_kept or self._is_excluded(node, following)):
                 self._context.stats["frontier/pages_forgotten"] += 1
                 forget(self._frontier, node, is_linked=False)
@@ -124,29 +126,49 @@ class Unlisted:
                 found |= wanted.intersection(note.items)
         return found
 
-    def _doubted_hosts(self, listings: list[Node], pages: list[Node]) -> set[str]:
-        """Those on which a list has broken off, so that its records may only seem unlisted."""
-        if self._context.config.confirm_removals:
+    def _doubted(self, pages: list[Node], records: set[Node], this: Pass) -> set[Node]:
+        """Those that may only seem unlisted, since a list of their host has broken off."""
+        if not pages or self._context.config.confirm_removals:
             return set()
-        paths, hosts = set(map(_path, listings)), set()
-        for nodes in self._nodes.scan({State.FAILED}) if paths else ():
-            hosts |= {
-                n.host for n in nodes if not (is_honest(n) or is_known(n)) and _path(n) in paths
-            }
-        for parent in self._nodes.get({n.parent for n in pages if n.parent is not None}).values():
-            if parent.state is State.DONE and History.unpack(parent.history).has_lost_links:
-                hosts.add(parent.host)
-        if hosts:
-            logger.warning(
-                "A listing of %s has failed or is empty. The pages that it no longer leads to are "
-                "kept until the next pass.",
-                min(hosts),
+        paths = {_path(node) for node in pages if node not in records}
+        # A failure counts for as long as it lasts, and a page that has lost its links only once.
+        failing, emptied = set(), {node.host for node in pages if _is_sitemap(node)}
+        sound = set()
+        for node in (node for nodes in self._nodes.scan(FINISHED) for node in nodes):
+            history = History.unpack(node.history)
+            if not is_honest(node) and (
+                _is_sitemap(node) or (not history.checksum and _path(node) in paths)
+            ):
+                failing.add(node.host)
+            elif history.has_lost_links and history.visited >= this.runs[0]:
+                emptied.add(node.host)
+            else:
+                sound.add(node.key)
+        doubted = {
+            node
+            for node in pages
+            if node.host in failing
+            or (
+                node.host in emptied
+                and node.parent not in sound
+                and self._frontier.graph.get(node.key)
             )
-        return hosts
+        }
+        if doubted & records and self._policy == "remove":
+            logger.warning(
+                "A listing of %s has failed or lost its links. The records that seem to be "
+                "unlisted are kept until the next pass.",
+                min(node.host for node in doubted & records),
+            )
+        return doubted
 
 
 def _path(node: Node) -> object:
     return outline(node.url)[:2]
+
+
+def _is_sitemap(node: Node) -> bool:
+    return node.flags & (ROOT | EXEMPT | UNFILTERED) == ROOT | EXEMPT | UNFILTERED
 
 
 def _is_lost(node: Node) -> bool:

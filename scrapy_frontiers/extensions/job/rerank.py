@@ -102,7 +102,7 @@ class _Replay:
                 self._offer(Page("", values=ranker.seed), orphans)
             for node in orphans:
                 node.values = node.values or ranker.seed
-            ranker.rescore(nodes)
+            self._nodes.update(nodes, ranker.scores(nodes))
 
     def _replay(self, record: PageRecord) -> None:
         ranker = self._ranker

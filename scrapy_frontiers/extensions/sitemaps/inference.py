@@ -15,7 +15,15 @@ from scrapy_frontiers.extensions.sitemaps.precedents import Obstacle, Precedents
 from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop, Reason, drop_of
-from scrapy_frontiers.model.nodes import ADDED, EXEMPT, INFERRED, Node, PageRecord, State
+from scrapy_frontiers.model.nodes import (
+    ADDED,
+    EXEMPT,
+    INFERRED,
+    REDIRECTED,
+    Node,
+    PageRecord,
+    State,
+)
 from scrapy_frontiers.plans.globs import kind_of
 from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
 from scrapy_frontiers.yields.patterns import outline
@@ -69,6 +77,10 @@ class Inference(CrawlExtension):
     def link_found(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
         if self._is_watching and link.is_open:
             self._precedents.note(request.url, request)
+
+    def admitted(self, node: Node, request: Request) -> None:
+        if self._is_watching and node.flags & (REDIRECTED | ADDED) == REDIRECTED:
+            self._precedents.note(request.url, request, is_redirect=True)
 
     def before_request(self, visit: Visit) -> bool:
         node, bare = visit.node, visit.request

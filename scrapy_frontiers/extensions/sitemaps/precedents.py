@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import product
 from typing import TYPE_CHECKING
 
 from scrapy import Request, Spider
@@ -29,7 +30,7 @@ _STORED_EXAMPLES = 20  # of each kind
 _MOST_KINDS = 100_000
 #: What belongs to one request, and so is not copied to another.
 _OF_ONE_REQUEST = re.compile(
-    r"_frontier|frontier_not_before|redirect_|(is_start_request|retry_times|link_text)$"
+    r"_frontier|frontier_not_before|redirect_|(is_start_request|retry_times|link_text|download_(slot|latency))$"
 )
 
 
@@ -53,14 +54,21 @@ class Precedents:
     def __init__(self, spider: Spider) -> None:
         self._spider = spider
         self._habits: dict[Glob, _Habit] = {}
+        #: For the targets of its redirects, and for its URLs without their parameters.
+        self._near: dict[Glob, _Habit] = {}
 
-    def note(self, url: str, request: Request | None) -> None:
+    def note(self, url: str, request: Request | None, *, is_redirect: bool = False) -> None:
         """None stands for a request that could not be stored."""
         kind = kind_of(url)
+        self._note(self._near if is_redirect else self._habits, kind, request)
+        if kind.parameters and kind.path:
+            self._note(self._near, kind._replace(parameters=()), request)
+
+    def _note(self, habits: dict[Glob, _Habit], kind: Glob, request: Request | None) -> None:
         for glob in _widenings(kind):
-            if glob not in self._habits and len(self._habits) >= _MOST_KINDS:
+            if glob not in habits and len(habits) >= _MOST_KINDS:
                 continue
-            habit = self._habits.setdefault(glob, _Habit())
+            habit = habits.setdefault(glob, _Habit())
             if len(habit.kinds) < _ENOUGH_WORDS or kind == glob:
                 habit.kinds.add(kind)
             if request is None or carries_data(request):
@@ -71,7 +79,7 @@ class Precedents:
     def read_job(self, nodes: Nodes) -> None:
         seen = Counter[Glob]()
         for node in (node for batch in nodes.scan(set(State)) for node in batch):
-            if node.flags & (ADDED | INFERRED | REDIRECTED):
+            if node.flags & (ADDED | INFERRED):
                 continue
             seen[kind := kind_of(node.url)] += 1
             if seen[kind] > _STORED_EXAMPLES or (
@@ -81,7 +89,7 @@ class Precedents:
             with suppress(UnrestorableError):
                 request = None if node.flags & UNSTORED else nodes.request(node)
                 if request is None or meta.SITEMAP not in request.meta:
-                    self.note(node.url, request)
+                    self.note(node.url, request, is_redirect=bool(node.flags & REDIRECTED))
 
     def is_habit(self, url: str) -> bool:
         return self._habit_for(url) is not None
@@ -110,8 +118,8 @@ class Precedents:
         return request
 
     def _habit_for(self, url: str) -> _Habit | None:
-        for glob in _widenings(kind_of(url)):
-            habit = self._habits.get(glob)
+        for habits, glob in product((self._habits, self._near), _widenings(kind_of(url))):
+            habit = habits.get(glob)
             if habit is not None and (glob in habit.kinds or len(habit.kinds) >= _ENOUGH_WORDS):
                 return habit
         return None

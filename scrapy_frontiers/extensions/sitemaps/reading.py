@@ -25,6 +25,7 @@ from scrapy_frontiers.model.nodes import (
     INFERRED,
     REDIRECTED,
     UNFILTERED,
+    UNSTORED,
     Node,
     State,
 )
@@ -160,11 +161,16 @@ class Sitemaps(CrawlExtension):
                     frontier.admission.add_root(
                         request, link.key, Filtering.BY_STORE, is_seed=False, flags=ADDED
                     )
-                elif link.key not in known and not frontier.filter.rule_against(link.url):
+                elif _is_free(earlier := known.get(link.key)) and not frontier.filter.rule_against(
+                    link.url
+                ):
                     node = Node(link.key, link.key, link.url, frontier.env.host_of(request))
                     node.state, node.reason = State.DROPPED, Reason(Drop.UNLINKED).pack()
                     node.flags = INFERRED | EXEMPT * bool(sitemap.flags & ADDED)
                     node.depth, node.parent = 1, sitemap.key
+                    if earlier is not None:
+                        node.history = earlier.history
+                        frontier.nodes.remove(earlier)
                     frontier.nodes.add(node, request)
                     self.context.tracker.change_drops(
                         outline(link.url), Drop.UNLINKED, +1, link.url[:500]
@@ -183,3 +189,10 @@ class Sitemaps(CrawlExtension):
                 "FRONTIER_SITEMAPS=True.",
                 response.url,
             )
+
+
+def _is_free(node: Node | None) -> bool:
+    """Whether the job has no request for the URL, as after it has forgotten the page."""
+    return node is None or (
+        node.state is State.DROPPED and not node.reason and bool(node.flags & UNSTORED)
+    )

@@ -89,6 +89,7 @@ class Steering(CrawlExtension):
         if len(self._versions) > 2 * len(self._ledger.hosts):
             self._versions.clear()
             self._demoted = {k: v for k, v in self._demoted.items() if k in self._ledger.hosts}
-        for nodes in graph.open_nodes() if changed else ():
+        # Where only the head of the queue is kept in order, the learner ranks it again soon.
+        for nodes in graph.open_nodes() if changed and math.isinf(graph.head_size) else ():
             graph.rescore([node for node in nodes if self._ledger.pattern_of(node.url) in changed])
             yield len(nodes) + 10
