@@ -108,7 +108,6 @@ class RedisBackend(Backend):
         """One round trip. Pages that others finished after ``last_page`` come back with it."""
         operations = [
             *live,
-            *self.metadata.reservations,
             ("news", last_page, self.metadata.news_after),
         ]
         if self.session.needs_reconciling:
