@@ -8,20 +8,18 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import urljoin
 
+from pydispatch.dispatcher import getAllReceivers
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from scrapy.exceptions import NotConfigured
-from scrapy.extensions.feedexport import FeedExporter
 from scrapy.extensions.spiderstate import SpiderState
 from scrapy.http import HtmlResponse, Response
 from scrapy.spidermiddlewares.depth import DepthMiddleware
 from scrapy.spiders import CrawlSpider
-from scrapy.utils.conf import build_component_list
-from scrapy.utils.python import global_object_name
 from twisted.internet.defer import Deferred
 
-from scrapy_frontiers.engine.compatibility import require
+from scrapy_frontiers.engine.compatibility import patch, require
 
 T = TypeVar("T")
 
@@ -31,7 +29,7 @@ class RobotsCache:
 
     def __init__(self, crawler: Crawler) -> None:
         self._chain = cast("Any", crawler.engine).downloader.middleware
-        self._middleware: Any = _first(self._chain.middlewares, RobotsTxtMiddleware)
+        self._middleware: Any = first_of(self._chain.middlewares, RobotsTxtMiddleware)
         if self._middleware is None:
             raise NotConfigured
         require(self._middleware, "_parsers", "_robotstxt_useragent", "_default_useragent")
@@ -92,7 +90,7 @@ def check_last(crawler: Crawler, check: Callable[..., Request | None]) -> None:
 def pass_deep_links(crawler: Crawler, mark: Callable[[Request], None]) -> int:
     """Have DepthMiddleware mark the links that it would drop. Return its limit, or 0."""
     middlewares = cast("Any", crawler.engine).scraper.spidermw.middlewares
-    if (depth := _first(middlewares, DepthMiddleware)) is None:
+    if (depth := first_of(middlewares, DepthMiddleware)) is None:
         return 0
     require(depth, "maxdepth", "get_processed_request")
     process = depth.get_processed_request
@@ -107,31 +105,19 @@ def pass_deep_links(crawler: Crawler, mark: Callable[[Request], None]) -> int:
             mark(request)
         return request
 
-    vars(depth)["get_processed_request"] = get_processed_request
+    patch(depth, "get_processed_request", get_processed_request)
     return depth.maxdepth
-
-
-def feed_exporter(crawler: Crawler) -> FeedExporter | None:
-    assert crawler.extensions is not None
-    return _first(crawler.extensions.middlewares, FeedExporter)
-
-
-def wants_feeds(crawler: Crawler) -> bool:
-    """Whether the settings name a feed, and leave Scrapy's exporter on."""
-    settings = crawler.settings
-    extensions = build_component_list(settings.getwithbase("EXTENSIONS"))
-    has_exporter = any(
-        each in (FeedExporter, global_object_name(FeedExporter)) for each in extensions
-    )
-    return has_exporter and bool(settings["FEEDS"] or settings["FEED_URI"])
 
 
 def keep_spider_state_in(crawler: Crawler, folder: Path) -> None:
     assert crawler.extensions is not None
-    if (extension := _first(crawler.extensions.middlewares, SpiderState)) is not None:
-        require(extension, "jobdir")
+    if (extension := first_of(crawler.extensions.middlewares, SpiderState)) is not None:
         folder.mkdir(parents=True, exist_ok=True)
-        extension.jobdir = str(folder)
+        patch(extension, "jobdir", str(folder))
+
+
+def has_receivers(crawler: Crawler, signal: object) -> bool:
+    return any(getAllReceivers(crawler.signals.sender, signal))
 
 
 def has_default_callback(spider: Spider) -> bool:
@@ -160,5 +146,5 @@ def rule_matches(spider: Spider, request: Request, url: str) -> bool:
     return matches is None or bool(matches(url))
 
 
-def _first(components: Iterable[object], cls: type[T]) -> T | None:
+def first_of(components: Iterable[object], cls: type[T]) -> T | None:
     return next((component for component in components if isinstance(component, cls)), None)

@@ -11,7 +11,7 @@ from scrapy.core import downloader as downloader_module
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import Deferred
 
-from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, check_internals
+from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, check_internals, may_save_time
 from scrapy_frontiers.frontier.hosts import Limits
 
 if TYPE_CHECKING:
@@ -112,7 +112,8 @@ class Engine:
         """The frontier has waited. Keep the downloader from drawing a second random delay."""
         slot = self._downloader.slots[key]
         shortest = slot.delay * (1 - _jitter(slot))
-        if slot.delay and not slot.queue and _slot_clock() - slot.lastseen >= shortest:
+        has_waited = slot.delay and not slot.queue and _slot_clock() - slot.lastseen >= shortest
+        if has_waited and may_save_time():
             slot.close()  # cancels its timer
             slot.lastseen = 0
 

@@ -7,6 +7,7 @@ finished, so a few methods are wrapped, on this crawl's own objects.
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from scrapy import Request, signals
@@ -14,13 +15,15 @@ from scrapy.exceptions import CloseSpider
 from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 
-from scrapy_frontiers.engine.compatibility import HAS_COROUTINES
+from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, may_save_time, patch
 from scrapy_frontiers.engine.shortcut import Shortcut, ask_offsite_alone
 from scrapy_frontiers.engine.start import StartHooks, StartListener
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from twisted.python.failure import Failure
+
+_Coroutine = Callable[..., Awaitable[object]]
 
 _OUTPUTS_IN_ONE_TURN = 200  # of the event loop, as in Scrapy
 
@@ -59,26 +62,11 @@ class Hooks:
         #: The request being scheduled, if a callback has yielded it, with its parent.
         self.parents: dict[Request, Request] = {}
         self.start = StartHooks(self._engine, listener)
-        self._engine.signals = _EngineSignals(self._engine.signals, listener)
-        self._hook_engine_start()
+        watch_signals(crawler, listener.hides_scheduler_empty)
+        watch_engine(crawler, listener.starting, listener.stopped)
         watch_downloads(crawler, listener.downloaded, listener.finished)
         watch_outputs(crawler, self._note_output)
         self._shortcut = Shortcut(crawler, listener.takes_repeat)
-
-    def _hook_engine_start(self) -> None:
-        engine, listener = self._engine, self._listener
-        start = engine.start_async if HAS_COROUTINES else engine.start
-
-        async def run(**options: Any) -> None:
-            await listener.starting()
-            running = start(**options)
-            await (running if HAS_COROUTINES else maybe_deferred_to_future(running))
-            await listener.stopped()
-
-        if HAS_COROUTINES:
-            engine.start_async = run
-        else:
-            engine.start = lambda **options: deferred_from_coro(run(**options))
 
     def _note_output(self, output: object, parent: Request) -> object:
         if output is None or not self._listener.yielded(output, parent):
@@ -96,21 +84,43 @@ class Hooks:
 class _EngineSignals:
     """The crawler's signals, as the engine sends them."""
 
-    def __init__(self, manager: Any, listener: Listener) -> None:
+    def __init__(self, manager: Any, hides_scheduler_empty: Callable[[], bool | None]) -> None:
         self._manager = manager
-        self._listener = listener
+        self._hides_scheduler_empty = hides_scheduler_empty
+        self._saves_time = may_save_time()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._manager, name)
 
     def send_catch_log(self, signal: object, **arguments: Any) -> Any:
-        if signal is signals.scheduler_empty and self._listener.hides_scheduler_empty():
+        if signal is signals.scheduler_empty and self._hides_scheduler_empty():
             return []
-        if signal is signals.request_scheduled:
+        if signal is signals.request_scheduled and self._saves_time:
             results = ask_offsite_alone(self._manager, arguments["request"], arguments["spider"])
             if results is not None:
                 return results
         return self._manager.send_catch_log(signal, **arguments)
+
+
+def watch_signals(crawler: Crawler, hides_scheduler_empty: Callable[[], bool | None]) -> None:
+    """See ``Listener`` for the function."""
+    engine = cast("Any", crawler.engine)
+    patch(engine, "signals", _EngineSignals(engine.signals, hides_scheduler_empty))
+
+
+def watch_engine(
+    crawler: Crawler,
+    starting: Callable[[], Awaitable[None]],
+    stopped: Callable[[], Awaitable[None]],
+) -> None:
+    """An error in either function fails the crawl. Scrapy only logs those of a signal's handler."""
+
+    async def run(start: _Coroutine, **options: object) -> None:
+        await starting()
+        await start(**options)
+        await stopped()
+
+    _wrap_coroutine(crawler.engine, "start", run)
 
 
 def watch_downloads(
@@ -129,8 +139,8 @@ def watch_downloads(
         finished(request)  # first, because removing the last one starts the close
         remove(request)
 
-    engine._handle_downloader_output = handle_output
-    engine._slot.remove_request = remove_request
+    patch(engine, "_handle_downloader_output", handle_output)
+    patch(engine._slot, "remove_request", remove_request)
 
 
 def watch_scheduler(crawler: Crawler, dequeued: Callable[[Request], None]) -> None:
@@ -143,7 +153,7 @@ def watch_scheduler(crawler: Crawler, dequeued: Callable[[Request], None]) -> No
             dequeued(request)
         return request
 
-    scheduler.next_request = next_request
+    patch(scheduler, "next_request", next_request)
 
 
 def watch_outputs(crawler: Crawler, note: Callable[[object, Request], object]) -> None:
@@ -153,17 +163,19 @@ def watch_outputs(crawler: Crawler, note: Callable[[object, Request], object]) -
     """
     scraper = cast("Any", crawler.engine).scraper
     handle: Callable[..., Awaitable[None]] = scraper.handle_spider_output_async
+    saves_time = may_save_time()
 
     async def handle_output(outputs: Any, request: Request, response: object) -> None:
         noted = (note(output, request) async for output in as_async_generator(outputs))
-        if (rest := await _from_first_output(noted)) is not None:
+        rest = await _from_first_output(noted) if saves_time else noted
+        if rest is not None:
             await handle(rest, request, response)
 
-    scraper.handle_spider_output_async = handle_output
+    patch(scraper, "handle_spider_output_async", handle_output)
 
 
 async def _from_first_output(outputs: AsyncIterator[object]) -> AsyncIterator[object] | None:
-    """None if there is none. Scrapy would start 100 tasks to find that out."""
+    """The outputs, or None if all are None. Scrapy would start 100 tasks to find that out."""
     first: object = None
     error: Exception | None = None
     try:
@@ -195,39 +207,44 @@ def watch_closing_callbacks(crawler: Crawler, closed: Callable[[Failure, object]
             closed(failure, response)
         handle(failure, request, response, *more)
 
-    scraper.handle_spider_error = handle_error
+    patch(scraper, "handle_spider_error", handle_error)
 
 
 def watch_pipelines(crawler: Crawler, passed: Callable[[object, object], None]) -> None:
     """Call it with each item and what the pipelines made of it. No signal has both."""
-    pipelines = cast("Any", crawler.engine).scraper.itemproc
-    process = pipelines.process_item_async if HAS_COROUTINES else pipelines.process_item
 
-    async def watch(item: object, *spider: object) -> object:
-        running = process(item, *spider)
-        result = await (running if HAS_COROUTINES else maybe_deferred_to_future(running))
+    async def watch(process: _Coroutine, item: object, *spider: object) -> object:
+        result = await process(item, *spider)
         passed(item, result)
         return result
 
-    if HAS_COROUTINES:
-        pipelines.process_item_async = watch
-    else:
-        pipelines.process_item = lambda item, spider: deferred_from_coro(watch(item, spider))
+    _wrap_coroutine(cast("Any", crawler.engine).scraper.itemproc, "process_item", watch)
 
 
 def watch_pipelines_closing(crawler: Crawler, failed: Callable[[BaseException], None]) -> None:
     """Scrapy only logs an error in a pipeline's ``close_spider``."""
-    scraper = cast("Any", crawler.engine).scraper
-    close = scraper.close_spider_async if HAS_COROUTINES else scraper.close_spider
 
-    async def watch() -> None:
+    async def watch(close: _Coroutine) -> None:
         try:
-            await (close() if HAS_COROUTINES else maybe_deferred_to_future(close()))
+            await close()
         except Exception as error:
             failed(error)
             raise
 
+    _wrap_coroutine(cast("Any", crawler.engine).scraper, "close_spider", watch)
+
+
+def _wrap_coroutine(component: object, name: str, wrapper: _Coroutine) -> None:
+    """The wrapper gets the original as its first argument, to await on any Scrapy."""
     if HAS_COROUTINES:
-        scraper.close_spider_async = watch
-    else:
-        scraper.close_spider = lambda: deferred_from_coro(watch())
+        patch(component, f"{name}_async", partial(wrapper, getattr(component, f"{name}_async")))
+        return
+    method = getattr(component, name)
+
+    async def original(*args: object, **kwargs: object) -> object:
+        return await maybe_deferred_to_future(method(*args, **kwargs))
+
+    def replacement(*args: object, **kwargs: object) -> object:
+        return deferred_from_coro(wrapper(original, *args, **kwargs))
+
+    patch(component, name, replacement)

@@ -16,6 +16,8 @@ from scrapy.http import Response
 from scrapy.utils.request import RequestFingerprinter
 from twisted.python.failure import Failure
 
+from scrapy_frontiers.engine.compatibility import may_save_time, patch
+
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.signalmanager import SignalManager
@@ -32,7 +34,7 @@ class Shortcut:
         self._is_open = self._is_early = False
         settings, scraper = crawler.settings, cast("Any", crawler.engine).scraper
         has_own_keys = type(crawler.request_fingerprinter) is not RequestFingerprinter
-        if has_own_keys or settings.getbool("DUPEFILTER_DEBUG"):
+        if has_own_keys or not may_save_time() or settings.getbool("DUPEFILTER_DEBUG"):
             return
         self._is_early = not (
             settings.getint("DEPTH_LIMIT")
@@ -50,7 +52,7 @@ class Shortcut:
                 return self._filter_async(outputs, request)
             return self._filter(outputs, request)
 
-        scraper.call_spider_async = call_spider
+        patch(scraper, "call_spider_async", call_spider)
 
     def takes_late(self, link: Request, parent: Request) -> bool:
         return self._is_open and not self._is_early and bool(self._takes(link, parent))

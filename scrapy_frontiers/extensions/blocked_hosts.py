@@ -5,8 +5,6 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
-from scrapy.exceptions import CloseSpider
-
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.frontier.extension import Extension
@@ -61,14 +59,13 @@ class BlockedHosts(CrawlExtension):
             self._metadata.increment(_BLOCKED, host, -self._metadata.counters(_BLOCKED)[host])
             self._budget.retire(host, is_retired=False)
 
-    def ending(self) -> None:
+    def finish_reason(self) -> str | None:
         if not (hosts := self.hosts()):
-            return
+            return None
         if not self._are_few(hosts):
             self._has_failed = True
-            raise CloseSpider(_REASON)
-        if self.excused_requests() == len(self.frontier):
-            raise CloseSpider("finished")
+            return _REASON
+        return "finished" if self.excused_requests() == len(self.frontier) else None
 
     def stopped(self) -> None:
         if self._has_failed:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol, TypeVar
 
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
-from scrapy.exceptions import CloseSpider, DontCloseSpider
+from scrapy.exceptions import DontCloseSpider
 
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.frontier.extension import Extension
@@ -59,6 +59,8 @@ class Context:
     lost_pages: set[int] = field(default_factory=set)
     #: Items that a pipeline or a feed raised an error on.
     lost_items: int = 0
+    #: The finish reason, once ``stop`` has been called.
+    stop_reason: str | None = None
     is_closed: bool = False
 
     @property
@@ -78,13 +80,19 @@ class Context:
             visit.items -= 1
             visit.fail(f"an item was lost: {type(error).__name__}: {error}")
 
+    def stop(self, reason: str) -> None:
+        """End the run when the requests in flight have finished. Nothing else may end it early."""
+        if self.stop_reason is None:
+            self.stop_reason = reason
+            self.engine.close(reason)
+
     def fail(self, error: Exception) -> None:
         """Stop without storing anything more: the last checkpoint is the last sure state."""
         if self.error is None:
             self.error = error
             trace = None if isinstance(error, FrontierError) else error
             logger.error("The frontier has stopped the crawl. %s", error, exc_info=trace)
-            self.engine.close(ERROR)
+            self.stop(ERROR)
 
     def fail_late(self, error: FrontierError) -> None:
         """The crawl has closed. Give ``scrapy crawl`` the exit status 1."""
@@ -120,7 +128,7 @@ def guarded(method: Callable[Concatenate[C, P], T]) -> Callable[Concatenate[C, P
             return None
         try:
             return method(owner, *args, **kwargs)
-        except (CloseSpider, DontCloseSpider):
+        except DontCloseSpider:
             raise
         except Exception as error:
             context.fail(error)

@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Any
+from contextlib import suppress
 
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
 from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
 from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage
-from scrapy.utils.defer import deferred_from_coro
-from twisted.internet.defer import Deferred
-from twisted.python.failure import Failure
 
-from scrapy_frontiers.engine.components import feed_exporter, wants_feeds
+from scrapy_frontiers.engine.feeds import FeedHooks, feed_exporter, wants_feeds
 from scrapy_frontiers.errors import FrontierError, SettingError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 
 
 class FeedErrors(CrawlExtension):
-    """A slot is one file of a feed."""
+    """The listener of ``FeedHooks``. A slot is one file of a feed."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -39,14 +33,13 @@ class FeedErrors(CrawlExtension):
         self._pages: dict[FeedSlot, array[int]] = {}
         self._current: list[FeedSlot] = []
         self._broken: set[FeedSlot] = set()
-        self._refused: dict[int, Exception] = {}
+        self._item_errors: dict[int, Exception] = {}
         # Connected after the exporter's own handlers, so they run after them.
         context.crawler.signals.connect(self._watch_new_slots, signals.spider_opened)
         context.crawler.signals.connect(self._item_scraped, signals.item_scraped)
         context.crawler.signals.connect(self._slot_closed, signals.feed_slot_closed)
         context.crawler.signals.connect(self._check_all_stored, signals.feed_exporter_closed)
-        for item_filter in exporter.filters.values():
-            vars(item_filter)["accepts"] = partial(self._accepts, item_filter.accepts)
+        self._hooks = FeedHooks(exporter, self)
 
     async def start(self) -> None:
         """Scrapy stops opening feeds at the first that fails."""
@@ -61,15 +54,35 @@ class FeedErrors(CrawlExtension):
         """Get the items so far out of the process. A batch that is full belongs to its upload."""
         for slot in (self._pages.keys() & self._current) - self._broken:
             if slot.file and "postprocessing" not in slot.feed_options and not slot.file.closed:
-                with suppress(Exception), self._writing(slot):
+                with suppress(Exception), self._hooks.writing(slot):
                     slot.file.flush()
 
     def stopped(self) -> None:
         for slot in self._broken:
             self.context.lost_pages.update(self._pages[slot])
 
+    def is_broken(self, slot: FeedSlot) -> bool:
+        """A resume removes a torn record only from the end of the file."""
+        return slot in self._broken
+
+    def item_failed(self, item: object, error: Exception) -> None:
+        self._item_errors[id(item)] = error
+
+    def slot_stored(self, slot: FeedSlot) -> None:
+        if slot not in self._broken:
+            del self._pages[slot]
+
+    def slot_failed(self, slot: FeedSlot, error: BaseException | None) -> None:
+        self._broken.add(slot)
+        self.context.fail(
+            FrontierError(
+                f"Cannot write the feed {without_password(slot.uri)}: {type(error).__name__}: "
+                f"{error}. {self.context.remedy}"
+            )
+        )
+
     def _item_scraped(self, item: object, response: object) -> None:
-        if (error := self._refused.pop(id(item), None)) is not None:
+        if (error := self._item_errors.pop(id(item), None)) is not None:
             self.context.lose_item(response, error)
         elif (visit := self.context.visits_by_result.get(id(response))) is not None:
             for slot in self._current:
@@ -82,17 +95,10 @@ class FeedErrors(CrawlExtension):
                     pages.append(visit.node.key)
         self._watch_new_slots()
 
-    def _accepts(self, accepts: Callable[[object], bool], item: object) -> bool:
-        try:
-            return accepts(item)
-        except Exception as error:
-            self._refused[id(item)] = error
-            raise
-
     def _slot_closed(self, slot: FeedSlot) -> None:
         """Whatever has gone wrong, as in post-processing, a file that is not stored is lost."""
         if slot in self._pages and slot not in self._broken and slot.itemcount:
-            self._fail(slot, FrontierError("it was not stored, as Scrapy has logged"))
+            self.slot_failed(slot, FrontierError("it was not stored, as Scrapy has logged"))
 
     def _check_all_stored(self) -> None:
         for slot in list(self._pages):
@@ -102,62 +108,8 @@ class FeedErrors(CrawlExtension):
         for slot in self._exporter.slots:
             if slot not in self._current:
                 self._pages[slot] = array("q")
-                self._watch(slot)
+                self._hooks.watch(slot)
         self._current = list(self._exporter.slots)
-
-    def _watch(self, slot: Any) -> None:
-        start, finish, store = slot.start_exporting, slot.finish_exporting, slot.storage.store
-
-        def start_exporting() -> None:
-            is_new = slot.exporter is None
-            with self._writing(slot):
-                start()
-            if is_new:
-                slot.exporter.export_item = partial(self._export, slot, slot.exporter.export_item)
-
-        slot.start_exporting = start_exporting
-        slot.finish_exporting = self._writing(slot)(finish)
-        slot.storage.store = partial(self._store, slot, store)
-
-    def _export(self, slot: FeedSlot, export: Callable[[object], object], item: object) -> None:
-        if slot in self._broken:
-            return  # a later record would bury the torn one, which a resume removes
-        try:
-            export(item)
-        except OSError as error:
-            self._fail(slot, error)
-        except Exception as error:  # the fault is the item's
-            self._refused[id(item)] = error
-            raise
-
-    def _store(self, slot: FeedSlot, store: Callable[[object], Any], file: object) -> object:
-        def ended(result: object) -> object:
-            if isinstance(result, Failure):
-                self._fail(slot, result.value)
-            elif slot not in self._broken:
-                del self._pages[slot]
-            return result
-
-        with self._writing(slot):
-            result = deferred_from_coro(store(file))
-        return result.addBoth(ended) if isinstance(result, Deferred) else ended(result)
-
-    @contextmanager
-    def _writing(self, slot: FeedSlot) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._fail(slot, error)
-            raise
-
-    def _fail(self, slot: FeedSlot, error: BaseException | None) -> None:
-        self._broken.add(slot)
-        self.context.fail(
-            FrontierError(
-                f"Cannot write the feed {without_password(slot.uri)}: {type(error).__name__}: "
-                f"{error}. {self.context.remedy}"
-            )
-        )
 
 
 def is_line_file(slot: FeedSlot) -> bool:

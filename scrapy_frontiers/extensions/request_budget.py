@@ -54,7 +54,7 @@ class RequestBudget(CrawlExtension):
             if self._is_allowed():
                 context.stats["frontier/requests"] += 1
                 return None
-            context.engine.close(self._spent.lower())
+            context.stop(self._spent.lower())
         if context.crawler.settings.getbool("DOWNLOADER_STATS"):  # it has been counted already
             context.stats["downloader/request_count"] -= 1
             context.stats[f"downloader/request_method_count/{request.method}"] -= 1

@@ -1,11 +1,9 @@
-"""End the run when a budget is spent or the harvest has fallen, or keep it open."""
+"""End the run when a budget is spent or the harvest has fallen."""
 
 from __future__ import annotations
 
 from collections import deque
 from typing import TYPE_CHECKING
-
-from scrapy.exceptions import CloseSpider
 
 from scrapy_frontiers import clock
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
@@ -40,16 +38,18 @@ class Stopping(CrawlExtension):
         # An endless start() keeps the spider from ever being idle.
         reason = self._budget.spent
         if reason and len(self.frontier) and not self.frontier.has_work(clock.now()):
-            self.context.engine.close(reason)
+            self.context.stop(reason)
 
     def idle(self) -> None:
         has_more = any(self.frontier.extensions.ask(Extension.has_more))
         if (spent := self._budget.spent) and (len(self.frontier) or has_more):
-            raise CloseSpider(spent)
+            self.context.stop(spent)
 
-    def ending(self) -> None:
-        if len(self.frontier):
-            limits = (
-                n for n in ("max_pages_per_host", "max_items_per_host") if getattr(self.config, n)
-            )
-            raise CloseSpider(f"frontier_{next(limits, 'hosts_retired')}")
+    def finish_reason(self) -> str | None:
+        if not len(self.frontier):
+            return None
+        if self.config.max_pages_per_host:
+            return "frontier_max_pages_per_host"
+        if self.config.max_items_per_host:
+            return "frontier_max_items_per_host"
+        return "frontier_hosts_retired"

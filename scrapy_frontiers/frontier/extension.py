@@ -140,10 +140,10 @@ class Extension:
         return False
 
     def idle(self) -> None:
-        """Nothing is left to do. It may raise Scrapy's DontCloseSpider or CloseSpider."""
+        """Nothing is left to do. It may stop the crawl, or raise DontCloseSpider to wait."""
 
     def refill(self) -> bool:
-        """No ``idle`` has raised. Return whether this has added to the queue, or may yet.
+        """No ``idle`` has done either. Return whether this has added to the queue, or may yet.
 
         If so, the later extensions are not asked this time.
         """
@@ -153,8 +153,9 @@ class Extension:
         """No ``refill`` has added anything, so the crawl can be judged. Otherwise the same."""
         return False
 
-    def ending(self) -> None:
-        """No ``review`` has added anything. It may raise CloseSpider, to name the reason."""
+    def finish_reason(self) -> str | None:
+        """No ``review`` has added anything, so the crawl ends. The first reason given is used."""
+        return None
 
     async def closing(self) -> None:
         """The pipelines have closed. Wait here for work of the extension's own."""

@@ -206,21 +206,24 @@ class Crawl:
     # Signals.
 
     def _idle(self) -> None:
-        self._ask_extensions_when_idle()
-        if self.context.error is not None:
-            raise CloseSpider(ERROR)
+        reason = self._ask_extensions_when_idle()
+        if reason := self.context.stop_reason or reason:
+            raise CloseSpider(reason)
 
     @guarded
-    def _ask_extensions_when_idle(self) -> None:
+    def _ask_extensions_when_idle(self) -> str | None:
+        """Return the finish reason, if one of them names it."""
         extensions = self._extensions
         extensions.notify(Extension.idle)
+        if self.context.stop_reason:
+            return None
         has_more = extensions.any(Extension.refill) or extensions.any(Extension.review)
         if has_more or self.context.config.keep_open:
             extensions.notify(Extension.queue_changed)
             if self.frontier.has_work(clock.now()) and not self.frontier.backend.shared:
                 self._engine.wake()
             raise DontCloseSpider
-        extensions.notify(Extension.ending)
+        return next(filter(None, extensions.ask(Extension.finish_reason)), None)
 
     def _correct_finish_reason(self) -> None:
         """A pipeline or a feed may fail when the reason has been chosen."""

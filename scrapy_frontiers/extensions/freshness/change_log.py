@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import msgpack
-from pydispatch.dispatcher import getAllReceivers
 from scrapy.utils.misc import load_object
 from scrapy.utils.serialize import ScrapyJSONEncoder
 
 from scrapy_frontiers import signals
+from scrapy_frontiers.engine.components import has_receivers
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.extensions.job.job_folders import fill_placeholders
 from scrapy_frontiers.extensions.job.runs import local_path
@@ -89,8 +89,7 @@ class ChangeLog:
     @cached_property
     def has_readers(self) -> bool:
         """Only then are the values of items kept. Handlers have connected before the first item."""
-        sender = self._context.crawler.signals.sender
-        return self._path is not None or any(getAllReceivers(sender, signals.item_changed))
+        return self._path is not None or has_receivers(self._context.crawler, signals.item_changed)
 
     def report(self, changes: Sequence[Change]) -> None:
         context = self._context

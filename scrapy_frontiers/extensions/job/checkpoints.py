@@ -6,13 +6,13 @@ import logging
 import time
 from typing import TYPE_CHECKING
 
-from pydispatch.dispatcher import getAllReceivers
 from scrapy.crawler import Crawler
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from scrapy_frontiers import signals
+from scrapy_frontiers.engine.components import has_receivers
 from scrapy_frontiers.errors import FrontierError, StoreError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.job.lost_pages import LostPages
@@ -136,4 +136,4 @@ class Checkpoints(CrawlExtension):
 
 
 def has_checkpoint_handlers(crawler: Crawler) -> bool:
-    return any(getAllReceivers(crawler.signals.sender, signals.checkpoint))
+    return has_receivers(crawler, signals.checkpoint)

@@ -17,7 +17,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.exporters import CsvItemExporter
 from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage
 
-from scrapy_frontiers.engine.components import feed_exporter
+from scrapy_frontiers.engine.feeds import feed_exporter, set_feed_options
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.feed_errors import is_line_file, without_password
@@ -123,7 +123,7 @@ class FeedMending(CrawlExtension):
                 _mend(Path(path), file)
             file.size = _size(Path(path))
         if is_csv and can_mend and self._is_resumed and not options.get("overwrite"):
-            slot.feed_options = _continuing_csv(Path(path), options)
+            set_feed_options(slot, _continuing_csv(Path(path), options))
         return path
 
 

@@ -11,7 +11,7 @@ from urllib.parse import urlparse
 
 from scrapy.exceptions import NotConfigured
 
-from scrapy_frontiers.engine.components import feed_exporter
+from scrapy_frontiers.engine.feeds import feed_exporter, rename_feed
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.feed_errors import without_password
 from scrapy_frontiers.extensions.job.feeds import TIMESTAMP, is_local_feed
@@ -42,8 +42,7 @@ class RemoteFeeds(CrawlExtension):
         for template, options in list(exporter.feeds.items()):
             if _overwrites(template, options) and (part := self._next_part(template)) > 1:
                 beside = _EXTENSION.sub(f"-{part}", template, count=1)
-                exporter.feeds[beside] = exporter.feeds.pop(template)
-                exporter.filters[beside] = exporter.filters.pop(template)
+                rename_feed(exporter, template, beside)
                 logger.warning(
                     "The feed %s may hold this job's earlier items, so this run writes to %s.",
                     *map(without_password, (template, beside)),
