@@ -189,6 +189,14 @@ def test_an_errbacks_second_try_is_the_same_page(again, site):
     assert site.paths.count("/a") == 4
 
 
+def test_an_errbacks_second_try_does_not_cost_a_listing_its_links(again, site):
+    listing = html("/a")
+    site.pages = {"/": html("/list"), "/list": in_turn(listing, Reply(status=403), listing)}
+    site.pages["/a"] = lambda hit: str(hit.number)
+    for _ in range(4):
+        assert "/a" in again("persistent", FRONTIER_UNLISTED="remove").paths
+
+
 def test_other_methods_and_forced_pages(again, site):
     site.pages = {"/": html("/post", "/forced"), "/post": html("/below"), "/forced": tagged("text")}
     site.pages["/below"] = lambda hit: str(hit.number)

@@ -50,7 +50,7 @@ class Look:
         self, node: Node, request: Request, config: Config, edition: Edition, first_try: Node | None
     ) -> None:
         """``first_try`` is a failed node for the same page, whose errback yielded this one."""
-        self._is_second_try = first_try is not None
+        self.is_second_try = first_try is not None
         self._config = config
         self._flags = node.flags
         self.began = time.time()
@@ -182,7 +182,7 @@ class Look:
 
     def to_remember(self, visit: Visit) -> History:
         before, after = self.before, self.after
-        if self._is_second_try:
+        if self.is_second_try:
             return History(self.began, is_retired=True, is_dead_link=True)
         is_delivered = visit.outcome is State.DONE
         if after.is_retired or (

@@ -204,6 +204,8 @@ class Freshness(CrawlExtension):
         has_failed = look.verdict is None and not look.after.is_retired
         has_links = any(link.request for link in links) if is_refused else links
         visit.is_repeat |= has_failed and bool(look.before.checksum) and not has_links
+        if has_failed and not visit.is_repeat:  # an errback's links replace the stored ones
+            look.before.must_run |= self._had_links(visit.node)
         if meta.SITEMAP in visit.request.meta:
             dated = ((link.key, look.lastmods.get(link.url)) for link in links)
             self.frontier.metadata.set_many(

@@ -54,8 +54,6 @@ class History(msgspec.Struct, array_like=True):
 
     #: The number of the last pass in which it answered, or 0 if its last visit failed.
     last_pass: int = 0
-    #: The items that its callback last yielded.
-    items: int = 0
     #: Its last visit found a change: with an item key in its items, and otherwise in its content.
     has_changed: bool = False
     #: That visit found none of its earlier links, as on a page that says "back soon".
@@ -66,6 +64,8 @@ class History(msgspec.Struct, array_like=True):
     drops: int = 0
     #: The name under which the checksum guard has it as the original of its content.
     content: str = ""
+    #: How many items its callback last yielded, or None if that was not noted.
+    items: int | None = None
 
     @classmethod
     def unpack(cls, packed: bytes) -> History:

@@ -100,7 +100,8 @@ class Passes(CrawlExtension):
         """A page that has been out of the crawl has lost its stored links."""
         look = self._freshness.look_at(visit)
         was_away = look.before.last_pass != self._freshness.this_pass.number - 1
-        if look.before.checksum and was_away and not self.frontier.graph.get(visit.node.key):
+        was_read = look.before.checksum and not look.is_second_try
+        if was_read and was_away and not self.frontier.graph.get(visit.node.key):
             look.force(visit.request)
         return True
 

@@ -82,7 +82,7 @@ class QuickPass:
     def _has_items(self, node: Node, redirects: int = _LONGEST_CHAIN) -> bool:
         """A category may have the same pattern as its products."""
         history = History.unpack(node.history)
-        if history.last_pass and history.checksum != REDIRECT:
+        if history.items is not None and history.checksum != REDIRECT:
             return history.items > 0
         last = self._frontier.graph.get(node.key)
         if last is None or not (last.redirected and redirects):

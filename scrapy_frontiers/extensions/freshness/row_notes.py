@@ -126,4 +126,4 @@ class RowNotes(CrawlExtension):
         items = History.unpack(node.history).items if items is None else items
         if (rule := self._following.plan.rule_for(node.url)) is None:
             return items != 1
-        return not rule.is_of_records or (rule.role is Role.ITEMS and not items)
+        return not rule.is_of_records or (rule.role is Role.ITEMS and items == 0)

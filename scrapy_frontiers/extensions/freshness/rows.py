@@ -139,10 +139,11 @@ class _HtmlRows:
 
 
 def _of_elements(row: Element, following: list[Element]) -> Iterator[_Field]:
-    for number, element in enumerate([row, *following]):
+    places = {row: row.tag} | {element: f"{row.tag}+{n}" for n, element in enumerate(following)}
+    for element, place in places.items():
         if isinstance(element.tag, str):
-            yield from _of_element(element, f"{row.tag}+{number}")
-        yield from _of_text(f"{row.tag}+{number} after", element.tail)
+            yield from _of_element(element, place)
+        yield from _of_text(f"{place} after", element.tail)
 
 
 def _of_element(element: Element, place: str) -> Iterator[_Field]:
