@@ -7,7 +7,8 @@ import pytest
 
 from benchmarks.daily_shop import DailyShop
 from tests.extensions.test_item_changes import wares
-from tests.server import Reply, html, tagged
+from tests.extensions.test_sitemaps import sitemap
+from tests.server import Reply, html, redirect, tagged
 
 ADDON = {"ADDONS": {"scrapy_frontiers.Addon": 0}}
 CHANGED = {"FRONTIER_REVISIT": "changed"}
@@ -179,6 +180,67 @@ def test_a_broken_list_removes_nothing(folder_day, site, trouble):
     assert folder_day(FRONTIER_UNLISTED="remove", RETRY_ENABLED=False) == []
     site.pages = {}
     assert (folder_day(FRONTIER_UNLISTED="remove"), folder_day.mirror()) == ([], shop.items())
+
+
+@pytest.mark.parametrize("revisit", ["changed", "none"])
+@pytest.mark.parametrize("folders", [("", ""), ("/employer", "/job")])
+def test_a_listing_is_not_taken_for_a_record(folder_day, site, revisit, folders):
+    """It may have the pattern of its records, or list only one, or none."""
+    lists, records = folders
+    jobs = {f"{records}/job-{n}": f"{lists}/firm-{n}" for n in range(30)}
+    site.pages["/"] = html(*(f"{lists}/firm-{n}" for n in range(40)))
+    site.fallback = lambda hit: (
+        wares({hit.path: 1})
+        if hit.path in jobs
+        else html(*(job for job in jobs if jobs[job] == hit.path), text=hit.path)
+    )
+    folder_day(FRONTIER_REVISIT=revisit)
+    new = {f"{records}/job-{n + 100}": f"{lists}/firm-{n}" for n in (7, 35)}
+    jobs |= new
+    assert folder_day(FRONTIER_REVISIT=revisit) == [("new", job) for job in new]
+    assert revisit == "changed" or jobs.keys() & site.paths == new.keys()
+
+
+def test_a_row_of_two_lines(folder_day, site):
+    prices = dict.fromkeys(range(40), 1)
+    site.pages["/"] = lambda hit: "".join(
+        f'<div><a href="/p/{n}">Ware</a></div><div>{price} at <a href="/seller">ours</a></div>'
+        for n, price in prices.items()
+    )
+    site.pages["/seller"] = html()
+    site.fallback = lambda hit: wares({hit.path[3:]: prices[int(hit.path[3:])]})
+    folder_day(**CHANGED)
+    prices |= {20: 2, 39: 2}
+    assert folder_day(FRONTIER_AUDIT=0, **CHANGED) == [("changed", "20"), ("changed", "39")]
+    assert folder_day.records() == 2
+
+
+def test_a_listing_that_redirects_for_a_day_removes_nothing(folder_day, site):
+    site.pages = {"/": html("/list"), "/list": html(*(f"/p/{n}" for n in range(10)))}
+    site.fallback = lambda hit: wares({hit.path: 1})
+    folder_day()
+    for listing in (redirect("/"), site.pages["/list"]):
+        site.pages["/list"] = listing
+        assert folder_day(FRONTIER_UNLISTED="remove") == []
+
+
+def test_the_records_of_a_sitemap_outlast_an_outage_and_can_come_back(folder_day, site):
+    def publish(numbers):
+        site.pages["/map.xml"] = sitemap(site, [f"/p/{n}" for n in numbers])
+
+    robots = f"Sitemap: {site.url('/map.xml')}"
+    site.pages = {"/": html("/p/0", "/p/1", "/p/2"), "/robots.txt": robots}
+    site.fallback = lambda hit: wares({hit.path[3:]: 1})
+    folder_day.options |= {"FRONTIER_SITEMAPS": True, "FRONTIER_UNLISTED": "remove"}
+    publish(range(10))
+    assert len(folder_day()) == 10
+    site.pages["/robots.txt"] = Reply(status=503, headers={"Retry-After": "0"})
+    assert folder_day(check=False) == []
+    site.pages["/robots.txt"] = robots
+    publish(range(9))
+    assert folder_day() == [("removed", "9")]
+    publish(range(10))
+    assert folder_day() == [("new", "9")]
 
 
 def test_cursors_cost_the_same_each_day_and_the_job_does_not_grow(day, scrapy, site, job):

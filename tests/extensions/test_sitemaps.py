@@ -64,6 +64,14 @@ def test_a_callback_is_copied_and_data_is_not_guessed(scrapy, site, archive):
     assert (coverage["found"], coverage["remaining"]) == (61, 2)
 
 
+@pytest.mark.parametrize("link", ["{}?ref=grid", "/go{}"])
+def test_a_link_with_a_tag_or_a_redirect_is_a_precedent_too(scrapy, site, archive, link):
+    site.pages["/"] = html(*map(link.format, RECORDS[:6]))
+    site.pages |= {f"/go{path}": redirect(path, 301) for path in RECORDS}
+    paths = scrapy("AStar", items="^/entry", **ON).paths
+    assert {path.partition("?")[0] for path in paths} == set(RECORDS)
+
+
 @pytest.mark.parametrize("robots", [Reply(status=404), "User-agent: *"])
 def test_the_usual_place_is_tried(scrapy, site, archive, robots):
     site.pages |= {"/robots.txt": robots, "/sitemap.xml": site.pages["/a.xml"]}
