@@ -12,8 +12,9 @@ class Addon:
     """Adds both guards, a wait for blocks and, unless the project names its order, adaptive A*."""
 
     def update_settings(self, settings: BaseSettings) -> None:
-        # Responses go from high numbers to low. These see only those that reach the spider,
-        # and the trap guard learns from a copy before the other drops it.
+        # Responses pass from high numbers to low. So the guards see only the responses that would
+        # reach the spider, and the trap guard learns from a copy before the checksum guard drops
+        # it.
         for guard, order in ((ChecksumDedupMiddleware, 90), (SpiderTrapMiddleware, 95)):
             settings.setdefault_in_component_priority_dict("DOWNLOADER_MIDDLEWARES", guard, order)
         settings.set("FRONTIER_BLOCK_WAIT", 60, "addon")

@@ -3,7 +3,9 @@
 import gzip
 import math
 from contextlib import suppress
+from itertools import product
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import given, settings
@@ -20,6 +22,7 @@ from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.dates import http_date, latest_time
 from scrapy_frontiers.errors import FrontierError, SettingError
 from scrapy_frontiers.extensions.freshness import checksums
+from scrapy_frontiers.extensions.freshness.checksums import Method
 from scrapy_frontiers.extensions.sitemaps.files import read_sitemap
 from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.learning.features import Paths, describe
@@ -28,6 +31,7 @@ from scrapy_frontiers.middlewares.traps import SpiderTrapMiddleware
 from scrapy_frontiers.model import events
 from scrapy_frontiers.model.drops import Drop, GuardDrop, Reason
 from scrapy_frontiers.model.pages import Link, Page
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.relevance import signatures
 from scrapy_frontiers.relevance.assessor import Assessor
 from scrapy_frontiers.relevance.responses import document_of
@@ -83,12 +87,52 @@ def test_readers_of_responses(response):
     assessor.assess(page)
     assert assessor.errors == 0
     assert all(describe(page, link, b"", Paths()) for link in links)
-    for method in checksums.Method:
-        assert all(checksums.of_content(response, query, method) for query in (None, "a", "//a"))
-    if isinstance(response, HtmlResponse):
-        text = signatures.main_text(document.root)
-        assert signatures.identity(document.root, text)
-        assert signatures.simhash(text) >= 0
+
+
+@settings(max_examples=100)
+@given(responses())
+def test_a_checksum_is_the_same_for_a_copy_and_differs_after_an_edit(response):
+    copy, edited = response.replace(), response.replace(body=b"<p>Edited</p>")
+    for method, query in product(Method, (None, "a", "//a")):
+        own, of_copy, of_edited = (
+            checksums.of_content(each, query, method) for each in (response, copy, edited)
+        )
+        is_blind = not response.body and method in (Method.BYTES, Method.RESPONSE)
+        assert (own == of_copy) != is_blind
+        assert own != of_edited
+
+
+@settings(max_examples=200)
+@given(TEXT)
+def test_the_visible_text_is_what_xpath_finds(body):
+    root = document_of(HtmlResponse("http://a.example/", body=body, encoding="utf-8")).root
+    hidden = " or ".join(f"ancestor::{tag}" for tag in ("script", "style", "template", "noscript"))
+    for element in root.iter("html", "body", "a", "li"):
+        if not element.xpath(hidden):
+            expected = " ".join(element.xpath(f".//text()[not({hidden})]"))
+            assert signatures.text_of(element).split() == expected.split()
+
+
+def test_the_text_of_a_very_deep_page():
+    page = HtmlResponse("http://a.example/", body=b"<p>Top</p>" + b"<div>" * 5000 + b"Bottom")
+    assert document_of(page).text.split() == page.xpath("//text()").getall()
+
+
+@given(TEXT, st.sampled_from(["€ 5", "12.50", "7 USD"]))
+def test_a_price_is_part_of_a_pages_identity_and_white_space_is_not(text, price):
+    root = document_of(HtmlResponse("http://a.example/", body=b"<h1>Owl</h1>")).root
+    assert signatures.identity(root, text) != signatures.identity(root, f"{text} and {price}")
+    assert signatures.simhash(text) == signatures.simhash(f" {text}\n".replace(" ", "  "))
+
+
+@given(TEXT)
+def test_a_url_is_split_as_urlsplit_does(rest):
+    url = Request(f"http://User@A.example:81/{rest}").url
+    parts, expected = split(url), urlsplit(url)
+    assert parts.host == "a.example:81"
+    assert parts.target.partition("?")[::2] == (expected.path, expected.query)
+    assert parts.target.startswith(parts.path)
+    assert all(parameter in parts.target for parameter in parts.parameters)
 
 
 @settings(max_examples=150)

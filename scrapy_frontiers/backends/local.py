@@ -151,6 +151,7 @@ class LocalDispatcher(Dispatcher):
         if not (pending and self.budget.allows(host, self.hosts.get(host).active)):
             return None
         head = self._nodes.head(host)
-        # A start request keeps its place, or its host could never grow large. So does a revisit.
+        # Start requests and revisits keep their places. Otherwise a new host could never become
+        # large.
         is_by_size = self._largest_host_first and math.isfinite(head.score)
         return -head.priority, -(pending if is_by_size else head.score), head.order

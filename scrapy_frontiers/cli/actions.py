@@ -97,7 +97,7 @@ def _result(
         return status(job), lambda facts: show(views.status_view(facts))
     if action == "patterns":
         return patterns(job, _number(options) or _TOP), views.show_patterns
-    # Only here, so that those two answer sooner.
+    # These are imported late, so that the actions above start sooner.
     from scrapy_frontiers.cli import control, inspection
     from scrapy_frontiers.cli.compare import Comparison
     from scrapy_frontiers.cli.report import report

@@ -39,7 +39,7 @@ class Run:
     #: The number of the request after which FRONTIER_COVERAGE would have ended it.
     stopped_at: int = 0
     found_by_then: int = 0
-    #: False if a sample for FRONTIER_COVERAGE has changed the order that the first figures show.
+    #: False if the samples of FRONTIER_COVERAGE have changed the order of this replay.
     is_pure: bool = True
 
 

@@ -74,7 +74,10 @@ def _callback(job: StoredJob, name: str) -> MethodType | None:
 
 
 def _stand_in(job: StoredJob, name: str) -> MethodType:
-    """A request stores only the name of the spider's method."""
+    """A dummy method of this name.
+
+    That is enough, since a request stores only its callback's name.
+    """
     setattr(job.spider, name, method := MethodType(lambda spider, response: None, job.spider))
     return method
 

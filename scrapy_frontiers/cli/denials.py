@@ -54,9 +54,10 @@ def expression_for_url(url: str) -> str:
 
 
 def best_denials(ledger: Ledger) -> list[Saving]:
-    """No entry matches a page that brought a new item, or one through which such a page was found.
+    """The entries for FRONTIER_DENY that would have saved the most requests.
 
-    The URLs of a pattern are alike to these expressions, so one example stands for them all.
+    No entry matches a page that brought a new item, or a page on the way to one. Each pattern is
+    tested by one example, since an entry matches all of its URLs or none.
     """
     if not ledger.total.new_items:
         return []
@@ -75,7 +76,7 @@ def best_denials(ledger: Ledger) -> list[Saving]:
 
 
 def _choose(matches: dict[str, dict[Pattern, Tally]], least: float) -> list[Saving]:
-    """Each next entry saves the most of what the others have left. A short one breaks a tie."""
+    """Greedily take the entry that saves the most further requests. The shorter one wins a tie."""
     chosen: list[Saving] = []
     covered: set[Pattern] = set()
 

@@ -109,7 +109,7 @@ def _part(part: str, character: str) -> str:
     def translate(piece: str) -> str:
         if piece in (NUMBER, "*", ":"):
             return {NUMBER: r"[\d_.,-]+", "*": f"{character}+", ":": "(:|%3A)"}[piece]
-        # A link has any other letter in percent-encoding.
+        # In a link, every other character is percent-encoded.
         return re.sub(r"[^\x21-\x7e]+", r"(%\\w\\w)+", escape(piece))
 
     names = ("".join(map(translate, re.split(r"([N*:])", name))) for name in part.split("|"))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class ReplayedCoverage(Extension):
-    """It keeps as much of a ledger as the rule reads."""
+    """It keeps only those parts of a ledger that the stopping rule reads."""
 
     def __init__(self, frontier: Frontier, share: float) -> None:
         self._threshold = frontier.config.relevance_threshold

@@ -51,7 +51,10 @@ class RobotsCache:
         return max(0.0, float(ask("crawl_delay") or 0), float(by_rate))
 
     def forget(self, netloc: str, *, is_sound: bool) -> None:
-        """Have the next request read it again, unless it is being read. Sound rules are kept."""
+        """Have the next request read robots.txt again.
+
+        If ``is_sound``, the old rules stand until then.
+        """
         if not isinstance(self._middleware._parsers.get(netloc), Deferred):
             parser = self._middleware._parsers.pop(netloc, None)
             if is_sound and parser is not None:

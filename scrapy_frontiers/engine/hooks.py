@@ -37,7 +37,10 @@ class Listener(StartListener, Protocol):
     async def stopped(self) -> None: ...
 
     def hides_scheduler_empty(self) -> bool | None:
-        """No request may go just now. Return True if that does not mean that there are none."""
+        """The scheduler has returned no request.
+
+        Return True if some are only waiting for their hosts.
+        """
 
     def downloaded(self, request: Request, result: object) -> bool | None:
         """The downloader gave a response, a failure, or a request to run instead.
@@ -73,7 +76,8 @@ class Hooks:
             return None
         if not isinstance(output, Request):
             return output
-        # At once, and not through Scrapy's queue of outputs, so that no repeat overtakes it.
+        # It is scheduled at once. In Scrapy's queue of outputs, a later repeat of it could come
+        # first.
         if not self._shortcut.takes_late(output, parent):
             self.parents[output] = parent
             self._engine.crawl(output)

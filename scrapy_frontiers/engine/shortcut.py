@@ -22,12 +22,13 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.signalmanager import SignalManager
 
-#: One link in so many goes the long way, which keeps the stats of depth and lets the loop turn.
+#: One link in this many skips the shortcut. That keeps Scrapy's depth stats right, and lets the
+#: event loop turn.
 _ONE_IN = 64
 
 
 class Shortcut:
-    """It is taken before the spider middlewares if they are all Scrapy's own, or else after."""
+    """It works before the spider middlewares if all are Scrapy's own, and otherwise after."""
 
     def __init__(self, crawler: Crawler, takes: Callable[[Request, Request], bool | None]) -> None:
         self._signals, self._takes = crawler.signals, takes
@@ -85,9 +86,10 @@ class Shortcut:
 def ask_offsite_alone(
     manager: SignalManager, request: Request, spider: Spider
 ) -> list[tuple[object, Failure]] | None:
-    """The refusals of ``request_scheduled``, or None if the signal must really be sent.
+    """Call the offsite middleware directly, in place of sending ``request_scheduled``.
 
-    Sending it costs as much as queueing the request.
+    Sending the signal costs as much as queueing the request. Return what the signal would have, or
+    None if it has other receivers and so must be sent.
     """
     if (receivers := _offsite_receivers(manager, signals.request_scheduled)) is None:
         return None

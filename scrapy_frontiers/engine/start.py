@@ -14,7 +14,8 @@ from scrapy_frontiers.engine.compatibility import may_save_time, patch
 if TYPE_CHECKING:
     from twisted.internet.defer import Deferred
 
-#: The event loop turns after each of so many requests, as in Scrapy, and then once in a while.
+#: For this many start requests the event loop turns after each, as in Scrapy. After that it turns
+#: only at intervals.
 _ONE_BY_ONE = 100
 _SECONDS_IN_ONE_TURN = 0.02
 

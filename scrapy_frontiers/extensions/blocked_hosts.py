@@ -26,7 +26,7 @@ def blocked_hosts(metadata: Metadata) -> list[str]:
 
 
 class BlockedHosts(CrawlExtension):
-    """Such a host is retired, which the whole fleet heeds, until the next run begins."""
+    """A blocked host is retired until the next run begins, so that no worker asks it."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -37,7 +37,7 @@ class BlockedHosts(CrawlExtension):
         return blocked_hosts(self._metadata)
 
     def excused_requests(self) -> int:
-        """Those that wait for a few blocked hosts, which must not hold up all the others."""
+        """The number of queued requests of blocked hosts, if only a few hosts are blocked."""
         if not (hosts := self.hosts()) or not self._are_few(hosts):
             return 0
         sizes = self.frontier.nodes.queue_sizes()

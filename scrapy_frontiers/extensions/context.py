@@ -119,7 +119,7 @@ C = TypeVar("C", bound=_HasContext)
 
 
 def guarded(method: Callable[Concatenate[C, P], T]) -> Callable[Concatenate[C, P], T | None]:
-    """For what the engine or a timer calls, where an exception would be lost. Stop the crawl."""
+    """Stop the crawl if the method raises. The engine and timers would swallow the error."""
 
     @wraps(method)
     def call(owner: C, /, *args: P.args, **kwargs: P.kwargs) -> T | None:

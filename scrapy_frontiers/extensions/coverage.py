@@ -63,7 +63,7 @@ class Coverage(CrawlExtension):
     def tick(self) -> None:
         """In a fleet, one worker decides for all."""
         frontier = self.frontier
-        is_open = frontier.ranker.leads and not (
+        is_open = frontier.ranker.is_leader and not (
             self._is_starting or frontier.dispatcher.budget.spent
         )
         if not (0 < self.config.coverage < 1 and is_open):

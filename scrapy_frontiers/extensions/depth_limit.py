@@ -28,7 +28,8 @@ class _Step(NamedTuple):
     """How a link's depth follows from its page's. The fields are stored by position."""
 
     key: int
-    #: Usually 1, but a spider may change ``meta["depth"]``. If it lowers it, -1 less that depth.
+    #: What to add to the page's depth, usually 1. If a spider lowers ``meta["depth"]`` to d, this
+    #: is -1 - d.
     change: int
 
     def depth_below(self, depth: int) -> int:
@@ -107,7 +108,10 @@ class DepthLimit(CrawlExtension):
         self._is_checked = not self.frontier.backend.shared
 
     def refill(self) -> bool:
-        """Workers do not see each other's latest pages, so a fleet follows all steps once more."""
+        """Pass all depths on once more.
+
+        In a fleet, a worker may have missed another's latest pages.
+        """
         if self._is_checked or not self.frontier.nodes.counts[State.DROPPED]:
             return False
         changes = 0
@@ -123,7 +127,10 @@ class DepthLimit(CrawlExtension):
         request.meta[meta.TOO_DEEP] = _depth(request)
 
     def _shorten(self, offered: dict[int, int]) -> int:
-        """Take those depths that are less than before, and pass them on. Return how many."""
+        """Store each depth that is less than the known one, and pass it on to the links.
+
+        Return how many.
+        """
         count = 0
         while offered:
             known = self._depths(list(offered))

@@ -29,7 +29,8 @@ class FeedErrors(CrawlExtension):
                 )
             raise NotConfigured
         self._exporter = exporter
-        #: The open slots and, for one that is safe only once it is stored, the pages in it.
+        #: The open slots. For a file that is safe only once it is stored, the keys of the pages
+        #: whose items it has.
         self._pages: dict[FeedSlot, array[int]] = {}
         self._current: list[FeedSlot] = []
         self._broken: set[FeedSlot] = set()
@@ -51,7 +52,7 @@ class FeedErrors(CrawlExtension):
             )
 
     def checkpoint(self, *, final: bool) -> None:
-        """Get the items so far out of the process. A batch that is full belongs to its upload."""
+        """Flush the open files. A full batch is left alone, since it is being uploaded."""
         for slot in (self._pages.keys() & self._current) - self._broken:
             if slot.file and "postprocessing" not in slot.feed_options and not slot.file.closed:
                 with suppress(Exception), self._hooks.writing(slot):

@@ -25,7 +25,8 @@ class UrlFiltering(CrawlExtension):
         if not self.frontier.backend.durable:  # no command can reach the crawl
             raise NotConfigured
         self._filter = self.frontier.filter
-        #: On Redis, only a round trip would show that a link has been kept already.
+        #: The keys of links that are stored already. On Redis, looking one up would take a round
+        #: trip.
         self._kept: set[int] = set()
 
     def open(self) -> None:

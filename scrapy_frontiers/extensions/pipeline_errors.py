@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.model.visits import Visit
 
-#: How far back a pipeline that does not heed the checkpoint signal is taken to hold items.
+#: A pipeline that ignores the checkpoint signal is assumed to hold the items of at most this many
+#: pages.
 _LARGEST_BATCH = 10_000  # pages
 
 

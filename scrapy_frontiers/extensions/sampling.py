@@ -1,4 +1,4 @@
-"""Before a crawl ends on an estimate, try the parts of its queue that could refute it."""
+"""Before a crawl ends on an estimate, sample the parts of its queue that could disprove it."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _LISTINGS = 3
 
 
 class Sample:
-    """A request of each large untried pattern and of the chief listings, and a few at random."""
+    """One request of each large untried pattern and of each main listing, and a few at random."""
 
     def __init__(self, frontier: Frontier, ledger: Ledger, many: float) -> None:
         self._frontier, self._ledger = frontier, ledger

@@ -26,7 +26,7 @@ class Stopping(CrawlExtension):
             return
         is_relevant = record.is_relevant(self.config.relevance_threshold)
         if not (self._recent or is_relevant):
-            return  # the window opens at the first relevant page: until then nothing can fall
+            return  # the harvest cannot fall before the first relevant page
         self._recent.append(is_relevant)
         self._recently_relevant += is_relevant
         if len(self._recent) > (window := self.config.harvest_window):

@@ -1,4 +1,4 @@
-"""Decide when a worker talks to Redis: once for all that a turn of the event loop has brought."""
+"""Decide when a worker talks to Redis: once in a turn of the event loop, for all of its pages."""
 
 from __future__ import annotations
 
@@ -107,7 +107,7 @@ class Worker(CrawlExtension):
         """Return the seconds until the next turn, unless something happens sooner."""
         frontier, dispatcher = self.frontier, self._dispatcher
         engine, scoring = self.context.engine, self.context.scoring
-        if not self._session.is_down:  # a page cannot finish on guesses
+        if not self._session.is_down:  # without Redis, it is not known which links are new
             scoring.drain()
         is_serial = frontier.slots == 1 and (frontier.in_flight or dispatcher.has_grants)
         free = frontier.slots - dispatcher.hosts.active
@@ -135,6 +135,6 @@ class Worker(CrawlExtension):
             return 0.0
         if wanted > 0:
             return min(self._poll, max(wait, 0.001))
-        # Others lease by the scores that this one works out from their pages.
-        is_relied_on = frontier.backend.workers > 1 and frontier.ranker.leads
+        # The leader ranks the queue from the other workers' pages, so it must hear of them soon.
+        is_relied_on = frontier.backend.workers > 1 and frontier.ranker.is_leader
         return self._poll if self._session.staged or is_relied_on else _LONGEST_POLL

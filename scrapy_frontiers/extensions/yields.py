@@ -93,10 +93,13 @@ class Yields(CrawlExtension):
     def checkpoint(self, *, final: bool) -> None:
         self._tracker.flush()
         if self._storage is not None:
-            self._storage.save(final=final, leads=self.frontier.ranker.leads)
+            self._storage.save(final=final, is_leader=self.frontier.ranker.is_leader)
 
     def _leave_queue(self, visit: Visit) -> None:
-        """A failed or dropped request is queued again without telling the ledger."""
+        """Take the request out of the counts of pending ones.
+
+        One that had failed or been dropped was counted as that instead.
+        """
         node, pattern = visit.node, _pattern_of(visit.node, visit.request)
         if str(visit.reason and visit.reason.message).startswith(REFUSED):
             self._tracker.note_refused(pattern, +1)
@@ -106,7 +109,7 @@ class Yields(CrawlExtension):
             self._tracker.note_pending(pattern, -1)
 
     def _take_back(self, node: Node, pattern: Pattern) -> None:
-        """The refusal or the drop for which the node was counted."""
+        """Undo the count of the node's earlier refusal or drop."""
         if str(node.reason).startswith(REFUSED):
             self._tracker.note_refused(pattern, -1)
         elif drop := Reason.unpack(node.reason).drop:

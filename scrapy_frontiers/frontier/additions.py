@@ -11,7 +11,7 @@ _SCRAPYS_OWN_META = frozenset({"depth", "is_start_request"})
 
 
 def supersedes(request: Request, node: Node) -> bool:
-    """Whether the request must run although the node has its key."""
+    """Whether the spider's request must run, although an added URL has the same key."""
     if not node.flags & ADDED:
         return False
     return node.state not in {State.DONE, *IN_FLIGHT} or not _is_plain(request)
@@ -23,7 +23,7 @@ def key_beside(node: Node) -> int:
 
 
 def _is_plain(request: Request) -> bool:
-    """Whether the spider gets from it what it got from a bare URL."""
+    """Whether the request gives the spider nothing that the added URL did not."""
     own_meta = [key for key in request.meta.keys() - _SCRAPYS_OWN_META if str(key)[:1] != "_"]
     callback = getattr(request.callback or "", "__name__", "" if request.callback else "parse")
     return callback == "parse" and not (request.cb_kwargs or request.cookies or own_meta)

@@ -253,7 +253,7 @@ class Admission:
         if node is None or self._chain.must_rerun(link.key, visit.node):
             return True
         if node.state not in UNSEEN and self._rule_of_extensions(visit, link):
-            is_new = False  # the node has come by a way that the rule allows
+            is_new = False  # an extension would hold this link back, but the page is known already
         elif node.state in UNSEEN:
             is_new = not any(self._extensions.ask(Extension.defers, visit, node))
         else:
@@ -363,7 +363,8 @@ class _Arrival(NamedTuple):
 
 
 def _is_seen(node: Node | None, filtering: Filtering) -> bool:
-    # An outside filter remembers a link that the frontier pruned or lost, but never fetched.
+    # An outside filter may have seen a link that the frontier pruned or lost. It is still not
+    # fetched.
     return filtering is Filtering.REFUSED if node is None else node.state not in UNSEEN
 
 

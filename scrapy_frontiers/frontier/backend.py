@@ -41,8 +41,8 @@ class Nodes(ABC):
     ) -> bool:
         """Add a node whose key is new or was removed.
 
-        Return False if the request will be lost at a restart where others are not: it cannot
-        be stored, or ``keep`` is false. Such a request is forgotten at once if it is dropped.
+        Return False if a durable backend has kept the request only in memory, because it cannot be
+        stored or ``keep`` is false. A dropped request of that kind is not kept at all.
         """
 
     @abstractmethod
@@ -146,7 +146,11 @@ class Metadata(ABC):
         return value if first is None else first
 
     def reserve(self, name: str, value: bytes) -> bool:
-        """Announce a ``set_default``. True asks to wait a turn, so that others can go with it."""
+        """Announce a ``set_default``.
+
+        If this returns True, wait for a turn of the event loop before making it, so that several
+        share one round trip.
+        """
         return False
 
     def claim(self, name: str, owner: int) -> bool:
@@ -204,7 +208,7 @@ class Backend(ABC):
         return is_allowed
 
     def return_requests(self) -> None:  # noqa: B027
-        """Give back those that were counted ahead of time, with the next commit."""
+        """With the next commit, give back what was taken from a budget and not sent."""
 
     def commit(self) -> None:  # noqa: B027
         """Make the changes so far last."""

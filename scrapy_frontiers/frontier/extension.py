@@ -84,11 +84,14 @@ class Extension:
         return False
 
     def defers(self, visit: Visit, node: Node) -> bool:
-        """Whether a node that is known but not seen should wait for another page's link."""
+        """Whether to ignore this link to a known page, and wait for the link of another page."""
         return False
 
     def demotion(self, node: Node) -> int:
-        """By how many of the strategy's ``demotion`` the node's score is lowered, or raised."""
+        """How far to lower the node's score, in steps of the strategy's ``demotion``.
+
+        It may be negative.
+        """
         return 0
 
     def skips(self, url: str, *, is_from_items: bool) -> bool:
@@ -143,14 +146,15 @@ class Extension:
         """Nothing is left to do. It may stop the crawl, or raise DontCloseSpider to wait."""
 
     def refill(self) -> bool:
-        """No ``idle`` has done either. Return whether this has added to the queue, or may yet.
+        """The crawl is idle.
 
-        If so, the later extensions are not asked this time.
+        Return True if this has added to the queue, or may yet. The later extensions are then not
+        asked this time.
         """
         return False
 
     def review(self) -> bool:
-        """No ``refill`` has added anything, so the crawl can be judged. Otherwise the same."""
+        """As ``refill``, but called only when no ``refill`` has added anything."""
         return False
 
     def finish_reason(self) -> str | None:

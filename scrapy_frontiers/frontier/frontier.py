@@ -97,7 +97,8 @@ class Frontier:
             drop = self.admission.redirect(visit, request, page, filtering)
             links = _pack([page])
             self.graph.add(PageRecord(node.key, node.page, node.parent, links, redirected=True))
-            node.values = self.ranker.repeatable_part(node.values)  # the sums have moved on
+            # The redirect's target now has the sums.
+            node.values = self.ranker.repeatable_part(node.values)
             self.nodes.update([node], [node.score])
             is_acknowledged = self._acknowledge(visit, None)
         if is_acknowledged:
@@ -164,7 +165,9 @@ class Frontier:
             self.nodes.update([node], [node.score])
 
     def _rank_stored_links(self, visit: Visit) -> None:
-        """What an unchanged page was paid since its last visit goes on to the same links."""
+        """Under OPIC, an unchanged page passes the cash that it has received on to its stored
+        links.
+        """
         node = visit.node
         if self.ranker.strategy.credits_fetched and (last := self.graph.get(node.key)):
             links = [DiscoveredLink("", key=key) for key in self.nodes.get(last.link_keys)]

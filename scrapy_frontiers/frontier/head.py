@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from scrapy_frontiers.model.nodes import Node
 
-#: A request in the tail is stored with so much less than the score that it last had.
+#: A request in the tail is stored with its last score minus this, so that it sorts after the head.
 _TAIL = 1e9
 _RECENT_LEASES, _MOST_HOSTS = 16, 10_000
 
@@ -51,7 +51,7 @@ class Head:
     def of_ranked(
         self, nodes: Sequence[Node], scores: Sequence[float], share: float
     ) -> list[float | None]:
-        """The nodes are a random part of the queue, of which ``share`` is to be its head."""
+        """The nodes are a random part of the queue. The best ``share`` of them go into the head."""
         by_host: defaultdict[str, list[float]] = defaultdict(list)
         for node, score in zip(nodes, scores, strict=True):
             by_host[node.host].append(score)
@@ -67,7 +67,7 @@ class Head:
         ]
 
     def _bar(self, host: str) -> float:
-        """The score that a request needs for the head, from those of the last that have gone."""
+        """The least score in the head: the median of the host's latest leases."""
         recent = self._leased.get(host, deque())
         return median(recent) if len(recent) == _RECENT_LEASES else -math.inf
 

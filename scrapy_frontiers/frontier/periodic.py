@@ -19,10 +19,10 @@ ALLOWANCE_PER_PAGE = 100
 
 
 class TaskRunner:
-    """Runs a task each time the crawl has grown by a share.
+    """Runs a task each time that the crawl has grown by a certain share.
 
-    A pass starts only when the pages since the last have paid for it, so its cost
-    per page is bounded however large the queue is.
+    Each page adds to an allowance of work, and the task starts only if there is some. So its cost
+    for each page is bounded, however large the queue is.
     """
 
     def __init__(self, task: PeriodicTask, graph: Graph, growth: float, pace: float = 1.0) -> None:
@@ -35,8 +35,8 @@ class TaskRunner:
         self._allowance = pace * _ALLOWANCE_AT_START
         self.work: Iterator[int] | None = None
 
-    def advance(self, pages: int, *, leads: bool) -> None:
-        if not (leads or self._task.is_local):
+    def advance(self, pages: int, *, is_leader: bool) -> None:
+        if not (is_leader or self._task.is_local):
             self.work = None
             return
         self._allowance += self._per_page

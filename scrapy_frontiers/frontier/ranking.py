@@ -64,10 +64,10 @@ class Ranker:
         self._merges = [MERGES[name] for name in strategy.merges]
         self.seed = self._checked(strategy.seed())
         #: In a fleet, whether this is the worker that does the work on the whole graph.
-        self.leads = True
+        self.is_leader = True
         self.errors = 0
         self._backend = backend
-        #: A learner moves every score all the time, which a shared store could not keep up with.
+        #: A learner changes every score all the time. A shared store could not write them all.
         self.head = (
             Head(_TOLERANCE * strategy.demotion) if backend.shared and strategy.learns else None
         )
@@ -86,7 +86,7 @@ class Ranker:
     @property
     def needs_pages(self) -> bool:
         """Whether ``advance`` should also be given the pages that other workers finish."""
-        return self.strategy.memory > 0 or (self.leads and bool(self._tasks))
+        return self.strategy.memory > 0 or (self.is_leader and bool(self._tasks))
 
     def offers(self, page: Page) -> Sequence[Values | None]:
         try:
@@ -172,7 +172,7 @@ class Ranker:
             self.strategy.observe(page)
         self._pages += 1
         for task in self._tasks:
-            task.advance(self._pages, leads=self.leads)
+            task.advance(self._pages, is_leader=self.is_leader)
 
     def close(self) -> None:
         self.strategy.close()

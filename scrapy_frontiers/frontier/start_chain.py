@@ -20,7 +20,10 @@ class StartChain:
         return self._is_starting or bool(self._unfinished)
 
     def must_rerun(self, key: int, parent: Node | None, *, steps: int = 1) -> bool:
-        """Whether a seed, a link or a redirect (no step) must run although it is seen."""
+        """Whether a request must run although it has been seen.
+
+        A redirect does not count as a step.
+        """
         if not self._repeats or key in self._begun:
             return False
         return parent is None or (parent.key in self._begun and parent.depth + steps < self._steps)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Nodes
     from scrapy_frontiers.model.visits import Visit
 
-#: So many start requests keep the place that the strategy gives them.
+#: The first start requests, up to this number, keep the place that the strategy gives them.
 _AT_ONCE = 16
 _TURN = 8  # requests
 _LOOKED_AT = 200  # in one turn: after a resume, most keys are of finished requests

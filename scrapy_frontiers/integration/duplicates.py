@@ -56,6 +56,6 @@ class Verdicts:
         if seen:
             return Filtering.REFUSED
         if self._never_filters or page in self._passed:
-            return Filtering.NONE  # it lets a page through twice, so it means to
+            return Filtering.NONE  # the filter has passed this page twice, so it wants repeats
         self._passed.add(page)
         return Filtering.BY_STORE

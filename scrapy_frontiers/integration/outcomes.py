@@ -59,7 +59,8 @@ class Outcomes:
         error, message = failure.value, _describe(failure)
         visit.fail(message)
         if isinstance(error, GuardDrop):
-            # A duplicate is done with. A trap's link may yet be vouched for by a better page.
+            # A duplicate is finished for good. A link that the trap guard dropped may be queued
+            # again.
             visit.outcome = State.DONE if error.drop.is_fetched else State.DROPPED
             visit.reason = Reason(error.drop, message)
         if isinstance(error, IgnoreRequest) and visit.started is None:
@@ -74,7 +75,10 @@ class Outcomes:
             visit.fail(_describe(failure))
 
     def _closed_spider(self, failure: Failure, response: object) -> None:
-        """It has not run to its end, and a block page is the usual reason."""
+        """The callback did not run to its end.
+
+        A spider usually closes itself because it is blocked.
+        """
         if (visit := self._by_result.get(id(response))) is not None:
             visit.fail(f"CloseSpider: {getattr(failure.value, 'reason', '')}")
             if not visit.items:

@@ -63,9 +63,8 @@ class Pacing(Extension):
         return visit.is_postponed
 
     def downloaded(self, visit: Visit, result: object) -> bool:
-        """A busy process could not use the next response any sooner.
-
-        So a page keeps its host's slot until its links, which may be the best, are ranked.
+        """Free the host's slot or, for a strategy that reads pages, hold it until the links are
+        ranked. They may be the best ones, and a busy process could not use another response sooner.
         """
         is_unsent = visit.started is None and isinstance(result, Request)
         limits = self._hosts.get(visit.node.host).limits if is_unsent else self._read_limits(visit)

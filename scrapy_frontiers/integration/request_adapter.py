@@ -11,6 +11,7 @@ from scrapy_frontiers.integration.duplicates import Verdicts
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.nodes import UNFILTERED
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.model.visits import Filtering, Visit
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ def _is_rewrite(visit: Visit, new: Request) -> bool:
     if visit.started is not None:
         return False
     before, after = urlparse_cached(old), urlparse_cached(new)
-    if unquote(old.url) in unquote(new.url.partition("://")[2]):
+    if unquote(old.url) in unquote(split(new.url).target):
         return True
     is_elsewhere = (before.path.strip("/"), old.method) != (after.path.strip("/"), new.method)
     is_in_body = old.url.encode() in new.body

@@ -89,7 +89,8 @@ class Robots:
         if origin.is_closed and is_obeying:
             self.postponed[visit] = origin.expires
         elif (delay := self.delay(visit)) and now < origin.last_start + delay:
-            # Each gets a time of its own, or many slots would all wake for one turn.
+            # Each request gets a time of its own. Otherwise all would wake at once, and only one
+            # could go.
             self.postponed[visit] = origin.last_turn = (
                 max(origin.last_start, origin.last_turn) + delay
             )

@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 MAX_PAGES = 5000
 _MAX_LINKS = 500_000
 _FOR_AN_ITEM = 0.6  # under a topic, which can raise it to 1
-_FOR_TOPIC_ALONE = 0.3  # the share of its relevance that a page earns, once others have items
+_FOR_TOPIC_ALONE = 0.3  # the share of its relevance that a page without items earns
 _GOOD_TOPIC = 0.15  # the share of its relevance that falls on pages with items
-_SHRINKAGE = 6.0  # imagined links without items, so that a few good ones prove little
+# Links without items that are imagined for each page, so that a few good links prove little.
+_SHRINKAGE = 6.0
 
 
 class Experience:

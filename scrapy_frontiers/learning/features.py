@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.relevance.words import words
 
 if TYPE_CHECKING:
@@ -29,13 +30,13 @@ DIMENSIONS = 384
 # A description is a hash of the URL, the tokens, and perhaps an embedding of odd length.
 _HEAD = 4
 _TAIL = DIMENSIONS + 1
-_SCALE = 400  # few parts of a unit vector pass 127 / 400
+_SCALE = 400  # the parts of a unit vector seldom exceed 127 / 400
 _ENOUGH_TOKENS = 24
 _MAX_WORDS = 8
 _MOST_PATHS = 100_000
 _STEM = 5  # letters
 _DIGITS = re.compile(r"\d+")
-_URL = re.compile(r"(?:[^/]*//)?([^/?#]*?)(?::\d+)?(?![^/?#])([^?#]*)\??([^#]*)")
+_PORT = re.compile(r":\d+$")
 
 
 class Descriptions(NamedTuple):
@@ -133,10 +134,10 @@ def _split(url: str) -> tuple[str, str, str, str, str]:
     return host, folder, name, keys, _DIGITS.sub("0", query)
 
 
-def _host_path_and_query(url: str) -> tuple[str, ...]:
-    match = _URL.match(url)
-    assert match is not None
-    return match.groups()
+def _host_path_and_query(url: str) -> tuple[str, str, str]:
+    parts = split(url)
+    path, _, query = parts.target.partition("?")
+    return _PORT.sub("", parts.origin.rpartition("//")[2]), path, query
 
 
 def _describe_url(url: str) -> tuple[int, str, list[int]]:

@@ -55,7 +55,7 @@ _SECOND_CHANCE = 0.4
 _CURIOSITY = 0.3
 _CURIOSITY_WHEN_LOST = 2.0
 _REWARDS_TO_FIND_THE_WAY = 2.0
-_TRUST_IN_A_TOPIC = 50  # pages, after which it too must have brought a reward
+_TRUST_IN_A_TOPIC = 50  # pages, after which a topic without rewards is no longer trusted
 _TRUST_IN_A_MODEL = 100  # pages without a reward, before exploring as if there were none
 
 
@@ -175,12 +175,12 @@ class LinkModel:
         kinds = np.maximum(examples.sum_by_row(is_kind), 1)
         tries = 1 + self._visits[examples.columns]
         novelty = np.sqrt(examples.sum_by_row(is_kind / tries**2) / kinds)
-        # Novelty soon fades. This goes on sharing the requests out between kinds.
+        # Novelty soon fades. This term goes on spreading the requests over the kinds of link.
         wear = examples.sum_by_row(is_kind * np.log(tries)) / kinds
-        # Luck keeps requests that go out together from being all of one kind.
+        # A random term keeps the requests that go out together from all being of one kind.
         luck = np.array([hash((url, self._config.seed)) % 1009 for url in urls]) / 1009
         curiosity = _CURIOSITY + (_CURIOSITY_WHEN_LOST - _CURIOSITY) * self._lost
-        # The best of many draws is high, so a large kind is tried again after a miss.
+        # A kind with many links gets many draws, and so is tried again after a miss.
         draw = -_SECOND_CHANCE * np.log(1 - luck)
         bonus: Floats = curiosity * novelty * (1 + luck) + self._lost * (draw - wear)
         return bonus * self._config.adaptive_exploration

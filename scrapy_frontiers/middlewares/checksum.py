@@ -23,6 +23,7 @@ from scrapy_frontiers.middlewares.simhash_index import SimhashIndex
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.keys import digest, page_keys
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.relevance import signatures
 from scrapy_frontiers.relevance.html import HtmlDocument
 from scrapy_frontiers.relevance.responses import document_of
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-#: A shorter answer of an API may be right for many URLs, as "in stock" is.
+#: A shorter answer of an API is never called a copy. Many URLs may rightly answer "in stock".
 _SMALL = 2000  # bytes
 #: What an API may send as HTML: JSON, or a fragment of a page.
 _NO_PAGE = re.compile(
@@ -61,7 +62,9 @@ class Original(msgspec.Struct, array_like=True):
 
 
 class Tried(NamedTuple):
-    """A fact: the spider got a copy with these further parameters, and did or did not read them."""
+    """A fact: whether the spider read these extra parameters, when it was given a copy that had
+    them.
+    """
 
     callback: str
     parameters: tuple[tuple[str, str], ...]
@@ -132,7 +135,7 @@ class ChecksumDedupMiddleware(Guard):
     def _used_of_url(self, url: str, observation: Observation) -> tuple[str, ...] | None:
         """The values in its item that are parts of the URL. See ``Original.used``."""
         response, item, links = observation.response, observation.last_item, observation.links
-        # A page that the spider has made nothing of may be a refusal, which it must get each time.
+        # A page with no item and no link may be a refusal. The spider must get each of those.
         if not (isinstance(response, Response) and (item is not None or links)):
             return None
         if any(link.partition("#")[0] not in document_of(response).targets for link in links):
@@ -190,7 +193,7 @@ class ChecksumDedupMiddleware(Guard):
         root, ignores_links = _root(response), self._config.checksum_ignore_links
         context = digest(reader, "" if ignores_links else signatures.links(root, response.url))
         if mode == "text":
-            return digest(context, signatures.visible_text(root))
+            return digest(context, signatures.text_of(root))
         text = signatures.main_text(root)
         context = digest(context, signatures.identity(root, text))
         nearest = SimhashIndex(self._metadata, context).add(signatures.simhash(text))
@@ -203,7 +206,7 @@ class ChecksumDedupMiddleware(Guard):
         is_settled = config.checksum != "body" or config.checksum_ignore_links
         if first[1].url == url or is_settled or not isinstance(response, HtmlResponse):
             return first
-        # Only now are links worth resolving. The first had this same body.
+        # The first page had the same body. Relative links may still make them differ.
         own = signatures.links(root := _root(response), url)
         if own == signatures.links(root, first[1].url):
             return first
@@ -245,7 +248,7 @@ def _values(value: object, depth: int = 3) -> Iterator[str]:
 
 def _occurrences(value: str, url: str) -> int:
     """As a whole word, after the host."""
-    text = unquote(url.partition("://")[2].partition("/")[2])
+    text = unquote(split(url).target)
     if not (value and value in text):
         return 0
     return len(re.findall(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", text))

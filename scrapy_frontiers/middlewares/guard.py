@@ -97,7 +97,7 @@ class Guard:
 
 
 def reader_of(request: Request) -> str | None:
-    """Who reads the response, and with what; None if two such cannot be compared."""
+    """A name for the callback and its arguments. None if they cannot be compared with others."""
     if request.callback is not None and not inspect.ismethod(request.callback):
         return None  # a lambda or a partial may carry anything
     # All of a CrawlSpider's rules share one callback.

@@ -19,7 +19,8 @@ _HONEST_FAILURE = re.compile(r"HTTP status 4(?!08|29)|IgnoreRequest|HttpError")
 class Answer(Enum):
     ANSWERED = auto()
     GONE = auto()
-    #: Or it has failed. That teaches nothing, replaces no checksum and proves no removal.
+    #: Or the request has failed. Such an answer teaches nothing, replaces no checksum and proves no
+    #: removal.
     REFUSED = auto()
 
 

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from scrapy_frontiers.plans.globs import Glob
     from scrapy_frontiers.plans.survey import Page
 
-#: In requests, what another rule costs. So one listing of everything beats many small ones.
+#: What a further rule costs, in requests. It makes one listing of everything beat many small ones.
 _COST_OF_A_RULE = 2
-#: What unfetched pages promise counts for this share of what fetched ones have shown.
+#: The targets that unfetched pages may cover count for this share of those that are known.
 _HOPE = 0.8
 
 

@@ -13,7 +13,7 @@ from scrapy_frontiers.plans.survey import Page, Reached, Status, Survey, items_o
 
 #: More names than these in one place become a wildcard.
 _NAMES_TO_FOLLOW, _NAMES_TO_SKIP, _MOST_NAMES = 2, 12, 32
-#: So many more pages than a rule needs are not worth making it narrower.
+#: A rule is not narrowed to save fewer pages than this, or a smaller share than this.
 _FEW_PAGES, _SMALL_SHARE = 10, 0.1
 _MOST_NARROWED = 20  # rules: each costs a walk through the survey
 
@@ -74,7 +74,10 @@ def _place(rule: Rule) -> tuple[int, str]:
 
 
 def _widened(survey: Survey, kinds: set[Glob]) -> Iterable[Glob]:
-    """With three categories the fourth is followed too, although it is empty today."""
+    """Replace a list of names by a wildcard.
+
+    If three categories have items, the fourth is followed too, although it is empty today.
+    """
     by_shape: defaultdict[object, list[Glob]] = defaultdict(list)
     for kind in survey.by_kind:
         by_shape[kind.shape].append(kind)
@@ -92,7 +95,10 @@ def _widened(survey: Survey, kinds: set[Glob]) -> Iterable[Glob]:
 
 
 def _narrow(survey: Survey, named: dict[Page, Rule]) -> None:
-    """Each article of a wiki links to an index of its own, and the start page's is enough."""
+    """Follow only as much as is needed.
+
+    Each article of a wiki links to an index of its own, but that of the start page is enough.
+    """
     reached = survey.reach_by(named)
     entries = Counter(named[page] for page, source in reached.items() if source and source.items)
     sizes = Counter(named[page] for page, source in reached.items() if source)
@@ -109,7 +115,10 @@ def _narrow(survey: Survey, named: dict[Page, Rule]) -> None:
 
 
 def _is_skipped_whole(wide: Glob, narrow: list[Glob]) -> bool:
-    """A new section must not be skipped with the old ones, so many of those are named."""
+    """Whether one wildcard may skip them all.
+
+    Sections are named one by one, so that a new section is not skipped.
+    """
     return len(narrow) > (_MOST_NAMES if len(wide.parts) == 1 else _NAMES_TO_SKIP)
 
 

@@ -12,8 +12,9 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.yields import patterns
-from scrapy_frontiers.yields.patterns import ANY, extension_of, split
+from scrapy_frontiers.yields.patterns import ANY, extension_of
 
 NUMBER = "N"
 #: At the end of a path it matches the rest of the URL, and as a parameter any further ones.
@@ -140,7 +141,7 @@ def _joined_part(
 
 
 def _parts(host: str, url: str, fold_case: Callable[[str], str]) -> Glob:
-    _, path, pairs = split(url)
+    _, path, pairs, _ = split(url)
     values: dict[str, str] = {}
     for name, _, value in (pair.partition("=") for pair in pairs):
         name = name if name == REST and fold_case is _typed else _parameter_name(name)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.plans.globs import Glob, parts_of
-from scrapy_frontiers.yields.patterns import split
 
 #: A product may have an item for each size. A page with more is taken for a list.
 _ITEMS_OF_A_RECORD = 5
@@ -47,9 +47,8 @@ class Rule:
 
     @property
     def is_of_records(self) -> bool:
-        """Whether its pages with items are each about one thing, for which a row can speak.
-
-        A listing counts if nearly each of its pages is a step to just one page with items.
+        """Whether each of its pages is about one thing, so that a listing's row can show its
+        changes. So is a listing, if nearly all of its pages lead to just one page with items.
         """
         if self.role is Role.LISTING:
             return (
@@ -112,6 +111,6 @@ class Plan:
 
 def without_parameters(url: str, names: Container[str]) -> str:
     """The URL itself, if it has none of them."""
-    origin, path, pairs = split(url)
-    kept = [pair for pair in pairs if pair.partition("=")[0] not in names]
+    origin, path, pairs, _ = split(url)
+    kept = tuple(pair for pair in pairs if pair.partition("=")[0] not in names)
     return url if kept == pairs else origin + path + "?" * bool(kept) + "&".join(kept)

@@ -14,9 +14,9 @@ import msgspec
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.files import decode_text, write_atomically
 from scrapy_frontiers.model.keys import digest
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.plans.globs import Glob
 from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule
-from scrapy_frontiers.yields.patterns import split
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from scrapy_frontiers.plans.words import meaningless_parameters
 if TYPE_CHECKING:
     from scrapy_frontiers.plans.globs import Glob
 
-#: Less than this share of a host's items of last time is far fewer.
+#: A host that brings less than this share of its last crawl's items has changed.
 _ENOUGH = 0.8
 #: If more than this share of a host's pages have failed, the crawl says little about the plan.
 _FEW_FAILURES = 0.1
@@ -47,7 +47,10 @@ class Revision:
         return self.items - _count_items(others)
 
     def suspects(self, hosts: Iterable[str]) -> set[str]:
-        """With those that only lead to other hosts, where the change may also be."""
+        """The hosts to crawl in full.
+
+        Hosts that only lead to others are included, since the change may be there.
+        """
         leading = (name for name, host in self._plan.hosts.items() if not host.expected_items)
         return (self._hosts - self.stopped) & {*hosts, *leading} if hosts else set()
 
@@ -87,7 +90,9 @@ class Revision:
         return meaningless_parameters(self._survey.pages)
 
     def _outdated(self) -> set[str]:
-        """The hosts with items that the plan does not reach, even by patterns that it lacks."""
+        """The hosts that have items which the plan would not reach, even by exploring patterns it
+        lacks.
+        """
         named = self._named
 
         def follows(source: Page, link: Page) -> bool:

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from scrapy_frontiers.plans.globs import Glob
 
 #: Records may link to each other, but a new one is surest to be in a listing. So a listing is
-#: followed even then, if it has so many records for each request.
+#: followed even then, if it has this many records for each request.
 _WORTH_LISTING = 3
-#: Targets for each page. Another view of each record is never cheaper than the record itself.
+#: A trial needs this many targets for each page. A view of one record is never cheaper than the
+#: record.
 _WORTH_A_TRIAL = 2
 #: The records, their listings, the pages that lead to those, and so on.
 _LEVELS = 4
@@ -126,7 +127,9 @@ class _Search:
     def _ways_to(
         self, kind: Glob, useful: Iterable[Page]
     ) -> Iterator[tuple[frozenset[Glob], set[Page]]]:
-        """By the shortest route from the start; and all of its pages, however they are reached."""
+        """Two options for a kind: the pages on its shortest route from the start, and all of its
+        pages.
+        """
         survey, members = self._survey, self._survey.by_kind[kind]
         pages: set[Page] = set()
         if useful:

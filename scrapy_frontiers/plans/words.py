@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.plans.globs import Glob, parts_of, wildcard_for
 from scrapy_frontiers.plans.plan import without_parameters
 from scrapy_frontiers.plans.survey import Page, Status, items_of
 from scrapy_frontiers.yields.alias_rules import PAGES_TO_BE_SURE
-from scrapy_frontiers.yields.patterns import split
 
-#: So many values in one place, each with items of its own, are the names of records.
+#: This many values in one place of a URL, each with items of its own, are the names of records.
 _NAMES_OF_RECORDS = 8
 _OVERLAP = 1.2
 
 
 def blank_names_of_records(pages: Iterable[Page]) -> None:
-    """In the kind of each page. ``?id=owl`` and ``?id=owl&do=edit`` then have ``id=*``.
-
-    The names of sort orders stay, since each of those has the same items.
+    """Put a wildcard for each record's name, so that ``?id=owl`` and ``?id=owl&do=edit`` have
+    ``id=*``. The names of sort orders stay, since each of those has the same items.
     """
     pages = list(pages)
     items: defaultdict[object, defaultdict[str, set[int]]] = defaultdict(lambda: defaultdict(set))

@@ -11,26 +11,17 @@ from lxml import etree
 from w3lib.url import canonicalize_url, safe_url_string
 
 from scrapy_frontiers.model.document import Document, Element
+from scrapy_frontiers.relevance.text import HIDDEN, squeeze, visible_text
 
 _MAX_ANCHOR = 200
 _CONTEXT = 80  # characters on each side
 _ANCHORS_PER_URL = 3
 
-_HIDDEN = frozenset({"script", "style", "template", "noscript"})
 _INLINE = frozenset(
     {"a", "span", "b", "i", "em", "strong", "code", "tt", "small", "font", "u", "sup", "sub"}
 )
 # Their children are separate entries, which say nothing about each other.
 _CONTAINERS = frozenset({"html", "body", "main", "nav", "ul", "ol", "dl", "table", "tbody"})
-_VISIBLE_TEXT = etree.XSLT(
-    etree.XML(
-        """<stylesheet version="1.0" xmlns="http://www.w3.org/1999/XSL/Transform">
-          <output method="text" encoding="utf-8"/>
-          <template match="script|style|template|noscript"/>
-          <template match="text()"><value-of select="."/><text>&#10;</text></template>
-        </stylesheet>"""
-    )
-)
 _ALT_TEXTS = etree.XPath(".//img/@alt", smart_strings=False)
 # Links and bases that need neither escaping nor the removal of dots.
 _ORIGIN, _NAME = r"https?://[a-z0-9]+(?:[.-][a-z0-9]+)*(?::[1-9]\d{0,3})?", r"[\w-][\w.-]*"
@@ -43,7 +34,7 @@ class HtmlDocument(Document):
     def __init__(
         self, parse: Callable[[], Element], base: Callable[[], str], encoding: str
     ) -> None:
-        super().__init__(lambda: str(_VISIBLE_TEXT(self.root)))
+        super().__init__(lambda: visible_text(self.root))
         self._parse = parse
         self._base = base
         self._encoding = encoding
@@ -60,7 +51,7 @@ class HtmlDocument(Document):
     def title(self) -> str:
         for tag in ("title", "h1"):
             for element in self.root.iter(tag):
-                return _squeeze(_text_of(element))[:_MAX_ANCHOR]
+                return squeeze(_text_of(element))[:_MAX_ANCHOR]
         return ""
 
     @cached_property
@@ -121,21 +112,17 @@ def _resolve(base: str, href: str, encoding: str) -> str:
         return ""
 
 
-def _squeeze(text: str) -> str:
-    return " ".join(text.split())
-
-
 def _text_of(element: Element) -> str:
-    if not isinstance(element.tag, str) or element.tag in _HIDDEN:
+    if not isinstance(element.tag, str) or element.tag in HIDDEN:
         return ""
     return " ".join(element.itertext()) if len(element) else element.text or ""
 
 
 def _anchor_of(link: Element) -> str:
-    text = _squeeze(_text_of(link))
+    text = squeeze(_text_of(link))
     if not text:
         labels = [link.get(name, "") for name in ("title", "aria-label", "alt")]
-        text = _squeeze(" ".join(labels + _ALT_TEXTS(link)))
+        text = squeeze(" ".join(labels + _ALT_TEXTS(link)))
     return text[:_MAX_ANCHOR]
 
 
@@ -146,8 +133,8 @@ def _context_of(element: Element) -> str:
         is_block = element.tag not in _INLINE
         if is_block and (before or after or parent.tag in _CONTAINERS or _is_list(parent)):
             break
-        before = _squeeze(f"{_text_before(element, parent)[-2 * _CONTEXT :]} {before}")
-        after = _squeeze(f"{after} {_text_after(element)[: 2 * _CONTEXT]}")
+        before = squeeze(f"{_text_before(element, parent)[-2 * _CONTEXT :]} {before}")
+        after = squeeze(f"{after} {_text_after(element)[: 2 * _CONTEXT]}")
         if is_block:
             break
         element = parent

@@ -12,6 +12,7 @@ from lxml import etree
 from xxhash import xxh3_64_intdigest
 
 from scrapy_frontiers.model.keys import digest
+from scrapy_frontiers.relevance.text import HIDDEN, squeeze, visible_text
 from scrapy_frontiers.relevance.words import words
 
 if TYPE_CHECKING:
@@ -22,14 +23,8 @@ def _xpath(expression: str) -> etree.XPath:
     return etree.XPath(expression, smart_strings=False)
 
 
-def _texts_outside(*tags: str) -> etree.XPath:
-    hidden = " or ".join(f"ancestor::{tag}" for tag in ("script", "style", "template", *tags))
-    return _xpath(f".//text()[not({hidden})]")
-
-
-_VISIBLE = _texts_outside("noscript")
-_BODY = _texts_outside("noscript", "head")
-_MAIN = _texts_outside("noscript", "head", "nav", "header", "footer", "aside")
+_OUTSIDE_THE_BODY = HIDDEN | {"head"}
+_OUTSIDE_THE_MAIN_TEXT = HIDDEN | {"head", "nav", "header", "footer", "aside"}
 _LINKS = _xpath(
     "descendant-or-self::a/@href|.//area/@href|.//frame/@src|.//iframe/@src"
     "|.//link[@rel='next']/@href"
@@ -47,11 +42,11 @@ _WORDS_OF_A_SHELL = 3  # as in "Loading, please wait"
 def is_shell(root: Element) -> bool:
     """Whether the page has nothing to read, or only what a script will replace."""
     has_script = root.find(".//script") is not None
-    return len(words(" ".join(_BODY(root)))) <= _WORDS_OF_A_SHELL * has_script
+    return len(words(visible_text(root, _OUTSIDE_THE_BODY))) <= _WORDS_OF_A_SHELL * has_script
 
 
-def visible_text(root: Element) -> str:
-    return " ".join(" ".join(_VISIBLE(root)).split())
+def text_of(root: Element) -> str:
+    return squeeze(visible_text(root))
 
 
 def links(root: Element, url: str) -> str:
@@ -66,13 +61,13 @@ def links(root: Element, url: str) -> str:
 
 def main_text(root: Element) -> str:
     main = root.find(".//main")
-    text = " ".join(_MAIN(root if main is None else main))
-    return text if text.strip() else visible_text(root)
+    text = visible_text(root if main is None else main, _OUTSIDE_THE_MAIN_TEXT)
+    return squeeze(text) or text_of(root)
 
 
 def identity(root: Element, text: str) -> str:
     """Names and prices. They are few words, but pages that differ in them are not copies."""
-    names = (" ".join("".join(element.itertext()).split()) for element in _NAMES(root))
+    names = (squeeze("".join(element.itertext())) for element in _NAMES(root))
     return digest(*names, *_PRICE.findall(text))
 
 

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 import Stemmer
 
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.relevance.languages import CYRILLIC
 
 # Scripts written without spaces: Thai, kana and Han.
@@ -70,7 +71,7 @@ def is_unspaced(word: str) -> bool:
 
 def url_text(url: str) -> str:
     """The path and the query. The host is the same for most links, so it says little."""
-    return unquote(_EXTENSION.sub("", url.partition("://")[2].partition("/")[2].partition("#")[0]))
+    return unquote(_EXTENSION.sub("", split(url).target[1:]))
 
 
 def fold(word: str) -> str:

@@ -56,7 +56,10 @@ class AdaptiveAStar(AStar):
 
     @property
     def demotion(self) -> float:
-        """As if it were worth a third. The model knows more of each link than the guard does."""
+        """One step divides a link's worth by about three.
+
+        It is small, since the model knows more than the guard.
+        """
         return self.config.astar_weight
 
     def _gap(self, values: Values, score: float) -> float:
@@ -79,7 +82,7 @@ class AdaptiveAStar(AStar):
         self.model.refit_now()
 
     def periodic_tasks(self) -> Sequence[PeriodicTask]:
-        # Apart, so that learning goes on while a huge queue is being ranked again.
+        # They are two tasks, so that learning goes on while a huge queue is being ranked again.
         refit = PeriodicTask(lambda _: self.model.refit(), at_least_every=1000, is_local=True)
         return refit, PeriodicTask(self._rerank)
 

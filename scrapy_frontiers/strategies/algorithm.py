@@ -41,7 +41,7 @@ class PeriodicTask(NamedTuple):
     """Work on the whole graph, in steps that each yield their cost in nodes ranked."""
 
     run: Callable[[Graph], Iterator[int]]
-    #: In pages, however little the crawl has grown by them.
+    #: The most pages between two runs, however small a share of the crawl that is.
     at_least_every: float = math.inf
     #: It reads only the strategy's own memory, so each worker of a fleet runs it.
     is_local: bool = False
@@ -69,7 +69,7 @@ class Algorithm(Strategy):
     is_structural: ClassVar[bool] = False
     #: Hosts are compared by their number of pending requests, not by their best score.
     largest_host_first: ClassVar[bool] = False
-    #: It learns where the items are, so that they have become rare in the queue once it finds few.
+    #: It learns where the items are. So once it finds few, few are left in the queue.
     learns: ClassVar[bool] = False
     #: The rule under which declined links are counted.
     drop: ClassVar[Drop] = Drop.STRATEGY

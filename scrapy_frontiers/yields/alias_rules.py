@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from scrapy_frontiers.yields.patterns import split
+from scrapy_frontiers.model.urls import split
 
 _SLASHES, _INDEX, _CASE, _TOKENS = "slashes", "index file", "letter case", "tokens"
 _INDEX_FILE = re.compile(r"/(?:index|default)\.\w{3,5}$", re.IGNORECASE)
@@ -25,15 +25,15 @@ def is_token(rule: str) -> bool:
 
 
 def rules_of(url: str, votes: dict[str, tuple[int, int]]) -> Iterator[str]:
-    _, path, pairs = split(url)
+    _, path, pairs, _ = split(url)
     tokens = [
         *map(_segment_rule, _SEGMENT_TOKEN.finditer(path)),
         *filter(None, map(token_rule, pairs)),
     ]
     yield from tokens + [_TOKENS] * (len(tokens) > 1)
     for pair in pairs:
-        # That page 2 is page 1 in one list says nothing of another list. And once several tokens
-        # have been tested, a rule for each single one would only fill the table.
+        # Numbers get no rule: that page 2 repeats page 1 in one list says nothing of another. Nor
+        # do single tokens, once several have been tested, since they would only fill the table.
         is_decided = sum(votes.get(token_rule(pair), ())) >= PAGES_TO_BE_SURE
         if token_rule(pair) or not pair.partition("=")[2].lstrip("-").isdigit():
             yield from [pair[:100]] * (not is_decided)
@@ -55,13 +55,13 @@ def token_rule(pair: str) -> str:
 
 
 def without(url: str, rules: Iterable[str] = ()) -> str:
-    origin, path, pairs = split(url)
+    origin, path, pairs, _ = split(url)
     if names := set(rules):
 
         def is_stripped(rule: str) -> bool:
             return rule in names or bool(rule and _TOKENS in names)
 
-        pairs = [pair for pair in pairs if not (pair in names or is_stripped(token_rule(pair)))]
+        pairs = tuple(p for p in pairs if not (p in names or is_stripped(token_rule(p))))
         path = _SEGMENT_TOKEN.sub(lambda m: "" if is_stripped(_segment_rule(m)) else m[0], path)
         path = _INDEX_FILE.sub("/", path) if _INDEX in names else path
         path = "/" + "/".join(filter(None, path.split("/"))) if _SLASHES in names else path

@@ -11,7 +11,8 @@ import msgspec
 _STEP = 1.02  # between the points that are kept
 #: The crawl is cut into windows, each of which begins at this share of its end.
 _WINDOW = 0.8
-#: Finds are rare events, so a window is credited with a few more, fewer after a long dry spell.
+#: Finds are rare, so each window is credited with a few more than it had. That credit shrinks after
+#: a long time without a find.
 _PRIOR_FINDS = 2
 #: Each window to come is taken to bring at least this share of what the one before it did.
 _SLOWEST_TAIL = 0.78

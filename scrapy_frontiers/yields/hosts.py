@@ -49,7 +49,9 @@ class HostYields:
         return iter(self.record.tallies.items())
 
     def node_of(self, pattern: Pattern) -> Pattern:
-        """The model's name for it. A queued request does not show its callback."""
+        """The pattern as the model knows it: folded, and without the callback, which a queued
+        request does not show.
+        """
         return self.tree.fold(pattern._replace(callback="") if pattern.callback else pattern)
 
     @property
@@ -108,7 +110,8 @@ class HostYields:
         pattern, reward = self.node_of(page.pattern), self.reward_of(page)
         if page.is_answer:
             own, *wider = self.model.open(pattern)
-            weight = min(max(page.like_links, 1), 3)  # a wide trap grows while it is being judged
+            # A page with many links to its own kind counts more.
+            weight = min(max(page.like_links, 1), 3)
             own.add(reward, page.new_items, page.own_links, weight)
             for evidence in wider:
                 evidence.add(reward, page.new_items, page.queued * (page.like_links > 0), weight)
@@ -125,7 +128,10 @@ class HostYields:
         self._count(pattern, credit.reward, is_sample=credit.is_sample, is_answer=True)
 
     def _count(self, pattern: Pattern, reward: Reward, *, is_sample: bool, is_answer: bool) -> None:
-        """A reward ends a dry run, but a sample does so only if it has led to an item."""
+        """Count samples and finds.
+
+        A reward resets ``dry``, but that of a sample only if it is an item.
+        """
         is_in_vain = is_sample and not (reward or self.model.is_to_finish(pattern))
         for evidence in self.model.open(pattern) if reward or is_in_vain else ():
             if is_in_vain:
@@ -138,7 +144,10 @@ class HostYields:
                 evidence.dry = evidence.samples = evidence.unanswered = 0
 
     def _learn(self, pattern: Pattern) -> bool:
-        """Return whether a place has turned wild. Its names with many URLs stay apart."""
+        """Return whether a place in the URL has just become a wildcard.
+
+        Its names with many URLs stay.
+        """
         if (place := self.tree.learn(pattern)) is None:
             return False
         folder, parameter = place
@@ -150,7 +159,7 @@ class HostYields:
         return True
 
     def _regroup(self) -> None:
-        """Fold the patterns, until that makes no further place wild."""
+        """Fold the patterns again, until no further place becomes a wildcard."""
         while True:
             self.record.tallies = self._folded(self.record.tallies)
             self.tree.forget_names()

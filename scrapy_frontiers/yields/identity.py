@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timezone
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 from uuid import UUID
@@ -20,6 +21,7 @@ from scrapy.http import Response
 from xxhash import xxh3_64_intdigest
 
 from scrapy_frontiers.model.arguments import as_text, spelled_out
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.relevance.responses import document_of
 
 if TYPE_CHECKING:
@@ -43,7 +45,8 @@ class ItemIdentity:
         #: The fields that have held the time of the crawl.
         self._clocks: set[str] = set()
         self._variety: dict[tuple[str, ...], set[int]] = {}
-        #: The identities that items got before their fields had shown that they tell them apart.
+        #: The identities that the first items got, before it was known which fields tell items
+        #: apart.
         self._first_items: dict[int, int] = {}
 
     def fields(self, item: object) -> Mapping[str, Any]:
@@ -133,7 +136,7 @@ class ItemIdentity:
         seconds = next((s for s in _seconds_of(value) if -1 < now - s < _RECENT), None)
         if seconds is None or str(value).encode(errors="replace") in body:
             return False
-        # Cron starts a crawl on a whole minute, which is also when trains leave.
+        # A time on a whole minute may be data, such as a departure, even if the crawl began then.
         if seconds % 60 and len(self._clocks) < 100:
             self._clocks.add(name)
         return name in self._clocks
@@ -194,7 +197,7 @@ def own_urls(response: Response) -> set[str]:
     urls = {response.url}
     if (request := response.request) is not None:
         urls |= {request.url, *request.meta.get("redirect_urls", ())}
-    urls |= {"/" + url.partition("://")[2].partition("/")[2] for url in urls}
+    urls |= {split(url).target for url in urls}
     return urls | {unquote(url) for url in urls}
 
 
@@ -205,7 +208,9 @@ def _seconds_of(value: object) -> list[float]:
             if _UNIX_TIME.fullmatch(value):
                 value = float(value)
             elif _CLOCK.fullmatch(value) and value[-1:] != "/":
-                value = dateutil.parser.parse(value, tzinfos=_offset_only)
+                parse = partial(dateutil.parser.parse, value, tzinfos=_offset_only)
+                # 03.04. may be in March or in April.
+                return _seconds_of(parse()) + _seconds_of(parse(dayfirst=True))
     if isinstance(value, datetime) and 1971 < value.year < 9999:
         return [value.timestamp(), value.replace(tzinfo=value.tzinfo or timezone.utc).timestamp()]
     if isinstance(value, (int, float)) and 1e9 < value < 1e19:

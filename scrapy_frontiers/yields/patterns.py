@@ -9,15 +9,14 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from scrapy_frontiers.model.urls import split
+
 ANY, NUMBER = "*", "0"
 #: A place in a URL that has had more names than this holds data, not a choice of section or view.
 _MAX_NAMES = 32
 _MAX_PARTS = 12  # segments, and parameters
 _DEEPEST_FOLDER = 3  # that is a node of the tree
 
-# A semicolon begins a parameter only before a name and "=", and not as in /questions/1;2;3.
-_URL = re.compile(r"([^/]*//[^/?#]*)?([^?#;]*(?:;(?![^/;=?#]*=)[^?#;]*)*)[?;]?([^#]*)")
-_SEPARATOR = re.compile("[&?]|;(?=[^&;=]*=)")
 _DIGITS = re.compile(r"\d+")
 NUMERAL = re.compile(r"[\d_.,-]*\d[\d_.,-]*")
 _NAME = re.compile(r"[^\W\d]{1,24}(?:[.-]+[^\W\d]{1,24}){0,2}|-[a-z_]+")
@@ -86,7 +85,9 @@ class Pattern(NamedTuple):
         return Pattern(self.host, (), scope=Scope.FOLDER)
 
     def is_like(self, link: Pattern) -> bool:
-        """Whether a link could go on a trap: it has the same path, or makes up a name beside it."""
+        """Whether a link could continue a trap: it has the same path, or a new name in the same
+        folder.
+        """
         is_beside = link.path[:1] == self.path[:1] and not link.has_wildcard
         return link.host == self.host and (link.path == self.path or is_beside)
 
@@ -114,24 +115,6 @@ def lineages(pattern: Pattern) -> tuple[tuple[Pattern, ...], ...]:
 def nodes_of(pattern: Pattern) -> tuple[Pattern, ...]:
     """The pattern, and each wider one that its evidence also counts for."""
     return tuple(dict.fromkeys(node for lineage in lineages(pattern) for node in lineage))
-
-
-class Url(NamedTuple):
-    origin: str
-    path: str
-    #: Each as "name=value".
-    parameters: list[str]
-
-    @property
-    def host(self) -> str:
-        return self.origin.rpartition("//")[2].rpartition("@")[2].lower()
-
-
-def split(url: str) -> Url:
-    match = _URL.match(url)
-    assert match is not None
-    origin, path, query = match.groups("")
-    return Url(origin, path or "/", list(filter(None, _SEPARATOR.split(query))) if query else [])
 
 
 def extension_of(segment: str) -> str:
@@ -181,9 +164,10 @@ class PatternTree:
     """The names that one host's URLs have had in each place."""
 
     def __init__(self, wild: set[Place], sections: set[tuple[str, ...]]) -> None:
-        #: The places that have had too many names. They only grow in number.
+        #: The places that have had so many names that they count as wildcards. None is ever
+        #: removed.
         self.wild = wild
-        #: The paths that keep their last name, although its place is wild.
+        #: The paths that keep their last name, although its place is a wildcard.
         self.sections = sections
         self._names: dict[Place, set[str]] = {}
 
@@ -202,7 +186,10 @@ class PatternTree:
         return Pattern(pattern.host, path, tuple(sorted(parameters)), *pattern[3:])
 
     def learn(self, pattern: Pattern) -> Place | None:
-        """Note the names of a folded pattern. Return the place that has turned wild, if any."""
+        """Note the names of a folded pattern.
+
+        Return the place that has just become a wildcard, if any.
+        """
         places = [((pattern.path[:n], ""), name) for n, name in enumerate(pattern.path)]
         places += [((pattern.path, f"{name}="), value) for name, value in pattern.selectors]
         for place, name in places:

@@ -11,7 +11,7 @@ from scrapy_frontiers.yields.patterns import Pattern, lineages, nodes_of
 
 #: Each request to a node leaves its older evidence this share of its weight.
 FADE = 0.925
-#: A node feeds itself if its ``growth`` is this much. An endless chain has 1.
+#: A node with this much ``growth`` keeps linking to more of its own kind. An endless chain has 1.
 _GROWING = 0.5
 
 
@@ -123,7 +123,7 @@ class SiteModel:
         return max(pattern, part, key=self.tries)
 
     def tries(self, node: Pattern) -> int:
-        """The requests that it has had in vain."""
+        """Its requests since the last reward, including those that got no honest answer."""
         return self[node].dry + self[node].unanswered
 
     def is_to_finish(self, pattern: Pattern) -> bool:
@@ -133,7 +133,8 @@ class SiteModel:
     def _shrunk(
         self, lineage: Iterable[Pattern], mean: Callable[[Evidence], float], prior: float
     ) -> float:
-        # Each wider node fills as much of the doubt as its further requests can.
+        # The weight that a node's own requests leave over goes to the next wider node, and at last
+        # to the prior.
         rate, doubt = 0.0, 1.0
         for node in map(self.__getitem__, lineage):
             rest = min(FADE**node.requests, doubt)

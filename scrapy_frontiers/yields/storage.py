@@ -69,17 +69,17 @@ class LedgerStorage:
         self._metadata.append(msgpack.encode(entry))
         self._count(entry)
 
-    def save(self, *, final: bool, leads: bool) -> None:
+    def save(self, *, final: bool, is_leader: bool) -> None:
         """One worker writes the snapshots, and a larger ledger less often."""
         due = 1 if final else min(max(500, self._ledger.size // 4), JOURNAL_SIZE // 2)
         if self._unsaved < due:
             return
         while len(self._items) >= _CHUNK:
-            if leads:
+            if is_leader:
                 self._metadata.set(_chunk(self._chunks % _CHUNKS), bytes(self._items[:_CHUNK]))
             self._chunks += 1
             del self._items[:_CHUNK]
-        if leads:
+        if is_leader:
             hosts = {name: host.record for name, host in self._ledger.hosts.items()}
             numbers = dict(list(self._numbers.items())[-_WRITERS:])
             state = _Snapshot(self._ledger.total, hosts, numbers, self._chunks, bytes(self._items))

@@ -61,7 +61,9 @@ class Credit(msgspec.Struct):
 
 
 class Census(msgspec.Struct, omit_defaults=True):
-    """A host's pages and their new links: of all pages, and of those with a snapshot."""
+    """Counts of a host's pages and of their new links: in all, and for pages whose item is a
+    snapshot.
+    """
 
     pages: int = 0
     links: int = 0
@@ -77,7 +79,10 @@ class Census(msgspec.Struct, omit_defaults=True):
 
     @property
     def is_archive(self) -> bool:
-        """Whether the spider notes every page. One that wants records has listings without."""
+        """Whether the spider yields an item for every page.
+
+        A spider for records has none for listings.
+        """
         most = 1 - FEW_PAGES
         return 0 < most * self.pages <= self.snapshots and most * self.links <= self.snapshot_links
 

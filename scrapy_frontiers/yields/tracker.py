@@ -204,7 +204,9 @@ class Tracker:
     def _give_credit(
         self, step: Step, find: Callable[[int], Step | None], page: Outcome, reward: Reward
     ) -> None:
-        """Each page is paid once, so the way back ends at the first that has been."""
+        """Pass credit back along the pages that led to this one, up to the first that already has
+        it.
+        """
         ledger, share = self.ledger, 1.0
         host = ledger.host(page.pattern.host)
         ledger.facts.note(Paid(step.key, reward))
@@ -229,7 +231,7 @@ class Tracker:
             return
         item, outcome, response = observation.last_item, observation.outcome, observation.response
         observation.is_identified = True
-        outcome.new_items += 1  # in doubt
+        outcome.new_items += 1  # it counts as new if it cannot be identified
         with reading(self._crawler, outcome.url, "to see whether its item is new"):
             outcome.is_snapshot = is_alone and holds_own_url(item, response)
             identity = self.identity.of(item, response, is_alone=is_alone)

@@ -109,6 +109,18 @@ def test_a_later_visit_replaces_a_pages_links(job):
     assert not any(graph.scan(last=0))
 
 
+def test_a_page_can_be_taken_out_of_the_graph(job):
+    graph = job.backend.graph
+    for key in (1, 2):
+        graph.add(PageRecord(key, key, None, b""))
+    job.commit()
+    for key in (1, 3):
+        graph.remove(key)
+    job.commit()
+    assert graph.get(1) is None
+    assert [page.key for batch in graph.scan() for page in batch] == [2]
+
+
 def test_metadata(job):
     metadata = job.backend.metadata
     assert metadata.get("name") is None

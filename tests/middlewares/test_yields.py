@@ -38,7 +38,9 @@ def test_pages_with_new_items_and_the_way_to_them_are_kept_whatever_their_text(s
 
 
 @EVERYWHERE
-def test_the_one_view_that_leads_to_items_is_fetched_whole(scrapy, site, order):
+def test_of_several_views_only_the_one_that_leads_to_items_is_fetched_whole(scrapy, site, order):
+    others = "edit", "print", "talk", "source", "export", "watch"
+
     def wiki(hit):
         query = dict(pair.split("=") for pair in hit.path.partition("?")[2].split(";"))
         name, view = query["id"], query.get("do")
@@ -46,12 +48,13 @@ def test_the_one_view_that_leads_to_items_is_fetched_whole(scrapy, site, order):
             return html(text=prose(name))
         if view == "history":
             return html(*[f"/wiki?id={name};old={n}" for n in (1, 2)], text="History")
-        views = (f"/wiki?id={name};do={each}" for each in ("edit", "print", "history"))
+        views = (f"/wiki?id={name};do={each}" for each in (*others, "history"))
         return html(*views, text=prose(name, view))
 
     site.pages = {"/": html(*(f"/wiki?id=p{n}" for n in range(120))), "/wiki": wiki}
     result = scrapy(order, items="old=", FRONTIER_TRAP_PATIENCE=10, **GUARD)
     assert len(result.paths) == 240
+    assert sum(count(site, view) for view in others) < 120 * len(others) / 2
     assert result.stats["finish_reason"] == "finished"
 
 

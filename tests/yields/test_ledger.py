@@ -74,7 +74,7 @@ def test_no_request_is_lost_to_folding_and_storage_gives_the_same_ledger(pages):
     for url, items, is_saved in pages:
         ledger.apply(change := entry(url, items))
         storage.write(change)
-        storage.save(final=is_saved, leads=True)
+        storage.save(final=is_saved, is_leader=True)
     assert sum(requests for requests, _ in patterns(ledger).values()) == len(pages)
     assert patterns(read_ledger(metadata)) == patterns(ledger)
 
@@ -92,22 +92,25 @@ def test_a_hash_set_forgets_next_to_nothing_while_it_has_room():
     assert sum(value not in hashes for value in values) < 20
 
 
+@pytest.mark.parametrize("day", [3, 23])
 @pytest.mark.parametrize(
     "stamp",
     [
-        time.time,
-        time.time_ns,
-        lambda: int(time.time() * 1000),
-        datetime.now,
-        lambda: datetime.now(timezone(timedelta(hours=5.5))).isoformat(),
-        lambda: datetime.now().strftime("%d.%m.%Y %H:%M:%S") if datetime.now().day > 12 else None,
-        formatdate,
+        datetime.timestamp,
+        lambda now: int(now.timestamp() * 1e9),
+        lambda now: int(now.timestamp() * 1000),
+        lambda now: now,
+        lambda now: now.astimezone(timezone(timedelta(hours=5.5))).isoformat(),
+        lambda now: now.strftime("%d.%m.%Y %H:%M:%S"),
+        lambda now: now.strftime("%m/%d/%Y %H:%M:%S"),
+        lambda now: formatdate(now.timestamp()),
     ],
 )
-def test_the_time_of_the_crawl_makes_no_item_new(stamp):
-    time.sleep(1.1 * (time.time() % 60 > 59.9 or time.time() % 60 < 1))  # a whole minute is data
+def test_the_time_of_the_crawl_makes_no_item_new(monkeypatch, stamp, day):
+    now = datetime(2025, 4, day, 9, 41, 7)
+    monkeypatch.setattr(time, "time", now.timestamp)
     identity = ItemIdentity(Config())
-    stamped, plain = {"name": "a", "at": stamp() or time.time()}, {"name": "a"}
+    stamped, plain = {"name": "a", "at": stamp(now)}, {"name": "a"}
     assert identity.of(stamped, page(), is_alone=True) == identity.of(plain, page(), is_alone=True)
 
 

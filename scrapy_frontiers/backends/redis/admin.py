@@ -18,7 +18,9 @@ def job_names(connection: Connection) -> list[str]:
 
 
 def seconds_left(session: Session, index: str, count: int = 0) -> dict[str, float]:
-    """For "workers", until each counts as dead. For "waiting", until each host may be asked."""
+    """The seconds until each worker counts as dead ("workers"), or each host may be asked
+    ("waiting").
+    """
 
     def read(client: Client) -> dict[str, float]:
         seconds, microseconds = map(int, client.eval(_TIME, 1, f"{session.prefix}job"))

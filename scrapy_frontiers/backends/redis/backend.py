@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.model.nodes import Node
 
-#: A worker takes so small a part of its share of a budget at once, which a kill may waste.
+#: A worker takes requests from a budget in blocks. A kill wastes its block, so each is a small part
+#: of what is left.
 _BLOCKS_LEFT, _LARGEST_BLOCK = 50, 100
 
 
@@ -42,7 +43,8 @@ class RedisBackend(Backend):
         self.nodes = RedisNodes(session, codec)
         self.graph = RedisGraph(session)
         self.metadata = RedisMetadata(session)
-        #: For each budget, the requests that this worker has taken and not sent, and those left.
+        #: By budget: the requests that this worker has taken but not yet sent, and those still on
+        #: Redis.
         self._taken, self._left = Counter[str](), Counter[str]()
         self.take_in(session.look())
 
@@ -117,7 +119,7 @@ class RedisBackend(Backend):
 
     def take_in(self, reply: Reply) -> Reply:
         self.workers = reply.workers
-        if reply.is_behind:  # so that it arrives before any new lease could be taken for its own
+        if reply.is_behind:  # this goes first, or a new lease could be mistaken for an old one
             self.session.seal()
         for part in (self.nodes, self.graph, self.metadata):
             part.take_in(reply)

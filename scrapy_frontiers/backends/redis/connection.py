@@ -118,7 +118,7 @@ class Connection:
 
 
 def if_permitted(command: Callable[[], T]) -> T | None:
-    """For what a user who may touch only the job's keys can do without."""
+    """Run a command that is optional, since the Redis user may be allowed only the job's keys."""
     try:
         return command()
     except exceptions.NoPermissionError:

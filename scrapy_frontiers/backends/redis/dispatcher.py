@@ -33,7 +33,10 @@ _LONG_AGO = -1e9
 
 
 class SharedBudget(Budget):
-    """Redis counts pages as it leases them. Only refunds, items and early ends start here."""
+    """Redis counts pages as it leases them.
+
+    This class only reports refunds, items and early ends.
+    """
 
     def __init__(self, config: Config, backend: RedisBackend) -> None:
         super().__init__(config, backend.metadata, set())
@@ -185,7 +188,9 @@ class RedisDispatcher(Dispatcher):
             self._frontier.env.dropped_late(request, Drop.DUPLICATE, was_admitted=True)
 
     def _slot_requests(self) -> list[Argument]:
-        """For each host with a request in this process, that request's rank. The best go first."""
+        """Ask for a slot on each host that has a request held in this process, the best request
+        first.
+        """
         local = self._leases.local
         asked: list[Operation] = [(host, "", "") for host in self._retries.hosts()]
         heads = ((local.head(host), host) for host in local.pending if host not in self._retries)
@@ -215,7 +220,7 @@ class RedisDispatcher(Dispatcher):
         self._log_set_aside(reply)
         if not reply.has_work:
             self._use_spares()
-        frontier.ranker.leads, self._last_page = bool(reply.is_leader), reply.last_page
+        frontier.ranker.is_leader, self._last_page = bool(reply.is_leader), reply.last_page
         for _, page in reply.pages:
             frontier.ranker.advance(records.unpack_page(page))
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class LocalLeases:
-    """A lease belongs to one node object, so an earlier visit of its key cannot end it."""
+    """A lease is tied to one node object. So an earlier visit of the same key cannot end it."""
 
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}
@@ -22,7 +22,8 @@ class LocalLeases:
         self.local = MemoryNodes()
         #: Claims that another worker had made first. The reader empties it.
         self.lost: list[Node] = []
-        #: Start requests that cannot be stored, and that are in other hands. Those may die.
+        #: Start requests that cannot be stored, and that another worker has claimed. They are kept
+        #: in case that worker dies.
         self.spares: list[tuple[Node, Request]] = []
         self._claims: dict[int, tuple[Node, Request]] = {}
         self._local_roots: dict[int, tuple[Node, Request]] = {}

@@ -26,7 +26,7 @@ class RedisMetadata(Metadata):
         self._counters: dict[str, Counter[str]] = {}
         self._watcher: Callable[[bytes], None] | None = None
         self._last_seen = 0
-        #: Reserved values: those not yet sent, and those that Redis has said to stand.
+        #: The values of ``reserve``: those not yet sent, and those that Redis has confirmed.
         self._wanted: dict[str, bytes] = {}
         self._standing: dict[str, bytes] = {}
 
@@ -66,7 +66,9 @@ class RedisMetadata(Metadata):
         return True
 
     def set_default(self, name: str, value: bytes) -> bytes:
-        """At once, and not with the next commit: other workers are asking too."""
+        """It is sent at once, and not with the next commit, since other workers may set the same
+        name.
+        """
         if name not in self._standing:
             wanted, self._wanted = {name: value} | self._wanted, {}
 

@@ -138,7 +138,7 @@ class RedisNodes(Nodes):
 
     def restore(self, node: Node, request: bytes | None, parent: bytes) -> Request:
         def parent_url() -> str:
-            # Redis may have gone back to before the parent, whose first links came all the same.
+            # After a rollback Redis may not know the parent, although it knows this link.
             return records.unpack_node(0, parent)[0].url if parent else ""
 
         return self._codec.restore(request or b"", node.url, parent_url)

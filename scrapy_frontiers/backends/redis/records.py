@@ -53,7 +53,10 @@ def pack_reason(reason: str | None) -> bytes:
 
 
 def offer(values: Values, read: Values, merges: Sequence[str]) -> Values:
-    """What turns the values that were read into these, whatever has been added since."""
+    """The offer that changes the old values into the new.
+
+    It can be merged with those of other workers.
+    """
     if len(read) != len(values):
         return values
     changes = zip(merges, values, read, strict=False)

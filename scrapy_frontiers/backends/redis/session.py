@@ -89,7 +89,8 @@ class Session:
         self._outage: UnavailableError | None = None
         #: Redis's record of this worker's leases and download slots may differ from its own.
         self.needs_reconciling = False
-        #: Until then the job is being read, and a guess in place of it could later be stored.
+        #: False while the job is being read. A failed lookup must then raise, or its default could
+        #: later be stored.
         self.has_started = False
 
     @property
@@ -153,7 +154,8 @@ class Session:
 
     def send(self, live: Sequence[Operation], *, is_worker: bool = False) -> Reply:
         """Send what is sealed, then operations that are not to be repeated if this fails."""
-        # A full Redis refuses a script only if its first write can take memory, as these can.
+        # A full Redis refuses a script only if its first write may use more memory, so such a write
+        # comes first.
         operations: list[Operation] = (
             [("beat", self._lease_seconds)] if self._heart or is_worker else []
         )

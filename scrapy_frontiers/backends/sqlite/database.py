@@ -31,7 +31,7 @@ _CHECK_WHOLE_BELOW = 64_000_000
 
 
 class Database:
-    """A connection whose errors are advice."""
+    """A connection that turns SQLite's errors into messages that say what to do."""
 
     def __init__(self, folder: Path, *, is_read_only: bool) -> None:
         self._folder = folder

@@ -182,7 +182,7 @@ class SqliteNodes(LocalNodes):
             yield [self._cached.get(row[0]) or self._node(row) for row in rows]
 
     def recover(self) -> None:
-        """Return the leases of the last run."""
+        """Put the requests that the last run had in flight back in the queue."""
         for *row, lost in self._db.run(
             f"SELECT {_NODE}, request IS NULL FROM nodes INDEXED BY unsettled"
             " WHERE state IN (5, 6) OR (state <= 1 AND request IS NULL)"
@@ -223,7 +223,9 @@ class SqliteNodes(LocalNodes):
         self._heads.pop(node.host, None)
 
     def _note_rank(self, node: Node) -> None:
-        """Look for the host's head again, unless this node neither is it nor beats it."""
+        """Forget the host's cached best request if this node is that request, or now ranks above
+        it.
+        """
         if node.state is not State.PENDING:
             return
         priority, score, order = self._heads.get(node.host) or (0, 0, node.order)

@@ -70,9 +70,9 @@ def as_json(value: object) -> bytes:
 
 
 class ChangeLog:
-    """A line is first stored with its page, and written only once that is committed.
+    """A change is first committed with its page, and only then written to the file.
 
-    A line that came sooner could outlive a kill, and the job would not know to take it back.
+    A line that was written sooner could outlast a kill that made the job forget its page.
     """
 
     def __init__(self, context: Context) -> None:
@@ -88,7 +88,10 @@ class ChangeLog:
 
     @cached_property
     def has_readers(self) -> bool:
-        """Only then are the values of items kept. Handlers have connected before the first item."""
+        """Whether a file or a signal's handler wants the changes.
+
+        If not, no values of items are kept.
+        """
         return self._path is not None or has_receivers(self._context.crawler, signals.item_changed)
 
     def report(self, changes: Sequence[Change]) -> None:

@@ -54,7 +54,8 @@ class Method(IntEnum):
 def of_content(response: Response, selector: str | None, method: int) -> bytes:
     parts: list[str | bytes]
     if method in (Method.BYTES, Method.RESPONSE):
-        parts = [response.body or secrets.token_bytes()]  # no body may still give other items
+        # An empty response may still give new items.
+        parts = [response.body or secrets.token_bytes()]
     elif not (parts := _selected(response, selector, method) if selector else []):
         parts = _whole(response) + (_data(response) if method != Method.TEXT else [])
     headers = paging_headers(response) if method >= Method.CONTENT else []
@@ -79,7 +80,7 @@ def _whole(response: Response) -> list[str | bytes]:
         return [json.dumps(json.loads(response.text), sort_keys=True)]
     if isinstance(response, HtmlResponse):
         root = response.selector.root
-        return [signatures.visible_text(root), signatures.links(root, response.url)]
+        return [signatures.text_of(root), signatures.links(root, response.url)]
     return [response.body]
 
 
@@ -128,6 +129,6 @@ def _attributes(element: Element) -> list[str]:
 def _of_part(part: object, url: str) -> list[str | bytes]:
     if not etree.iselement(part):
         return [spelled_out(part)]
-    text = signatures.visible_text(part)
+    text = signatures.text_of(part)
     # A script, an image or a meta tag that the user chose has no text to show.
     return [text or etree.tostring(part, with_tail=False), signatures.links(part, url)]

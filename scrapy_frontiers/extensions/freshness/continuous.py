@@ -16,7 +16,7 @@ from scrapy_frontiers.model.nodes import FINISHED, FIRST, LAST, REVISIT, UNSTORE
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.extensions.freshness.detection import Look
+    from scrapy_frontiers.extensions.freshness.detection import ChangeCheck
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.model.visits import Visit
 
@@ -24,14 +24,15 @@ logger = logging.getLogger(__name__)
 
 _PER_TICK = 250
 _RECENT_PAGES = 50
-#: A page that runs again for a child that was in flight must not meet that child's next visit.
+#: A page may run again because its child was in flight. It waits for this share of the interval, so
+#: that it does not meet the child's next visit too.
 _OUT_OF_STEP = 1.5
 
 
 class Continuous:
-    """A page that is due joins the end of the queue. Each new page brings one to the front.
-
-    So revisits and discovery take turns while both have work, and either may use all the rest.
+    """A page that is due joins the end of the queue, and each new page moves one of them to the
+    front. So revisits and new pages take turns. When one kind runs out, the other gets every
+    request.
     """
 
     def __init__(self, config: Config, frontier: Frontier) -> None:
@@ -64,19 +65,19 @@ class Continuous:
         self._bring_forward()
         return bool(due)
 
-    def schedule(self, visit: Visit, look: Look, history: History) -> None:
+    def schedule(self, visit: Visit, check: ChangeCheck, history: History) -> None:
         policy, node = self._policy, visit.node
         is_discovery = not node.flags & REVISIT
         self._turns = min(self._turns + is_discovery, _PER_TICK)
         self._discovery_share += (is_discovery - self._discovery_share) / _RECENT_PAGES
         policy.budget = self._whole_budget * (1 - min(self._discovery_share, 0.5))
-        can_replay = look.may_replay and not node.flags & UNSTORED
+        can_replay = check.may_replay and not node.flags & UNSTORED
         if history.is_retired or not can_replay or visit.outcome is State.DROPPED:
             policy.forget(history)
             return
-        if look.verdict in {Verdict.CHANGED, Verdict.UNCHANGED}:
-            has_changed = look.verdict is Verdict.CHANGED
-            interval = history.visited - look.before.visited
+        if check.verdict in {Verdict.CHANGED, Verdict.UNCHANGED}:
+            has_changed = check.verdict is Verdict.CHANGED
+            interval = history.visited - check.before.visited
             history.observe(interval, policy.usual_interval, has_changed=has_changed)
         node.due = time.time() + policy.interval(history)
         if history.must_run:

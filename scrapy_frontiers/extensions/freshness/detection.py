@@ -1,4 +1,4 @@
-"""One look at a page: whether to ask for it, how, and what the answer means."""
+"""Check one page for changes: whether to ask for it, how, and what the answer means."""
 
 from __future__ import annotations
 
@@ -36,18 +36,25 @@ class Verdict(Enum):
     SKIPPED = "skipped"
 
 
-class Edition(NamedTuple):
-    """The spider sees each page once more that it last saw under another digest, or earlier."""
+class SpiderVersion(NamedTuple):
+    """The spider sees an unchanged page again if its ``digest`` differs from that of the last
+    visit. So it does if that visit was before ``began``, which FRONTIER_FULL_PASS sets.
+    """
 
     digest: bytes = b""
     began: float = 0.0
 
 
-class Look:
-    """It lasts through retries. A look that ends with no verdict has failed."""
+class ChangeCheck:
+    """One visit of a page, with its retries. If it ends with no verdict, it has failed."""
 
     def __init__(
-        self, node: Node, request: Request, config: Config, edition: Edition, first_try: Node | None
+        self,
+        node: Node,
+        request: Request,
+        config: Config,
+        spider_version: SpiderVersion,
+        first_try: Node | None,
     ) -> None:
         """``first_try`` is a failed node for the same page, whose errback yielded this one."""
         self.is_second_try = first_try is not None
@@ -59,13 +66,14 @@ class Look:
         self.before.must_run |= bool(node.flags & RERUN)
         #: What to remember, if all goes well.
         self.after = copy(self.before)
-        self.after.is_retired, self.after.edition = False, edition.digest
+        self.after.is_retired, self.after.spider_version = False, spider_version.digest
         self.after.reads_more = self.after.has_lost_links = False
         self.may_replay = request.method == "GET" or config.revisit_all_methods
         self.verdict: Verdict | None = None
         #: The response that says that it is gone.
         self.gone: Response | None = None
-        #: It had new arguments for a page that was in flight just then.
+        #: The page yielded new arguments for a child that was in flight, and so could not take
+        #: them.
         self.has_missed_child = False
         #: When the sitemap's pages last changed, by URL.
         self.lastmods: dict[str, float | None] = {}
@@ -76,7 +84,7 @@ class Look:
         self.is_noise = False
         #: With an item key, whether its items have changed.
         self.has_new_items: bool | None = None
-        #: It has left one of its changes to another page that was in progress.
+        #: Another page in progress is reporting one of this page's changes, and may yet fail.
         self.is_unsure = False
         #: Where it now redirects to, if that is news.
         self.new_target = ""
@@ -92,14 +100,17 @@ class Look:
             or self.before.must_run
             or self.before.reads_more
             or self.before.drops
-            or (edition.digest and edition.digest != self.before.edition)
-            or self.before.visited < edition.began
+            or (spider_version.digest and spider_version.digest != self.before.spider_version)
+            or self.before.visited < spider_version.began
             or request.meta.get(meta.FORCE)
             or (node.depth < config.start_chain and not is_replayed)
         )
 
     def is_needless(self, request: Request, listed: float | None) -> bool:
-        """``listed`` is its date in a sitemap that the frontier itself has read in this pass."""
+        """Whether the request can be skipped.
+
+        ``listed`` is the page's date in a sitemap of this pass.
+        """
         if self._flags & REVISIT and not self.may_replay:
             return True
         if self._flags & REVISIT and not self._flags & CONFIRMED:
@@ -126,7 +137,7 @@ class Look:
         self.remove_validators(request)
 
     def remove_validators(self, *requests: Request) -> None:
-        """Or else a redirect, or a copy that the spider makes, would ask about another page."""
+        """A redirect or a copy of the request must not send them for another page."""
         while self._sent:
             name = self._sent.pop()
             for request in requests:
@@ -145,7 +156,8 @@ class Look:
                 self.verdict, after.visited = Verdict.UNCHANGED, self.began
         elif response.status < 400:
             selector = request.meta.get(meta.CHANGE_SELECTOR, self._config.change_selector)
-            self._compare(checksums.short_digest(response.body))  # stands if the next line fails
+            # This stands if computing the real checksum raises.
+            self._compare(checksums.short_digest(response.body))
             method = Method.RESPONSE if self._config.item_key else Method.CONTENT
             checksum = checksums.of_content(response, selector, method)
             is_comparable = before.method == method or before.checksum in (b"", REDIRECT)
@@ -163,7 +175,7 @@ class Look:
             after.last_modified = b"" if is_needed else _safe_last_modified(response)
 
     def discard(self) -> None:
-        """What it has read was a refusal."""
+        """Forget the response, which has turned out to be a refusal."""
         self.verdict, self.after.is_retired, self.new_target = None, False, ""
 
     def note_target(self, url: str) -> None:
@@ -192,7 +204,8 @@ class Look:
                 has_unstored_link = visit.has_unstored_link and not self._config.continuous
                 after.must_run = has_unstored_link or self.has_missed_child or self.is_unsure
             return after
-        # Nothing has been learned, and what the spider was owed it is still owed.
+        # The visit has failed. Keep the old history, and any reason why the spider must see the
+        # page.
         if self._has_new_arguments:
             before.arguments = b""
         before.is_retired, before.last_pass = False, 0

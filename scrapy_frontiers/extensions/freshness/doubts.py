@@ -40,7 +40,8 @@ class Doubts:
         for records in self._frontier.graph.scan() if wanted else ():
             for record in records:
                 self._linked |= wanted.intersection(record.link_keys) - {record.page}
-                if record.redirected:  # only for now, as the pages that link to it may be
+                # It may only seem unlinked, if the pages that link to it were emptied too.
+                if record.redirected:
                     self._linked |= wanted & {record.page}
             yield
         for node in emptied:

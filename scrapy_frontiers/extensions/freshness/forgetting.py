@@ -21,9 +21,10 @@ def is_known(node: Node) -> bool:
 
 
 def forget(frontier: Frontier, node: Node, *, is_linked: bool) -> None:
-    """Its items leave it. The node goes too, unless it is linked or their removal is still open.
+    """Take the page's items from it, and delete its node unless that is still needed.
 
-    A linked node only has its history changed here. The caller stores that.
+    It is needed if it is linked, or if the removal of its items is undecided. The caller must store
+    the changed history of a linked node.
     """
     if node.history and node.history != _FORGOTTEN:
         frontier.extensions.notify(Extension.forgotten, node)

@@ -18,7 +18,12 @@ from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.freshness import checksums, versions
 from scrapy_frontiers.extensions.freshness.continuous import Continuous
-from scrapy_frontiers.extensions.freshness.detection import REDIRECT, Edition, Look, Verdict
+from scrapy_frontiers.extensions.freshness.detection import (
+    REDIRECT,
+    ChangeCheck,
+    SpiderVersion,
+    Verdict,
+)
 from scrapy_frontiers.extensions.freshness.history import History
 from scrapy_frontiers.extensions.freshness.spider_code import digest_of_code
 from scrapy_frontiers.extensions.freshness.today import Pass
@@ -48,8 +53,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-#: The look whose response goes to the spider. A callback's own downloads inherit it.
-_in_callback: ContextVar[Look | None] = ContextVar("look", default=None)
+#: The check of the page whose callback is running. Downloads that the callback makes inherit it.
+_in_callback: ContextVar[ChangeCheck | None] = ContextVar("look", default=None)
 #: Meta keys of the downloads that no callback makes: media, robots.txt and the tests of a block.
 _NOT_INLINE = {
     "handle_httpstatus_all",
@@ -78,9 +83,9 @@ class Freshness(CrawlExtension):
         self._sitemaps = frontier.extensions.find(Sitemaps)
         self.this_pass = Pass()
         self._filter = frontier.filter
-        self._looks: dict[Node, Look] = {}
+        self._checks: dict[Node, ChangeCheck] = {}
         self._began = time.time()
-        self._edition = self._read_edition()
+        self._spider_version = self._read_spider_version()
         #: The keys of pages that a known redirect has begun to lead to.
         self._retargeted: set[int] = set()
         self._forced: set[int] = set()
@@ -92,14 +97,17 @@ class Freshness(CrawlExtension):
                 "Set it to False."
             )
 
-    def look_at(self, visit: Visit) -> Look:
-        return self._looks[visit.node]
+    def check_of(self, visit: Visit) -> ChangeCheck:
+        return self._checks[visit.node]
 
     def is_due(self, history: History) -> bool:
         """Whether a quick pass must fetch a known record, whatever its rows say."""
         unseen_for = self.this_pass.number - history.last_pass
         is_overdue = not history.last_pass or unseen_for * self.config.audit >= 1
-        is_edited = bool(self._edition.digest) and self._edition.digest != history.edition
+        is_edited = (
+            bool(self._spider_version.digest)
+            and self._spider_version.digest != history.spider_version
+        )
         # A pipeline may drop an item for good, so that is tried less and less often.
         is_dropped = history.drops > 0 and unseen_for >= 1 << min(history.drops - 1, 10)
         return is_overdue or is_edited or is_dropped or history.must_run
@@ -125,58 +133,58 @@ class Freshness(CrawlExtension):
 
     def before_request(self, visit: Visit) -> bool:
         node, request = visit.node, visit.request
-        if (look := self._looks.get(node)) is None:
-            look = self._looks[node] = Look(
-                node, request, self.config, self._edition, self._first_try(node)
+        if (check := self._checks.get(node)) is None:
+            check = self._checks[node] = ChangeCheck(
+                node, request, self.config, self._spider_version, self._first_try(node)
             )
             for keys in (self._retargeted, self._forced):
-                look.is_forced |= node.key in keys
+                check.is_forced |= node.key in keys
                 keys.discard(node.key)
             is_barred = node.flags & REVISIT and self._filter.rule_against_queued(node)
-            if is_barred or look.is_needless(request, self._listed_date(node)):
-                look.verdict, visit.is_repeat = Verdict.SKIPPED, True
+            if is_barred or check.is_needless(request, self._listed_date(node)):
+                check.verdict, visit.is_repeat = Verdict.SKIPPED, True
                 return False
         request.meta.pop(meta.REVISIT, None)
-        if look.before.checksum:
+        if check.before.checksum:
             request.meta[meta.REVISIT] = True
-        look.add_validators(request)
+        check.add_validators(request)
         return True
 
     def downloaded(self, visit: Visit, result: object) -> bool:
-        look = self._looks[visit.node]
+        check = self._checks[visit.node]
         if isinstance(result, Response):
             with reading(self._crawler, result.url, "to compare it with its last visit"):
-                look.read(visit.request, result)
-        look.remove_validators(visit.request, *([result] if isinstance(result, Request) else []))
+                check.read(visit.request, result)
+        check.remove_validators(visit.request, *([result] if isinstance(result, Request) else []))
         if isinstance(result, Request) and is_redirect(visit.request, result):
-            look.note_target(result.url)
+            check.note_target(result.url)
         if not isinstance(result, Response):
             return True
-        visit.is_repeat = look.verdict is Verdict.UNCHANGED and not look.is_forced
+        visit.is_repeat = check.verdict is Verdict.UNCHANGED and not check.is_forced
         if not visit.is_repeat:
             with reading(self._crawler, result.url, "as a sitemap"):
                 listing = self._sitemaps.listing_of(visit) or read_sitemap(result, self._crawler)
-                look.lastmods = listing.pages if listing else {}
-            _in_callback.set(look)
+                check.lastmods = listing.pages if listing else {}
+            _in_callback.set(check)
         return not visit.is_repeat
 
     def abandoned(self, visit: Visit) -> None:
-        del self._looks[visit.node]
+        del self._checks[visit.node]
 
     def redirected(self, visit: Visit, key: int) -> None:
-        look = self._looks[visit.node]
+        check = self._checks[visit.node]
         if visit.answer is Answer.REFUSED:
-            look.discard()
-            look.before.must_run = True  # the redirect takes the place of its stored links
-        look.after.has_lost_links = bool(look.new_target) and not look.is_retargeted
-        if look.is_retargeted and not self.config.item_key:
+            check.discard()
+            check.before.must_run = True  # the redirect takes the place of its stored links
+        check.after.has_lost_links = bool(check.new_target) and not check.is_retargeted
+        if check.is_retargeted and not self.config.item_key:
             self._retargeted.add(key)
-        if look.new_target:
+        if check.new_target:
             self.context.stats[_stat(Verdict.CHANGED)] += 1
             self._crawler.signals.send_catch_log(
                 signals.page_redirected,
                 url=visit.node.url,
-                target=look.new_target,
+                target=check.new_target,
                 spider=self.context.spider,
             )
 
@@ -185,49 +193,49 @@ class Freshness(CrawlExtension):
 
     def link_found(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
         request.meta.pop(meta.LASTMOD, None)  # it would be a copy of the parent's
-        if lastmod := self._looks[visit.node].lastmods.get(request.url):
+        if lastmod := self._checks[visit.node].lastmods.get(request.url):
             request.meta[meta.LASTMOD] = lastmod
 
     def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
-        look = self._looks[visit.node]
+        check = self._checks[visit.node]
         if is_refused := visit.answer is Answer.REFUSED:
-            look.discard()
-            if visit.outcome is State.DONE and look.before.checksum:
+            check.discard()
+            if visit.outcome is State.DONE and check.before.checksum:
                 visit.fail("the spider asked for it again, or called it a ban")
-        if look.verdict is Verdict.GONE:
+        if check.verdict is Verdict.GONE:
             self._crawler.signals.send_catch_log(
                 signals.page_gone,
                 url=visit.node.url,
-                response=look.gone,
+                response=check.gone,
                 spider=self.context.spider,
             )
-        has_failed = look.verdict is None and not look.after.is_retired
+        has_failed = check.verdict is None and not check.after.is_retired
         has_links = any(link.request for link in links) if is_refused else links
-        visit.is_repeat |= has_failed and bool(look.before.checksum) and not has_links
+        visit.is_repeat |= has_failed and bool(check.before.checksum) and not has_links
         if has_failed and not visit.is_repeat:  # an errback's links replace the stored ones
-            look.before.must_run |= self._had_links(visit.node)
+            check.before.must_run |= self._had_links(visit.node)
         if meta.SITEMAP in visit.request.meta:
-            dated = ((link.key, look.lastmods.get(link.url)) for link in links)
+            dated = ((link.key, check.lastmods.get(link.url)) for link in links)
             self.frontier.metadata.set_many(
                 (f"lastmod/{key}", b"%d %r" % (self.this_pass.number, when))
                 for key, when in dated
                 if when
             )
         if not visit.is_repeat:
-            look.after.items = visit.items
-            look.after.has_lost_links = not links and self._had_links(visit.node)
+            check.after.items = visit.items
+            check.after.has_lost_links = not links and self._had_links(visit.node)
             unfiltered = [link.key for link in links if link.flags & UNFILTERED]
-            look.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)
-        look.is_finished = True
+            check.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)
+        check.is_finished = True
 
     def may_renew(self, visit: Visit, state: State) -> bool:
         return state is State.FAILED or (self.config.continuous and bool(visit.node.history))
 
     def renews(self, visit: Visit, request: Request, node: Node) -> bool:
-        look, history = self._looks[visit.node], History.unpack(node.history)
+        check, history = self._checks[visit.node], History.unpack(node.history)
         is_own = node.parent == visit.node.key
         if history.is_retired:
-            is_same_redirect = is_own and look.before.checksum == REDIRECT
+            is_same_redirect = is_own and check.before.checksum == REDIRECT
             return (
                 node.state in FINISHED
                 and not is_same_redirect
@@ -240,33 +248,35 @@ class Freshness(CrawlExtension):
         is_newer = bool(node.history) and request.meta.get(meta.LASTMOD, 0) > history.visited
         if node.state in FINISHED or (node.state in QUEUED and not node.flags & UNSTORED):
             return is_newer or (is_different and has_a_say)
-        look.has_missed_child |= is_different and has_a_say and bool(node.history)
+        check.has_missed_child |= is_different and has_a_say and bool(node.history)
         return False
 
     def acknowledging(self, visit: Visit, record: PageRecord | None) -> None:
-        look = self._looks.pop(visit.node)
-        if not look.is_finished and visit.answer is not Answer.REFUSED:
-            look.read_redirect()
-        if look.verdict in {Verdict.CHANGED, Verdict.GONE}:
-            versions.outdate(self.frontier.metadata, visit.node.url, look.began)
-        has_changed = look.verdict in {Verdict.CHANGED, Verdict.GONE, Verdict.NEW}
-        look.after.has_changed = has_changed if look.has_new_items is None else look.has_new_items
-        if look.verdict is not Verdict.SKIPPED:
-            look.after.last_pass = self.this_pass.number
-        versions.renew(self.frontier.metadata, look.after, visit.content)
-        if look.is_noise and look.verdict is Verdict.CHANGED:
-            look.verdict = Verdict.UNCHANGED
-        if look.is_finished and look.verdict is not None:
-            self.context.stats[_stat(look.verdict)] += 1
-        history = look.to_remember(visit)
+        check = self._checks.pop(visit.node)
+        if not check.is_finished and visit.answer is not Answer.REFUSED:
+            check.read_redirect()
+        if check.verdict in {Verdict.CHANGED, Verdict.GONE}:
+            versions.outdate(self.frontier.metadata, visit.node.url, check.began)
+        has_changed = check.verdict in {Verdict.CHANGED, Verdict.GONE, Verdict.NEW}
+        check.after.has_changed = (
+            has_changed if check.has_new_items is None else check.has_new_items
+        )
+        if check.verdict is not Verdict.SKIPPED:
+            check.after.last_pass = self.this_pass.number
+        versions.renew(self.frontier.metadata, check.after, visit.content)
+        if check.is_noise and check.verdict is Verdict.CHANGED:
+            check.verdict = Verdict.UNCHANGED
+        if check.is_finished and check.verdict is not None:
+            self.context.stats[_stat(check.verdict)] += 1
+        history = check.to_remember(visit)
         importance = self.frontier.ranker.strategy.importance(visit.node.values, record)
         if importance is not None:
             history.importance = importance
         if self._continuous is not None:
-            self._continuous.schedule(visit, look, history)
+            self._continuous.schedule(visit, check, history)
         if visit.node.history or visit.outcome is not State.DROPPED:  # or else it is still new
             visit.node.history = history.pack()
-        if look.verdict is Verdict.UNCHANGED and visit.is_repeat:
+        if check.verdict is Verdict.UNCHANGED and visit.is_repeat:
             self._ask_for_gone_links(visit, is_yielded=False)
         elif meta.SITEMAP in visit.request.meta:
             self._ask_for_gone_links(visit, is_yielded=True)
@@ -284,9 +294,9 @@ class Freshness(CrawlExtension):
             metadata.delete(name)
 
     def _note_download(self, request: Request) -> None:
-        look = _in_callback.get()
-        if look is not None and not look.is_finished and request not in self.context.visits:
-            look.after.reads_more |= not request.meta.keys() & _NOT_INLINE
+        check = _in_callback.get()
+        if check is not None and not check.is_finished and request not in self.context.visits:
+            check.after.reads_more |= not request.meta.keys() & _NOT_INLINE
 
     def _had_links(self, node: Node) -> bool:
         last = self.frontier.graph.get(node.key) if node.history else None
@@ -299,7 +309,9 @@ class Freshness(CrawlExtension):
         return float(when) if number == b"%d" % self.this_pass.number else None
 
     def _ask_for_gone_links(self, visit: Visit, *, is_yielded: bool) -> None:
-        """An unchanged page or a sitemap yields no requests, but still links to gone pages."""
+        """Ask again for the gone pages that this one links to, since it has yielded no requests for
+        them.
+        """
         last = self.frontier.graph.get(visit.node.key) if self._nodes.counts[State.FAILED] else None
         linked = self._nodes.get(last.link_keys).values() if last else ()
         for node in [n for n in linked if n.state is State.FAILED and not n.flags & UNSTORED]:
@@ -309,11 +321,11 @@ class Freshness(CrawlExtension):
             ):
                 self.frontier.requeue([node], REVISIT)
 
-    def _read_edition(self) -> Edition:
+    def _read_spider_version(self) -> SpiderVersion:
         config, metadata = self.config, self.frontier.metadata
         code, began = digest_of_code(self.context.spider), self._began * config.full_pass
         if config.item_key:
-            return Edition(
+            return SpiderVersion(
                 checksums.short_digest(code, *config.item_key, "", *config.item_ignore), began
             )
         if metadata.get("code") not in (None, code) and not config.full_pass:
@@ -322,7 +334,7 @@ class Freshness(CrawlExtension):
                 "them all on once, and keep the job's history, add -s FRONTIER_FULL_PASS=True."
             )
         metadata.set("code", code)
-        return Edition(began=began)
+        return SpiderVersion(began=began)
 
     def _first_try(self, node: Node) -> Node | None:
         if not node.flags & UNFILTERED or node.parent is None:
@@ -333,11 +345,11 @@ class Freshness(CrawlExtension):
         )
 
     def is_new_link(self, visit: Visit, node: Node) -> bool:
-        look = self._looks[visit.node]
-        if look.earlier_links is None:
+        check = self._checks[visit.node]
+        if check.earlier_links is None:
             last = self.frontier.graph.get(visit.node.key)
-            look.earlier_links = frozenset(last.link_keys if last else ())
-        return node.page not in look.earlier_links
+            check.earlier_links = frozenset(last.link_keys if last else ())
+        return node.page not in check.earlier_links
 
     def _may_be_back(self, visit: Visit, node: Node, history: History, *, is_yielded: bool) -> bool:
         """However many pages link to one that is gone, it is asked for once in a while."""

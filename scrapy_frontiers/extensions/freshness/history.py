@@ -10,7 +10,7 @@ import msgspec
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Metadata
 
-# Before a page has a record, it is taken to have had this one. Times are in usual intervals.
+# The imagined history of a page that has none. Times are in units of the usual interval.
 _PRIOR_CHANGES, _PRIOR_QUIET = 0.4, 2.0
 _HALF_LIFE = 12.0  # changes come in bursts, so old visits count for less
 _KEPT_CHANGES = 8
@@ -29,7 +29,8 @@ class History(msgspec.Struct, array_like=True):
     arguments: bytes = b""
     #: It is gone, and is not asked for again unless the spider yields it again.
     is_retired: bool = False
-    #: It yields a request that only its callback can bring back, as one that cannot be stored.
+    #: The spider must see it even if it is unchanged, as when it yields a request that cannot be
+    #: stored.
     must_run: bool = False
     #: Its ``dont_filter`` children, whose keys are not in the link graph.
     unfiltered_links: list[int] = []
@@ -39,7 +40,7 @@ class History(msgspec.Struct, array_like=True):
     #: The weight and the length of those that ended with one.
     changes: list[tuple[float, float]] = []
     importance: float = 1.0
-    #: Where ``policy.Policy`` has counted it.
+    #: The cell of the histogram in ``policy.Policy`` in which it is counted.
     cell: str = ""
     #: Its ``unfiltered_links`` are too many for a node, and are in the metadata instead.
     has_many_links: bool = False
@@ -48,8 +49,9 @@ class History(msgspec.Struct, array_like=True):
     #: A digest of where it redirects to.
     target: bytes = b""
     #: With an item key, a digest of the code and the settings that last made its items.
-    edition: bytes = b""
-    #: It is retired, and has never answered. So an unchanged page's link does not bring it back.
+    spider_version: bytes = b""
+    #: It has never answered with content. A link on an unchanged page does not make the crawl try
+    #: it again.
     is_dead_link: bool = False
 
     #: The number of the last pass in which it answered, or 0 if its last visit failed.
@@ -62,7 +64,7 @@ class History(msgspec.Struct, array_like=True):
     reads_more: bool = False
     #: For how many visits in a row a pipeline has dropped one of its items.
     drops: int = 0
-    #: The name under which the checksum guard has it as the original of its content.
+    #: The checksum guard's name for its content, if the guard takes it for the original.
     content: str = ""
     #: How many items its callback last yielded, or None if that was not noted.
     items: int | None = None

@@ -42,7 +42,7 @@ logger = logging.getLogger(__name__)
 _ITEMS_TO_INSPECT = 20
 _DONE = object()
 _UNKNOWN = ItemRecord(0)
-#: In place of the digest of an item that its page has, in a state that no line has given.
+#: Stands for the digest of an item whose present state has not been reported.
 _UNREPORTED = 0
 
 
@@ -105,7 +105,10 @@ class ItemChanges(CrawlExtension):
         context.crawler.signals.connect(self._item_dropped, signals.item_dropped)
 
     def before_request(self, visit: Visit) -> bool:
-        """Redis has just answered, and may not when the page does."""
+        """Read the page's items now.
+
+        Redis has just answered, and may be away when the response comes.
+        """
         if (
             self.frontier.backend.shared
             and visit.node.history
@@ -146,8 +149,8 @@ class ItemChanges(CrawlExtension):
         if earlier and earlier.key and earlier.digest in (digest, hash_by_repr("", fields)):
             return is_owed
         if not self._claim(visit, identity, digest, earlier):
-            # That page may yet fail, so this one must look again.
-            page.now[identity], self._freshness.look_at(visit).is_unsure = _UNREPORTED, True
+            # The other page may yet fail, so this one must be read again in the next pass.
+            page.now[identity], self._freshness.check_of(visit).is_unsure = _UNREPORTED, True
             return False
         if not (self._reported.add(identity) or self.config.continuous or earlier is None):
             self._identity.warn_of_shared_key(key, visit.node.url)
@@ -174,18 +177,18 @@ class ItemChanges(CrawlExtension):
 
     def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         """A page that has failed stores nothing, so its changes come out again."""
-        look = self._freshness.look_at(visit)
+        check = self._freshness.check_of(visit)
         has_run = visit.outcome is State.DONE and not (visit.is_repeat or visit.reason)
         has_run &= visit.answer is not Answer.REFUSED
-        if look.after.is_retired or (has_run and (look.verdict or visit.items)):
+        if check.after.is_retired or (has_run and (check.verdict or visit.items)):
             own = self._page(visit.node)
             if own.is_unknown:
                 visit.fail("its earlier items could not be looked up")
-                look.discard()
+                check.discard()
                 self._unknown.add(visit.node)
             else:
                 self._store(visit, own)
-                look.is_noise = own.now == own.before and not self._has_new_link(links)
+                check.is_noise = own.now == own.before and not self._has_new_link(links)
         self._end(visit)
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
@@ -202,7 +205,7 @@ class ItemChanges(CrawlExtension):
             self._records.set_page(node.key, PageItems.of({}, self._departures(page), doubt))
 
     def needs(self, node: Node) -> bool:
-        """Until its items' departures have been judged."""
+        """A forgotten page stays until it is known whether its items are gone."""
         (page,) = self._records.pages([node.key])
         if not (is_open := max(page.departures.values(), default=0) > self._records.judged_until):
             self._records.delete_page(node.key)
@@ -241,7 +244,7 @@ class ItemChanges(CrawlExtension):
 
     def tick(self) -> None:
         self._log.write()
-        if not (self.config.continuous and self.frontier.ranker.leads):
+        if not (self.config.continuous and self.frontier.ranker.is_leader):
             return
         if self._search is None and time.time() >= self._search_due:
             self._search = self._removals.search()
@@ -276,8 +279,8 @@ class ItemChanges(CrawlExtension):
         return True
 
     def _store(self, visit: Visit, page: _Page) -> None:
-        changes, records, look = [], {}, self._freshness.look_at(visit)
-        look.after.drops = (look.before.drops + 1) * bool(page.dropped)
+        changes, records, check = [], {}, self._freshness.check_of(visit)
+        check.after.drops = (check.before.drops + 1) * bool(page.dropped)
         for each in page.passing:
             earlier, record = each.earlier or _UNKNOWN, each.record
             if id(each.item) in page.dropped:  # it is offered again at the page's next visit
@@ -286,7 +289,7 @@ class ItemChanges(CrawlExtension):
             kind, records[each.identity] = "changed" if earlier.key else "new", record
             values = record.key, record.values, earlier.values, each.exported
             changes.append(Change(kind, *values, each.identity, record.digest))
-        look.has_new_items = page.now != page.before
+        check.has_new_items = page.now != page.before
         self._records.set_items(records)
         self._log.report(changes)
         self.frontier.metadata.increment(TOTALS, KNOWN, sum(c.kind == "new" for c in changes))

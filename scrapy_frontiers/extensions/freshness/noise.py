@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from scrapy_frontiers.extensions.freshness.rows import Row, fields_in
 
-#: The places of the fields that differ. One that has come or gone is negative.
+#: The places of the fields in which two rows differ. A field that only one of them has is negative.
 Difference = frozenset[int]
 
-#: So many false alarms make a field noise, and each true one takes so many more.
+#: A field becomes noise after this many false alarms, and needs this many more for each true one.
 _FALSE_ALARMS, _FOR_A_TRUE_ONE = 6, 10
-#: Noise that affects less than this share of the records today is tested again. It may be a
-#: price whose spelling has changed once.
+#: A noisy field that differs in less than this share of today's records is tested again. It may be
+#: a price whose format changed once.
 _COMMON, _TESTS_AGAIN = 0.2, 3
 _MOST_FIELDS = 5000
 
@@ -45,12 +45,15 @@ class Noise:
         return {place: (n, self._true[place]) for place, n in self._false.most_common(_MOST_FIELDS)}
 
     def expect(self, differences: Sequence[Difference]) -> None:
-        """These are today's, one for each record."""
+        """Note how the row of each record differs today."""
         counts = Counter(place for each in differences for place in each)
         self._rare = {p for p, n in counts.items() if p >= 0 and n < _COMMON * len(differences)}
 
     def learn(self, results: Iterable[tuple[Difference, bool]]) -> None:
-        """Each says whether the record had changed. That is put down to its likeliest fields."""
+        """Each result is a difference in a row, and whether its record had really changed.
+
+        A real change is put down to the fields that are likeliest to show it.
+        """
         for places, has_changed in sorted(results, key=lambda result: result[1]):
             self._tested.update(places)
             if not has_changed:
@@ -71,7 +74,7 @@ class Noise:
         return is_tested and self._is_mostly_false(place)
 
     def tests_needed(self, place: int) -> int:
-        """How many records to fetch before the field can be judged, or 0 if it is telling."""
+        """How many records to fetch to judge the field, or 0 if it is known to matter."""
         if place < 0 or (self._true[place] and not self._is_mostly_false(place)):
             return 0
         return max(_FALSE_ALARMS - self._false[place], _TESTS_AGAIN - self._tested[place], 1)

@@ -66,7 +66,8 @@ class Passes(CrawlExtension):
         self._freshness, self._following = find(Freshness), find(PlanFollowing)
         self._blocked_hosts = find(BlockedHosts)
         self._quick, self._unlisted = QuickPass(context), Unlisted(context)
-        #: The queue has been empty once, so no page can count on its own parent's link any more.
+        #: The queue has been empty once. From then on any page's link queues a stale page, and not
+        #: only its parent's.
         self._is_late = False
         self.has_ended = self.is_split = False
 
@@ -97,16 +98,21 @@ class Passes(CrawlExtension):
         return self._nodes.counts[State.STALE] > 0
 
     def before_request(self, visit: Visit) -> bool:
-        """A page that has been out of the crawl has lost its stored links."""
-        look = self._freshness.look_at(visit)
-        was_away = look.before.last_pass != self._freshness.this_pass.number - 1
-        was_read = look.before.checksum and not look.is_second_try
+        """Have the spider see a page that was out of the last pass, since its stored links are
+        lost.
+        """
+        check = self._freshness.check_of(visit)
+        was_away = check.before.last_pass != self._freshness.this_pass.number - 1
+        was_read = check.before.checksum and not check.is_second_try
         if was_read and was_away and not self.frontier.graph.get(visit.node.key):
-            look.force(visit.request)
+            check.force(visit.request)
         return True
 
     def defers(self, visit: Visit, node: Node) -> bool:
-        """Or else the arguments of a page in two listings would depend on which answered first."""
+        """Wait for the link of the page's usual parent.
+
+        The arguments of a page in two listings would otherwise depend on which answered first.
+        """
         if node.state is not State.STALE or node.flags & CONFIRMED:
             return node.state is State.STALE
         if node.parent is None or node.parent == visit.node.key:
@@ -116,18 +122,18 @@ class Passes(CrawlExtension):
         return is_coming and not self._freshness.is_new_link(visit, node)
 
     def postpones(self, node: Node) -> bool:
-        """A sitemap or a listing that is still to be read may show that it has not changed."""
+        """Wait if a sitemap or a listing may yet show that the page has not changed."""
         return (self.config.sitemaps and not self._is_late) or self._quick.may_skip(node)
 
     def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         """Follow the stored links of a page whose callback has not run."""
-        node, look = visit.node, self._freshness.look_at(visit)
+        node, check = visit.node, self._freshness.check_of(visit)
         if not visit.is_repeat or self._following.is_sample(node):
             return
         if (last := self.frontier.graph.get(node.key)) is None:
             return
         linked = self._nodes.get(keys := self._link_keys(node, last))
-        is_confirmed = look.verdict in {Verdict.UNCHANGED, Verdict.SKIPPED}
+        is_confirmed = check.verdict in {Verdict.UNCHANGED, Verdict.SKIPPED}
         for child in (linked[key] for key in keys if key in linked):
             is_open = child.state is State.STALE and not child.flags & CONFIRMED
             is_ours = self._is_late or child.parent == node.key
@@ -141,7 +147,7 @@ class Passes(CrawlExtension):
 
     def refill(self) -> bool:
         self._is_late = True
-        if self._has_ended() or not self.frontier.ranker.leads:
+        if self._has_ended() or not self.frontier.ranker.is_leader:
             return False
         try:
             return self._queue_linked_pages()
@@ -154,7 +160,7 @@ class Passes(CrawlExtension):
             return False
         if frontier.dispatcher.budget.spent and self.has_more():
             return False
-        if not frontier.ranker.leads:
+        if not frontier.ranker.is_leader:
             return True
         try:
             if self._unlisted.settle(self._following, self._freshness.this_pass):
@@ -182,7 +188,7 @@ class Passes(CrawlExtension):
                 self.frontier.backend.commit()
 
     def _queue_linked_pages(self) -> bool:
-        """Those that no page has queued, as when the one that led to them first is gone."""
+        """Queue the stale pages that are still linked, although their parent did not queue them."""
         if not (self.has_more() or self._following.is_followed):
             return False
         links, before = Links(self.frontier, self._following.samples), len(self.frontier)
@@ -236,7 +242,10 @@ class Passes(CrawlExtension):
                     self._set_aside(node)
 
     def _set_aside(self, node: Node) -> None:
-        """Other pages have its items, so its own record of them would only hide their removal."""
+        """Leave it out of this pass.
+
+        If other pages have its items it is forgotten, or it would hide their removal.
+        """
         if self._is_redundant(node):
             forget(self.frontier, node, is_linked=True)
         self.frontier.admission.set_aside(node, Drop.PLAN)

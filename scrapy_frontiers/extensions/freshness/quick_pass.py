@@ -29,14 +29,14 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-#: If more than one sample in so many has changed, its pattern's listings are not trusted.
+#: If more than one sample in this many has changed, the pattern's listings are not trusted.
 _ONE_IN = 20
 _LONGEST_CHAIN = 3  # pages between a record's first one and its item
 
 
 @dataclass(slots=True)
 class _Audit:
-    """Of one rule's records."""
+    """The audit of the records that one rule of the plan matches."""
 
     samples: int = 0
     finds: int = 0
@@ -50,7 +50,7 @@ class _Audit:
 
 
 class QuickPass:
-    """It decides in rounds, one each time that the queue has run empty."""
+    """It chooses records in rounds. A round begins each time that the queue is empty."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._frontier, self._config = context, context.frontier, context.config
@@ -95,7 +95,10 @@ class QuickPass:
         self._frontier.requeue([node], node.flags & CONFIRMED | REVISIT * (not is_yielded))
 
     def decide(self, waiting: list[Node]) -> list[Node]:
-        """Queue the next round of them. If none is needed, they are skipped: return those."""
+        """Queue the next round of the waiting records.
+
+        If none must be fetched, skip and return them all.
+        """
         self._learn()
         rows: Rows = {}
         if self._config.revisit == "none":
@@ -140,7 +143,9 @@ class QuickPass:
         self._report(sum(all(map(self._noise.is_noise, places)) for places, _ in results))
 
     def _choose(self, waiting: list[Node]) -> tuple[list[Node], Rows]:
-        """Those to fetch now, and today's rows of the others where only noise differs."""
+        """The records to fetch now, and today's rows of those whose rows differ from the known
+        ones.
+        """
         rows, read_in = self._todays_rows() if waiting else ({}, {})
         this_run = {len(self._freshness.this_pass.runs)}
         sure, differences, noisy = [], {}, {}
@@ -172,7 +177,9 @@ class QuickPass:
         return sure + suspects, noisy
 
     def _suspects(self, differences: dict[Node, Difference]) -> list[Node]:
-        """All whose rows differ in a telling field, and enough to judge each other field."""
+        """The records that differ in a field that matters, and enough others to test each untested
+        field.
+        """
         noise, tests, chosen = self._noise, Counter[int](), []
         counts = Counter(place for places in differences.values() for place in places)
         needed = {place: noise.tests_needed(place) for place in counts if not noise.is_noise(place)}
@@ -208,7 +215,8 @@ class QuickPass:
             return math.ceil(self._config.audit * records)
         if audit.finds and not audit.is_widened:
             audit.is_widened = True
-            enough = _ONE_IN * audit.finds  # samples for these finds to be no more than chance
+            # With this many samples, the finds would be within the limit.
+            enough = _ONE_IN * audit.finds
             return max(enough - audit.samples, min(enough, math.ceil(audit.samples / 4)))
         return 0
 
@@ -229,7 +237,10 @@ class QuickPass:
         self._asked = {}
 
     def _has_changed(self, node: Node, steps: int = _LONGEST_CHAIN) -> bool:
-        """Its item may come from a further page, as after a redirect."""
+        """Whether the record changed in this pass.
+
+        Its item may be on a further page, as after a redirect.
+        """
         history, last = History.unpack(node.history), self._frontier.graph.get(node.key)
         if history.last_pass != self._freshness.this_pass.number:
             return False
@@ -239,7 +250,9 @@ class QuickPass:
         return any(self._has_changed(n, steps - 1) for n in links if n.parent == node.key)
 
     def _todays_rows(self) -> tuple[Rows, dict[int, set[int]]]:
-        """Of each record, in the listings that the plan follows. Also the runs that read those."""
+        """Each record's rows in the listings that were read in this pass, and the runs that read
+        them.
+        """
         rows: defaultdict[int, set[bytes]] = defaultdict(set)
         read_in: defaultdict[int, set[int]] = defaultdict(set)
         following, this = self._following, self._freshness.this_pass

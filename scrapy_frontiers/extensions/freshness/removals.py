@@ -46,7 +46,10 @@ class Removals:
         self.arrivals: set[int] | None = None
 
     def search(self, *, is_split: bool = False) -> Iterator[None]:
-        """In steps. A departure is judged once every page has been visited since."""
+        """A generator, so that the work is done in slices.
+
+        An item that left a page counts as removed only when every page has been visited since.
+        """
         misses = self._frontier.metadata.misses
         self.arrivals, since = set(), self._records.judged_until
         until = time.time() if self._frontier.config.continuous else math.inf
@@ -91,7 +94,7 @@ class Removals:
         self._records.judged_until = judged
 
     def _check_holders(self, holders: dict[Node, PageItems], moved: set[int]) -> None:
-        """An item that was on two pages, and has left the one that reported it, is the other's."""
+        """If an item has left the page that reported it, hand it to another that has it."""
         identities = list(moved)
         found = zip(identities, self._records.items(identities), strict=True)
         reported = {identity: record.digest for identity, record in found if record is not None}

@@ -58,11 +58,11 @@ class RowNotes(CrawlExtension):
         self._metadata.set_many((f"row/{key}", msgpack.encode(own)) for key, own in rows.items())
 
     def before_request(self, visit: Visit) -> bool:
-        """An earlier release kept no rows, and only the callback can tell a listing's links."""
+        """Have the spider see a listing with no stored rows, as in an earlier release's job."""
         node = visit.node
         is_listing = self.config.revisit == "changed" and node.history and self.is_listing(node)
         if is_listing and not self._metadata.get(f"rows/{node.key}"):
-            self._freshness.look_at(visit).force(visit.request)
+            self._freshness.check_of(visit).force(visit.request)
         return True
 
     def downloaded(self, visit: Visit, result: object) -> bool:
@@ -89,7 +89,7 @@ class RowNotes(CrawlExtension):
             return
         if not self.is_listing(node, visit.items):
             return
-        dates = self._freshness.look_at(visit).lastmods
+        dates = self._freshness.check_of(visit).lastmods
         found |= {
             link.key: (link.url, b"")
             for link in links
@@ -120,7 +120,7 @@ class RowNotes(CrawlExtension):
             self._metadata.delete(f"{name}/{node.key}")
 
     def is_listing(self, node: Node, items: int | None = None) -> bool:
-        """``items`` is how many it has, if that is not as at its last visit."""
+        """Give ``items`` during a visit. Otherwise the number from the last visit is used."""
         if node.flags & (ROOT | REDIRECTED) == ROOT:
             return True
         items = History.unpack(node.history).items if items is None else items

@@ -36,7 +36,7 @@ _PAIR = struct.Struct("<II")
 _MOST_FIELDS = 150  # the rest count as one
 _MOST_SIBLINGS = 12
 _MOST_NUMBERS = 8  # of one text
-#: So many links that look alike are to different records, even if their folders differ.
+#: This many similar links are taken to be to different records, even if their folders differ.
 _MANY_LINKS = 4
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _WITH_DATA = re.compile(
@@ -53,12 +53,12 @@ def row_of_arguments(request: Request) -> Row:
 
 
 def row_of_date(lastmod: float | None) -> Row:
-    """A date that has not yet ended may stand for a change that is still to come."""
+    """A date that is not over yet gives a new row each time, since the page may still change."""
     return _packed([("lastmod", repr(min(lastmod, time.time())))]) if lastmod else b""
 
 
 def rows_in(response: Response, urls: Iterable[str]) -> dict[str, list[Row]]:
-    """For those of the links that have any."""
+    """The rows of each of these links. A link that has none is left out."""
     if isinstance(response, TextResponse) and response.body.lstrip()[:1] in (b"{", b"["):
         with suppress(ValueError, RecursionError):
             return _JsonRows(json.loads(response.text), response.url).rows(urls)
@@ -97,16 +97,19 @@ class _HtmlRows:
         return None
 
     def _row(self, row: Element, link: Element) -> Row:
-        """With the elements up to the next record's, as a ``<dd>`` follows its ``<dt>``."""
+        """The row includes the siblings up to the next record, as a ``<dd>`` belongs to its
+        ``<dt>``.
+        """
         if row not in self._rows:
-            # The last row has as many as the one before it, and not the pager.
+            # The last row takes as many siblings as the one before it, so that it leaves out the
+            # pager.
             gap = self._gap(row.itersiblings(), link)
             gap = self._gap(row.itersiblings(preceding=True), link) if gap is None else gap
             self._rows[row] = _packed(_of_elements(row, list(islice(row.itersiblings(), gap or 0))))
         return self._rows[row]
 
     def _gap(self, siblings: Iterable[Element], link: Element) -> int | None:
-        """How many of them come before one with a link like this one."""
+        """The number of siblings before the first that has a similar link, or None if none has."""
         close = self._links[link][0]
         for number, sibling in enumerate(islice(siblings, _MOST_SIBLINGS)):
             if self._within[sibling, close] or self._links.get(sibling, (None,))[0] == close:
@@ -115,7 +118,10 @@ class _HtmlRows:
 
     @cached_property
     def _links(self) -> dict[Element, tuple[object, object]]:
-        """For each, what it shares with the links to other records: closely, and loosely."""
+        """Two keys for each link.
+
+        Links to records of one kind share the first, and similar links the second.
+        """
         links: dict[Element, tuple[object, object]] = {}
         for url, elements in self._document.targets.items():
             kind = kind_of(url)
@@ -126,7 +132,9 @@ class _HtmlRows:
 
     @cached_property
     def _within(self) -> defaultdict[tuple[Element, object], set[str]]:
-        """The first few URLs of each likeness inside each element."""
+        """For each element and each key of ``_links``, the first few URLs inside it that have that
+        key.
+        """
         within: defaultdict[tuple[Element, object], set[str]] = defaultdict(set)
         for url, elements in self._document.targets.items():
             for link in elements if url else ():

@@ -39,7 +39,10 @@ class Pass(msgspec.Struct):
 
 
 class Links:
-    """Those of the finished pages, apart from the plan's ``samples``. Eight bytes for each."""
+    """The links of this pass's finished pages, except the plan's ``samples``.
+
+    Each takes 8 bytes.
+    """
 
     def __init__(self, frontier: Frontier, samples: Container[int] = ()) -> None:
         self._frontier = frontier
@@ -65,7 +68,10 @@ class Links:
         self._of_listings, self._of_items = (np.unique(np.concatenate(parts)) for parts in found)
 
     def among(self, nodes: list[Node]) -> dict[Node, bool]:
-        """Those that are linked, each with whether only pages with items link to it."""
+        """The nodes that are linked.
+
+        The value is True if only pages with items link to the node.
+        """
         pages = [node.page for node in nodes]
         found = {}
         for node, by_listing, by_items in zip(

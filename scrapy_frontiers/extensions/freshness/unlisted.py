@@ -47,14 +47,14 @@ class Unlisted:
     def settle(self, following: PlanFollowing, this: Pass) -> bool:
         """Return True if it has queued pages, and must be asked again once they are done."""
         links = Links(self._frontier)
-        pages, husks, absent = [], [], []
+        pages, leftovers, absent = [], [], []
         for nodes in self._nodes.scan({State.STALE, State.DROPPED, State.FAILED}):
             linked = links.among(nodes)
             for node in nodes:
                 if node.state is State.STALE or (node not in linked and _is_lost(node)):
                     pages.append(node)
-                elif node not in linked and _is_husk(node):
-                    husks.append(node)
+                elif node not in linked and _is_leftover(node):
+                    leftovers.append(node)
                 elif node.state is State.DROPPED and is_known(node):
                     absent.append(node)
         records = self._records(pages, following)
@@ -74,7 +74,7 @@ class Unlisted:
             self._frontier.graph.remove(node.key)  # the pages that it links to may be forgotten
             if node.state is State.STALE:
                 self._nodes.move(node, State.DONE, node.score)
-        for node in husks:
+        for node in leftovers:
             forget(self._frontier, node, is_linked=False)
         return False
 
@@ -88,7 +88,10 @@ class Unlisted:
         return bool(self._frontier.filter.rule_against_queued(node) or (rule and rule.is_banned))
 
     def _records(self, pages: list[Node], following: PlanFollowing) -> set[Node]:
-        """Those with items that no page of this pass has, unless they are later pages of a list."""
+        """The pages that are records.
+
+        A record has items that no page of this pass has, and is not a later page of a listing.
+        """
         if not self._context.tracker.ledger.total.items and not self._context.config.item_key:
             return set(filter(is_known, pages))  # without items to tell, any page may be one
         items = {node: own for node, own in self._items(pages).items() if own}
@@ -127,11 +130,14 @@ class Unlisted:
         return found
 
     def _doubted(self, pages: list[Node], records: set[Node], this: Pass) -> set[Node]:
-        """Those that may only seem unlisted, since a list of their host has broken off."""
+        """The pages that may only seem unlisted, because a listing of their host has failed or is
+        empty.
+        """
         if not pages or self._context.config.confirm_removals:
             return set()
         paths = {_path(node) for node in pages if node not in records}
-        # A failure counts for as long as it lasts, and a page that has lost its links only once.
+        # A failure is a reason for doubt in every pass. A listing that lost its links is one only
+        # in that pass.
         failing, emptied = set(), {node.host for node in pages if _is_sitemap(node)}
         sound = set()
         for node in (node for nodes in self._nodes.scan(FINISHED) for node in nodes):
@@ -176,8 +182,11 @@ def _is_lost(node: Node) -> bool:
     return node.state is State.DROPPED and not node.reason and is_known(node)
 
 
-def _is_husk(node: Node) -> bool:
-    """It was never fetched, or is gone. The graph does not show the links that a filter drops."""
+def _is_leftover(node: Node) -> bool:
+    """Whether the node can be deleted, since it was never fetched or is gone.
+
+    A link that a filter dropped stays: the graph cannot show whether it is still linked.
+    """
     if node.state is State.FAILED:
         return History.unpack(node.history).is_retired and not node.flags & (
             ROOT | INJECTED | REDIRECTED

@@ -1,4 +1,4 @@
-"""When each page last lost its content, so that none is called a copy of what is no more."""
+"""Note when each page's content changed, so that no page is called a copy of outdated content."""
 
 from __future__ import annotations
 

@@ -46,7 +46,10 @@ class Checkpoints(CrawlExtension):
         self._commit()
 
     def checkpoint_soon(self, *, now: bool) -> None:
-        """Other workers wait for these pages' links, so go ahead unless that cuts a batch short."""
+        """Other workers wait for these pages' links.
+
+        So commit now, unless a pipeline is filling a batch.
+        """
         if now or not self._has_batches:
             self._make_checkpoint()
 
@@ -64,7 +67,7 @@ class Checkpoints(CrawlExtension):
         return self.frontier.backend.shared and self._lost.run_again()
 
     async def closing(self) -> None:
-        """A batch that is still being written is in neither its pipeline nor its file."""
+        """Wait for a batch that is being written, whose items are not safe yet."""
         if self._flushing is not None:
             await maybe_deferred_to_future(self._flushing)
 
@@ -103,7 +106,8 @@ class Checkpoints(CrawlExtension):
         if scoring.is_paused or self.context.engine.is_closing:
             return
         if self._has_batches:
-            # A page that finished meanwhile would be done with its items still in a batch.
+            # No page may finish meanwhile, or it would be done while its items are still in a
+            # batch.
             scoring.is_paused = True
             self._flushing = deferred_from_coro(self._flush_pipelines())
         else:

@@ -43,12 +43,12 @@ def fill_placeholders(setting: str, template: str, spider: object, **more: objec
 
 
 def find(template: str, spider: str | None) -> list[Path]:
-    """The jobs that it may stand for."""
+    """The job folders that the template may stand for."""
     return [file.parent for file in find_files(f"{template}/{FILE_NAME}", spider)]
 
 
 def find_files(template: str, spider: str | None) -> list[Path]:
-    """Those that it may stand for, where only the spider's name is known, or not even that."""
+    """The files that the template may stand for. The spider's name need not be known."""
     pattern = _PLACEHOLDER.sub(
         lambda match: glob.escape(spider) if spider and match[1] == "name" else "*",
         glob.escape(template),

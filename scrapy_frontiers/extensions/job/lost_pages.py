@@ -24,7 +24,7 @@ class LostPages:
         return bool(self._metadata.get(self._own) or +self._metadata.counters(_NAME))
 
     def store(self, keys: set[int]) -> None:
-        """In place of all that is not yet committed."""
+        """Store these keys, and discard all other changes since the last commit."""
         backend = self._frontier.backend
         if not backend.shared:
             backend.roll_back({self._own: msgpack.encode(keys)})

@@ -64,7 +64,7 @@ class ProgressNotes(CrawlExtension):
         window = min((now.time - self._began) / 2, _WINDOW)
         while len(samples) > _LEAST_SAMPLES and samples[1].time <= now.time - window:
             samples.popleft()
-        if frontier.ranker.leads:
+        if frontier.ranker.is_leader:
             found = self._coverage.recent_estimate(is_fresh=final)
             progress = Progress(
                 samples[0], now, found and found[:2], self._coverage.noun, self._coverage.skipped

@@ -18,7 +18,7 @@ class Rounds(CrawlExtension):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         backend = self.frontier.backend
-        # A worker that finds others at work is late for their round, not early for the next.
+        # A worker that finds others at work joins their round, and does not begin a new one.
         if not backend.durable or backend.workers > 1 or revisits(self.frontier):
             raise NotConfigured
 

@@ -1,4 +1,4 @@
-"""How the last run of a job ended, for whoever must mend what it left."""
+"""Remember how the last run of a job ended, so that the next can repair its feeds."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.nodes import Node
 
 _LEAST_SAMPLES = 20
-#: For so many samples, one link that they have brought is checked too.
+#: For this many samples, one of their links is checked too.
 _SAMPLES_FOR_A_LINK = 4
 
 
@@ -26,7 +26,10 @@ def sample_size(share: float, pages_with_items: int, other_samples: int) -> int:
 
 
 def draw_samples(skipped: Iterable[Node], plan: Plan, size: int, dice: Random) -> list[Node]:
-    """Across the rules. Two in three are of those that have linked to items, or were not tried."""
+    """Draw from each rule in turn.
+
+    Two thirds come from rules that have linked to items or are untried.
+    """
     likely: defaultdict[object, list[Node]] = defaultdict(list)
     others: defaultdict[object, list[Node]] = defaultdict(list)
     for node in skipped:
@@ -39,7 +42,9 @@ def draw_samples(skipped: Iterable[Node], plan: Plan, size: int, dice: Random) -
 
 
 def draw_links(links: Iterable[Node], plan: Plan, samples: int, dice: Random) -> list[Node]:
-    """Of the samples' links: first those that look like records, then those of new kinds."""
+    """Draw from the samples' links: first those that look like records, then those of unknown
+    kinds.
+    """
     records: defaultdict[object, list[Node]] = defaultdict(list)
     others: defaultdict[object, list[Node]] = defaultdict(list)
     for node in links:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def makes_plans(context: Context) -> bool:
-    """The change filter always does, so that a later pass can be a quick one."""
+    """Whether the crawl makes a plan. The change filter always does, for a later quick pass."""
     is_in_passes = isinstance(context.frontier.ranker.strategy, ChangeFilter)
     return context.config.plan is not None or (is_in_passes and not context.config.continuous)
 
@@ -68,7 +68,7 @@ class PlanFollowing(CrawlExtension):
             self.store.write_review(self.state)
 
     def tick(self) -> None:
-        if self.frontier.backend.shared and not self.frontier.ranker.leads:
+        if self.frontier.backend.shared and not self.frontier.ranker.is_leader:
             self.state = self.store.read_review(self.state)
 
     def skips(self, url: str, *, is_from_items: bool) -> bool:
@@ -99,12 +99,15 @@ class PlanFollowing(CrawlExtension):
             self._on_trial.append(link.key)
 
     def defers(self, visit: Visit, node: Node) -> bool:
-        """Another link to it changes nothing, unless the plan follows that one."""
+        """A further link to a skipped page changes nothing, unless the plan follows that link."""
         is_held = drop_of(node) is Drop.PLAN and self.frontier.admission.has_request(node)
         return is_held and self._holds(visit, node.url)
 
     def holds(self, visit: Visit, link: DiscoveredLink) -> Drop | None:
-        """A form or a login may be needed for what it does, although it brings no item."""
+        """Skip a link by the plan.
+
+        A form is never skipped: it may bring no item, and still log the crawl in.
+        """
         if (request := link.request) is None or request.method != "GET":
             return None
         is_exempt = (

@@ -37,7 +37,7 @@ _MOST_TRIALS, _TRIALS_OF_ONE = 40, 3
 
 
 class PlanReview(CrawlExtension):
-    """In a fleet one worker does this, and the others stay open until it is through."""
+    """In a fleet the leader does this, and the other workers stay open until it has finished."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -59,7 +59,7 @@ class PlanReview(CrawlExtension):
             return False
         try:
             state = following.state = following.store.read_review(following.state)
-            if state.stage is Stage.DONE or not frontier.ranker.leads:
+            if state.stage is Stage.DONE or not frontier.ranker.is_leader:
                 return state.stage is not Stage.DONE
             self.context.tracker.flush()
             has_more = self._advance()

@@ -128,7 +128,10 @@ class _Surveyor:
                 page.links, page.items, page.status = [], frozenset(), Status.SKIPPED
 
     def _find_aliases(self) -> dict[Page, Page]:
-        """Return those of the same kind as their page, which no rule could tell from it."""
+        """Note the aliases.
+
+        Return those that look like their original, so that no rule could skip them.
+        """
         rules = {name: proven_rules(host.aliases) for name, host in self._ledger.hosts.items()}
 
         def plain(page: Page) -> str:

@@ -45,7 +45,8 @@ class Inference(CrawlExtension):
         super().__init__(context)
         self._precedents = Precedents(context.spider)
         self._has_read_job = not self.frontier.backend.durable
-        #: Whether it notes each link. Until a URL needs it, a job's requests can be read instead.
+        #: Whether each new link is noted as a precedent. Until that is needed, the job's stored
+        #: requests serve.
         self._is_watching = self.config.sitemaps
         self.may_have_unlinked = self.config.sitemaps
         self._inferred: set[Node] = set()

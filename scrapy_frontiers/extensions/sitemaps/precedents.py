@@ -24,7 +24,8 @@ from scrapy_frontiers.plans.globs import Glob, kind_of, wildcard_for
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Nodes
 
-#: So many different words in one place show that the spider would take any other there.
+#: With this many different words in one place of a URL, the spider is taken to accept any word
+#: there.
 _ENOUGH_WORDS = 3
 _STORED_EXAMPLES = 20  # of each kind
 _MOST_KINDS = 100_000
@@ -141,7 +142,9 @@ def _reader(request: Request) -> object:
 
 
 def _widenings(kind: Glob) -> Iterator[Glob]:
-    """The kind; with any last word of its path, and any values; with any word but its first."""
+    """Ever wider kinds: its own, then with any last word and any values, then with only its first
+    word.
+    """
     depth, last = len(kind.path), None
     for start in (len(kind.parts), max(depth - 1, 0), min(depth, 1)):
         for place in range(start, len(kind.parts)):

@@ -29,10 +29,11 @@ from scrapy_frontiers.model.nodes import (
     Node,
     State,
 )
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.model.visits import DiscoveredLink, Filtering, Visit
 from scrapy_frontiers.parsing import is_url
 from scrapy_frontiers.unreadable import reading
-from scrapy_frontiers.yields.patterns import outline, split
+from scrapy_frontiers.yields.patterns import outline
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.pages import Page
@@ -107,7 +108,8 @@ class Sitemaps(CrawlExtension):
             self._add_file(Request(f"{origin}/robots.txt"), _ROBOTS, 0, flags=0)
 
     def _add_file(self, request: Request, how: str, depth: int, *, flags: int) -> None:
-        # A key and redirects of its own, so that it never stands in for a request of the spider.
+        # Its key is its own, so that the spider's request for the same URL is not taken for a
+        # duplicate.
         key = derived_key(self.context.page_key(request), 0, -3)
         request.meta.update({meta.SITEMAP: [how, depth], meta.FORCE: True, "dont_redirect": True})
         flags |= EXEMPT | UNFILTERED

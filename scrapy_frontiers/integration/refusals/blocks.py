@@ -23,7 +23,8 @@ logger = logging.getLogger(__name__)
 _FIRST_REST = 5.0  # seconds
 #: The counters of each host's blocks that have ended, by which a fleet's workers hear of that.
 _ENDED = "blocks ended"
-_GRACE = 10.0  # seconds for which a worker waits beyond the time, for the one that probes
+# A worker that waits for another's probes gives it this many seconds beyond the limit.
+_GRACE = 10.0
 
 
 class Block:
@@ -40,7 +41,7 @@ class Block:
         #: When the test showed it to be real.
         self.confirmed_at = math.inf
         self.is_resting = False
-        #: It is real, and is not waited for: from the start, or because the time is up.
+        #: The block is real, and the crawl does not wait for it, or has stopped waiting.
         self.is_left = self.is_given_up = False
 
     @property
@@ -51,9 +52,10 @@ class Block:
         return self._is_like(suspect.symptom)
 
     async def is_real(self) -> bool:
-        """A sold-out page looks like a block, but leaves the pages that answered as they were.
+        """Whether a page that used to answer is now refused.
 
-        One of those may have gone with the suspects, so a 404 needs a second.
+        A "sold out" page looks like a block, but other pages still answer. A 404 needs two such
+        pages, since the first may have been deleted.
         """
         for control in self._controls[: 2 if self.suspect.symptom.kind is Kind.MISSING else 1]:
             if not await self._refuses(control):
@@ -68,7 +70,8 @@ class Block:
         # The suspect may be the page to which the block redirects.
         if symptom.kind is of_redirect(suspect.request).kind is Kind.REDIRECT:
             self._symptoms.add(symptom)
-        # One odd page needs its like. An error alone may come of an old token in its headers.
+        # After a single odd page, only the same symptom is proof. Any other error may come from an
+        # old token in the suspect's headers.
         is_proof_due = not (suspect.is_sign or self.is_confirmed)
         return symptom in self._symptoms if is_proof_due else self._is_like(symptom)
 

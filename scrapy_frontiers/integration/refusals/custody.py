@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from scrapy_frontiers.integration.refusals.suspicion import Suspect
     from scrapy_frontiers.model.visits import Visit
 
-#: How often one page is asked for again. One that only the probes are given would never end.
+#: The most times that one page is asked for again. A server that answers only the probes would
+#: otherwise keep the crawl going for ever.
 _MOST_TRIES = 5
 
 
@@ -73,7 +74,7 @@ class Custody:
         self._context.engine.wake()
 
     def queue_if_due(self, key: int) -> None:
-        """It has finished, as a redirect does at once, and the first page of a block may have."""
+        """Queue a page that was found to be refused after it had finished, as a redirect is."""
         if key in self._to_queue:
             node = self._frontier.nodes.find(key)
             if node is not None and node.state in FINISHED:
@@ -101,6 +102,6 @@ class Custody:
 
 
 def _afresh(request: Request) -> Request:
-    """With all of its retries before it."""
+    """A copy of the request whose count of retries begins again."""
     meta = {key: value for key, value in request.meta.items() if key != "retry_times"}
     return request.replace(meta=meta)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.extensions.context import Context
 
 _ONE_REQUEST = {"dont_retry": True, "dont_redirect": True, "dont_cache": True}
-#: A rest is a short pause that is renewed, so that it ends by itself if its worker dies.
+#: A host rests through short pauses of this length. If its worker dies, the rest ends by itself.
 PAUSE = 1.0  # seconds
 
 
@@ -37,7 +37,10 @@ class Probes:
         self.is_closed = False
 
     async def ask(self, host: str, like: Request, *, is_resting: bool) -> symptoms.Symptom:
-        """A rest has been waited for already, but any other pause is the server's wish."""
+        """Send one probe.
+
+        The pause of a resting host is ignored, but one that the server asked for is kept.
+        """
         context, state = self._context, self._hosts.get(host)
         turn = max(state.last_start + state.gap, 0 if is_resting else state.paused_until)
         if turn > clock.now():

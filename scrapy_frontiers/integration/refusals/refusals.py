@@ -38,9 +38,9 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import Visit
 
 _MOST_HOSTS = 5000
-#: A suspect waits so many seconds for a later answer, beyond its host's delay.
+#: A suspect waits this many seconds, plus its host's delay, for a later answer that clears it.
 _PATIENCE = 2.0
-#: Fewer refusals that have passed by the time of the test are asked for again without a word.
+#: A block that is over by the time of its test gets a warning only if it refused this many pages.
 _WORTH_A_WARNING = 5
 
 
@@ -62,7 +62,9 @@ class Refusals(CrawlExtension):
         if isinstance(result, Failure) and isinstance(result.value, GuardDrop):
             result = result.value.response
         if isinstance(result, Response):
-            self._results[visit] = result, now
+            # Where much depends on it, the page is read before its callback can edit it.
+            is_urgent = self._waits or visit.node.history
+            self._results[visit] = self._symptom_of(visit, result) if is_urgent else result, now
             with reading(self.context.crawler, result.url, "to see whether it is a ban"):
                 if symptoms.is_ban(self.context.spider, visit.request, result):
                     self._results[visit] = symptoms.BAN, now
@@ -76,17 +78,14 @@ class Refusals(CrawlExtension):
         return True
 
     def withholds(self, visit: Visit) -> bool:
-        """The spider is through with the page. Return True if it is not the caller's to finish."""
+        """The spider has finished with the page.
+
+        Return True if it is held back as a possible refusal.
+        """
         if visit not in self._results:
             return False
         result, ended = self._results.pop(visit)
-        symptom = symptoms.ANSWER if isinstance(result, Response) else result
-        # Reading every page would slow a crawl that can only warn, so there an item is trusted.
-        is_trusted = visit.items and not (self._waits or visit.node.history)
-        is_trusted = is_trusted or meta.SITEMAP in visit.request.meta
-        if isinstance(result, Response) and not (is_trusted and result.status < 400):
-            with reading(self.context.crawler, result.url, "to see whether it is a refusal"):
-                symptom = symptoms.of_response(result)
+        symptom = self._symptom_of(visit, result) if isinstance(result, Response) else result
         return self._observe(visit, symptom, ended, may_hold=not self.frontier.chain.holds_queue)
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
@@ -121,6 +120,14 @@ class Refusals(CrawlExtension):
                 self._custody.refuse(suspicion.take(block.explains), keeps_place=True)
             self._custody.clear(suspicion.take(bool))
 
+    def _symptom_of(self, visit: Visit, response: Response) -> Symptom:
+        # Reading every page would slow a crawl that can only warn, so there an item is trusted.
+        is_trusted = visit.items or meta.SITEMAP in visit.request.meta
+        if not (is_trusted and response.status < 400):
+            with reading(self.context.crawler, response.url, "to see whether it is a refusal"):
+                return symptoms.of_response(response)
+        return symptoms.ANSWER
+
     def _observe(self, visit: Visit, symptom: Symptom, ended: float, *, may_hold: bool) -> bool:
         node, host = visit.node, visit.node.host
         pattern = self.context.tracker.ledger.pattern_of(node.url)
@@ -135,7 +142,8 @@ class Refusals(CrawlExtension):
             suspicion.suspects.append(page)
         if is_held := is_refused or suspicion.is_suspect(page, visit):
             self._doubted[host] = suspicion
-            # A crawl that does not wait holds a page only if its outcome is in doubt, and matters.
+            # A crawl that does not wait out blocks holds a page only if its outcome is unclear and
+            # matters.
             is_in_doubt = visit.answer is not Answer.REFUSED and (symptom.is_error or node.history)
             may_hold &= bool(self._waits or is_refused or is_in_doubt)
             if is_held := may_hold and not page.is_retried:
@@ -233,7 +241,7 @@ class Refusals(CrawlExtension):
 
     def _suspicion(self, host: str) -> Suspicion:
         suspicion = self._doubted.get(host) or self._suspicions.get(host)
-        self._suspicions[host] = suspicion or Suspicion(self._recent, is_keen=self._waits)
+        self._suspicions[host] = suspicion or Suspicion(self._recent, would_wait=self._waits)
         self._suspicions.move_to_end(host)
         if len(self._suspicions) > _MOST_HOSTS:
             self._suspicions.popitem(last=False)

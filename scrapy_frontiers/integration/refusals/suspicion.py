@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import Visit
     from scrapy_frontiers.yields.patterns import Pattern
 
-#: The signs of one kind that start a test. Alarming ones need fewer, if the crawl would wait.
+#: This many suspects with the same symptom start a test. Alarming ones need fewer, if the crawl
+#: would wait.
 _RUN = 5
-#: Each false alarm doubles that, up to these: for pages that are alike, and for a status.
+#: Each false alarm doubles that number. These are the limits for identical pages and for an error
+#: status.
 _LONGEST_RUN_OF_PAGES, _LONGEST_RUN = 12, 64
 _MOST_SUSPECTS = 100
 FIRST_CONTROLS = 2
@@ -37,7 +39,8 @@ class Suspect:
     #: When its download began and ended.
     started: float
     ended: float
-    #: It counts toward a run. Any other suspect is only the possible start of one.
+    #: It counts toward the number that starts a test. Any other suspect only may turn out to be the
+    #: first of a block.
     is_sign: bool = False
     #: It lacks the items or the links that the last page of its pattern had.
     is_barren: bool = False
@@ -53,13 +56,13 @@ class Suspect:
 
 
 class Control(NamedTuple):
-    """A page that has answered well."""
+    """A page that has answered well. A test asks for it again, to see whether it still does."""
 
     url: str
     symptom: Symptom
     has_items: bool = False
     has_links: bool = False
-    #: Of a POST. One that has brought items is a query, and can be sent again.
+    #: The body of a POST. One that has brought items is taken for a query, which is safe to repeat.
     body: bytes | None = None
 
 
@@ -68,12 +71,13 @@ Recent = OrderedDict[tuple[str, Symptom], Suspect]
 
 
 class Suspicion:
-    """``is_keen`` says that the crawl would wait, so that a test is worth more requests."""
+    """``would_wait`` says that the crawl would wait, so that a test is worth more requests."""
 
-    def __init__(self, recent: Recent, *, is_keen: bool) -> None:
-        self._recent, self._is_keen = recent, is_keen
+    def __init__(self, recent: Recent, *, would_wait: bool) -> None:
+        self._recent, self._would_wait = recent, would_wait
         self.suspects: list[Suspect] = []
-        #: The first pages that answered, which are the least likely to be good only once.
+        #: The first pages that answered. They are the least likely to have URLs that work only
+        #: once.
         self.first_controls: list[Control] = []
         #: When the request for the latest good answer began.
         self._last_good = float("-inf")
@@ -83,16 +87,19 @@ class Suspicion:
         self._false_alarms: Counter[object] = Counter()
 
     def is_suspect(self, page: Suspect, visit: Visit) -> bool:
-        """Also notes it. A good answer is a suspect too, if much would follow from it."""
+        """Note the page, and return whether it may be a refusal.
+
+        A page with status 200 may be one too.
+        """
         is_as_before = visit.is_repeat or visit.has_same_items
-        if is_as_before and not page.symptom.is_error:  # it is what it was when it answered
+        if is_as_before and not page.symptom.is_error:  # it is the same as at its last good visit
             self._note_good(page, visit)
             return False
         page.is_sign = self._is_sign(page, visit)
         is_suspect = page.is_sign or page.is_retried or page.symptom.is_error
         if not is_suspect:
             is_open = page.symptom.kind is not Kind.ANSWER and page.symptom not in self._normal
-            page.is_barren = is_open and self._is_keen and self._is_barren(page, visit)
+            page.is_barren = is_open and self._would_wait and self._is_barren(page, visit)
             is_suspect = page.symptom.kind is Kind.PAGE and is_open and bool(page.node.history)
             is_suspect |= page.is_barren
             self._note_good(page, visit)
@@ -111,7 +118,10 @@ class Suspicion:
         return taken
 
     def take_cleared_by(self, page: Suspect) -> list[Suspect]:
-        """A good answer shows earlier ones to be honest. A sign needs one of its own pattern."""
+        """Take the earlier suspects that this good answer shows to be honest.
+
+        A sign is cleared only by a page of its own pattern.
+        """
         if page.is_sign or page.is_retried or page.symptom.is_error:
             return []
         return self.take(
@@ -130,31 +140,37 @@ class Suspicion:
             doublings = min(self._false_alarms[_alarm(sign.symptom)], 8)
             longest = _LONGEST_RUN if sign.symptom.is_error else _LONGEST_RUN_OF_PAGES
             least = _RUN
-            if self._is_keen and self._is_alarming(sign):
+            if self._would_wait and self._is_alarming(sign):
                 least = 1 if sign.symptom.kind in (Kind.ERROR, Kind.BAN) else 2  # a 404 is common
             if len(run) >= min(least << doublings, longest):
                 return run[0]
         return self.suspects[0] if len(self.suspects) >= _MOST_SUSPECTS else None
 
     def last_word(self) -> Suspect | None:
-        """A suspect to test although no run can form, since the host is not being asked again."""
+        """A suspect to test now.
+
+        The host has no more requests, so no further suspects will come.
+        """
         doubts = [
             suspect
             for suspect in self.suspects
             if suspect.ended > self._last_good and self._is_alarming(suspect)
         ]
-        is_at_stake = self._is_keen or sum(d.is_sign and bool(d.node.history) for d in doubts) > 2
+        is_at_stake = (
+            self._would_wait or sum(d.is_sign and bool(d.node.history) for d in doubts) > 2
+        )
         return max(doubts, key=lambda d: d.is_sign) if doubts and is_at_stake else None
 
     def controls_for(self, suspect: Suspect, earlier: Iterable[Control]) -> list[Control]:
-        """The two likest pages that have answered otherwise, also in earlier runs."""
+        """The two most similar pages that answered differently, in any run of the job."""
 
         def likeness(pattern: Pattern) -> tuple[bool, bool]:
             return pattern == suspect.pattern, pattern.path[:1] == suspect.pattern.path[:1]
 
         patterns = sorted(self._controls, key=likeness)[::-1]
         own = [control for pattern in patterns for control in reversed(self._controls[pattern])]
-        # One empty page may end a list, whose earlier cursors are spent and so look the same.
+        # An empty page may just end a list, whose used cursors give the same page. So the first
+        # pages come first.
         first = [] if suspect.is_sign or suspect.node.history else self.first_controls
         doubted = {_name(each.request) for each in self.suspects if each.symptom == suspect.symptom}
         unfit = {suspect.symptom} if suspect.symptom.is_error else {suspect.symptom, UNREAD}
@@ -166,7 +182,10 @@ class Suspicion:
         return list(controls.values())[:2]
 
     def take_false_alarm(self, tested: Suspect, began: float) -> list[Suspect]:
-        """Those that the test has cleared. A block may have begun since it did."""
+        """Take the suspects that the test has cleared.
+
+        Later ones stay, since a block may have begun.
+        """
         self._false_alarms[_alarm(tested.symptom)] += tested.is_sign
         if not tested.symptom.is_error and len(self._normal) < _NORMAL:
             self._normal.add(tested.symptom)
@@ -189,7 +208,7 @@ class Suspicion:
         if symptom.kind is Kind.ANSWER or symptom in self._normal:
             return False
         used_to_differ = bool(page.node.history) or len(controls) > 1
-        if not (self._is_keen or (used_to_differ and not visit.unranked)):
+        if not (self._would_wait or (used_to_differ and not visit.unranked)):
             return False
         if any(other.symptom == symptom for other in self.suspects):
             return True

@@ -1,24 +1,27 @@
-"""Reduce the result of a download to what it would share with the others of a block."""
+"""Reduce the result of a download to a symptom, which all refusals of one block share."""
 
 from __future__ import annotations
 
 import re
 from enum import Enum, auto
 from typing import NamedTuple
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 from scrapy import Request, Spider
 from scrapy.http import Response, TextResponse
-from xxhash import xxh3_64_intdigest
 
 from scrapy_frontiers.model.answers import Answer, answer_of
+from scrapy_frontiers.model.urls import split
+from scrapy_frontiers.relevance.html import HtmlDocument
+from scrapy_frontiers.relevance.responses import document_of
+from scrapy_frontiers.relevance.text import HIDDEN, visible_text
+from scrapy_frontiers.yields.hashes import hash_of
 
 _TEMPORARY = 302, 303, 307, "meta refresh"
 _LARGEST_NOTICE = 64_000  # bytes
 _LONGEST_NOTICE = 500  # words
-_MARKUP = re.compile(rb"<script.*?</script>|<[^>]*>", re.DOTALL)
-_HREF = re.compile(rb"""href=["']([^"'?#]*)""")
-_DIGITS = b"0123456789"
+_HREF = re.compile(r"""href=["']([^"'?#]*)""")
+_DIGIT = re.compile("[0-9]")
 _LONGEST_NUMBER = 4  # characters; a longer one may be an incident's number, an address or a time
 
 
@@ -80,23 +83,27 @@ def of_response(response: Response) -> Symptom:
     if not isinstance(response, TextResponse):
         return ANSWER
     text = _lasting_text(response)
-    return Symptom(Kind.PAGE, xxh3_64_intdigest(text)) if text else ANSWER
+    return Symptom(Kind.PAGE, hash_of(text)) if text else ANSWER
 
 
-def _lasting_text(response: Response) -> bytes:
+def _lasting_text(response: TextResponse) -> str:
     """Its words and links, without what would differ between two notices of one block."""
-    if len(words := _MARKUP.sub(b" ", response.body).split()) > _LONGEST_NOTICE:
-        return b""
+    text = (document := document_of(response)).text
+    if isinstance(document, HtmlDocument) and not text.strip():
+        # It may say "Please enable JavaScript", or be JSON that was sent as HTML.
+        root = document.root
+        text = visible_text(root, HIDDEN - {"noscript"}) if len(root) else response.text
+    if len(words := text.split(maxsplit=_LONGEST_NOTICE)) > _LONGEST_NOTICE:
+        return ""
     words = [word for word in words if word.isalpha() or _is_lasting(word)]
-    own = b"/", urlsplit(response.url).path.encode(), response.url.partition("?")[0].encode()
-    links = [link for link in _HREF.findall(response.body) if link not in own]
-    return b" ".join(words + links) if words else b""
+    own = "/", split(response.url).path, response.url.partition("?")[0]
+    links = [link for link in _HREF.findall(response.text) if link not in own]
+    return " ".join(words + links) if words else ""
 
 
-def _is_lasting(word: bytes) -> bool:
+def _is_lasting(word: str) -> bool:
     """False for a long number, and for what may be an echo of the URL."""
-    is_short = len(word) <= _LONGEST_NUMBER
-    return b"/" not in word and (is_short or word.translate(None, _DIGITS) == word)
+    return "/" not in word and (len(word) <= _LONGEST_NUMBER or not _DIGIT.search(word))
 
 
 def of_redirect(request: Request) -> Symptom:

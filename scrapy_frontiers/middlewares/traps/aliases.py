@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.model.keys import digest
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.yields.alias_rules import (
     PAGES_TO_BE_SURE,
     proven_rules,
@@ -14,17 +15,17 @@ from scrapy_frontiers.yields.alias_rules import (
     token_rule,
     without,
 )
-from scrapy_frontiers.yields.patterns import split
 
 if TYPE_CHECKING:
     from scrapy_frontiers.middlewares.traps.novelty import Content
     from scrapy_frontiers.yields.tracker import Tracker
 
 _MAX_RULES, _MAX_RULES_PER_URL, _MAX_LINKS = 200, 6, 300
+_UNREAD = "unread"  # in place of a mark
 
 
 class Sent(NamedTuple):
-    """A fact: a request went whose URL is this, once a rule that may be unproven is applied."""
+    """A fact: a request was sent whose URL is this one, after the rule has been applied to it."""
 
     reader: str
     url: str
@@ -32,7 +33,7 @@ class Sent(NamedTuple):
 
 
 class Read(NamedTuple):
-    """A fact: such a URL has had content with this mark, or with any if there is none."""
+    """A fact: a page with this URL, after the rule, was read. ``mark`` is its content's digest."""
 
     reader: str
     url: str
@@ -41,7 +42,7 @@ class Read(NamedTuple):
 
 
 class Voted(NamedTuple):
-    """A fact: this content, or this token, has spoken for the rule."""
+    """A fact: this content, or this token, has already voted for the rule."""
 
     host: str
     rule: str
@@ -49,9 +50,9 @@ class Voted(NamedTuple):
 
 
 class Refuted(NamedTuple):
-    """A fact: whatever it does elsewhere, the rule is wrong for URLs of this pattern.
+    """A fact: the rule is wrong for URLs of this pattern, even if it holds for others.
 
-    With no name, it is some rule that was already in force.
+    An empty rule stands for any rule that was in force.
     """
 
     rule: str
@@ -96,11 +97,13 @@ class Aliases:
             is_same = False in [facts.note(Read(reader, plain, "", mark)) for mark in marks]
             is_again = not facts.note(Read(reader, plain, rule))
             # The plain page's links may have the token that its URL lacks, so only its text counts.
-            has_same_text = facts.has(Read(reader, plain, "", content.signature))
+            may_have_same_text = any(
+                facts.has(Read(reader, plain, "", mark)) for mark in (content.signature, _UNREAD)
+            )
             if is_same and not has_new_item:
                 self._agree(url, rule, content)
             elif is_again or (
-                facts.has(Read(reader, plain)) and (has_new_item or not has_same_text)
+                facts.has(Read(reader, plain)) and (has_new_item or not may_have_same_text)
             ):
                 self._tracker.note_alias(split(url).host, rule, agrees=False)
                 for name in (rule, "") if rule in in_force else (rule,):
@@ -108,13 +111,21 @@ class Aliases:
         for mark in ("", content.signature, _mark(content)):
             facts.note(Read(reader, own, "", mark))
 
+    def record_unread(self, url: str, reader: str) -> None:
+        """Only a new item can then show that another URL is no alias of this one."""
+        for mark in ("", _UNREAD):
+            self._facts.note(Read(reader, without(url), "", mark))
+
     def record_redirect(self, url: str, target: str) -> None:
         for rule in self._candidates(url) if without(url) != without(target) else ():
             if without(url, [rule]) == without(target, [rule]):
                 self._tracker.note_alias(split(url).host, rule, agrees=True)
 
     def _agree(self, url: str, rule: str, content: Content) -> None:
-        """One page that repeats may be an error page, and one token may be the default."""
+        """Count a vote for the rule.
+
+        Each content and each token votes once, since a page that repeats may be an error page.
+        """
         parts = split(url)
         voters = [content.signature]
         voters += [pair for pair in parts.parameters if rule == token_rule(pair)]

@@ -21,15 +21,15 @@ if TYPE_CHECKING:
     from scrapy_frontiers.middlewares.traps.limits import Limits
     from scrapy_frontiers.yields.ledger import Ledger
 
-#: Requests of one host that go out together, before their answers are looked at.
+#: The most samples of one host in a round.
 _ROUND = 16
-#: Even in a trap, the links of a page that paid are followed: all that may begin or continue a
-#: chain, and so many to each other pattern.
+#: Even in a trap, some links of a page that led to an item are followed: each that may begin or
+#: continue a chain of pages, and this many to each other pattern.
 _LINKS_OF_PAID = 4
 
 
 class Followed(NamedTuple):
-    """A fact: the audit has followed so many of the page's links to this pattern."""
+    """A fact: the audit has followed this many of the page's links to this pattern."""
 
     key: int
     pattern: str
@@ -65,7 +65,8 @@ class Audit:
         self._ledger, self._limits, self._aliases = ledger, limits, aliases
         self._dice = random.Random(seed)
         self._piles: dict[str, Piles] = {}
-        #: The hosts that gave the last round nothing, with their versions then.
+        #: The hosts that needed no request in the last round, each with the version of its model
+        #: then.
         self._settled: dict[str, int] = {}
 
     def set_aside(self, key: int, parent: int | None, url: str, drop: Drop) -> None:
@@ -99,7 +100,10 @@ class Audit:
         return keys
 
     def _brought_back(self, piles: Piles, verdicts: Verdicts) -> list[int]:
-        """Of patterns that have paid since. One that feeds itself comes back bit by bit."""
+        """The requests of patterns that have since led to an item.
+
+        A pattern that links to ever more of its own kind comes back a few at a time.
+        """
         keys: list[int] = []
         for (pattern, is_alias), pile in piles.items():
             is_disproven = is_alias and self._aliases.is_refuted(pile.example)
@@ -112,7 +116,7 @@ class Audit:
         return keys
 
     def _sample(self, piles: Piles, verdicts: Verdicts) -> Iterator[int]:
-        """Each next sample is of the pattern that has had least of its share."""
+        """Draw each sample from the pattern that is furthest below its share of the samples."""
         if not piles:
             return
         root = next(iter(piles))[0].root
@@ -150,7 +154,10 @@ class Audit:
         return pile.take(self._dice.randrange(len(pile)) if place is None else place)
 
     def _link_of_paid(self, pile: Pile, pattern: Pattern) -> int | None:
-        """A listing that still pays may share its pattern with a hundred that have ended."""
+        """Find a link of a page that led to an item.
+
+        A listing with more records may share its pattern with a hundred that have ended.
+        """
         facts, host = self._ledger.facts, self._ledger.host(pattern.host)
         rewards = [Reward.ITEM] if host.items_decide else [Reward.ITEM, Reward.CONTENT]
         grows, name = host.model[pattern].grows, str(pattern)

@@ -53,7 +53,9 @@ class FrontierHolding(CrawlExtension):
         return Reason.unpack(node.reason).drop or Drop.TRAP_BARREN  # a sample's redirect has none
 
     def defers(self, visit: Visit, node: Node) -> bool:
-        """Another link to it changes nothing, unless the job has lost its request."""
+        """A further link to a page that is set aside changes nothing, unless the job has lost its
+        request.
+        """
         return _rule_of(node) is not None and self.frontier.admission.has_request(node)
 
     def refill(self) -> bool:
@@ -66,7 +68,7 @@ class FrontierHolding(CrawlExtension):
                 if self._release(keys, SAMPLE):
                     return True
         except UnavailableError:
-            return True  # unknown is not empty
+            return True  # the store is away, so requests may still be set aside
         return False
 
     def sample(self) -> list[int]:

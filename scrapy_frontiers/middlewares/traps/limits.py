@@ -40,7 +40,8 @@ class Limits:
         url = urlparse_cached(request)
         config = self.of(url.netloc)
         segments = [segment for segment in url.path.split("/") if segment]
-        # A repeated run repeats each of its segments. Numbers repeat in dates and map tiles.
+        # A path that repeats several segments repeats each of them. Numbers are left out, since
+        # dates and map tiles repeat them.
         names = Counter(segment for segment in segments if not segment.isdigit())
         measures = {
             "max_depth": request.meta.get("depth", 0),

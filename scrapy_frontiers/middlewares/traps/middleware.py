@@ -25,6 +25,7 @@ from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.unreadable import reading
 from scrapy_frontiers.yields.alias_rules import is_token
 from scrapy_frontiers.yields.rates import Reward
+from scrapy_frontiers.yields.tallies import Novelty
 
 if TYPE_CHECKING:
     from scrapy import Spider
@@ -38,6 +39,11 @@ if TYPE_CHECKING:
 
 
 logger = logging.getLogger(__name__)
+
+#: A pattern is trusted to have new text after this many pages, if nearly all have earned a reward.
+_PAGES_TO_TRUST = 64
+#: One of its pages in this many is still read in full. If that has nothing new, the trust ends.
+_ONE_IN = 8
 
 
 class Unfiltered(NamedTuple):
@@ -95,9 +101,14 @@ class SpiderTrapMiddleware(Guard):
         host = self._ledger.host(pattern.host)
         has_new_item = host.reward_of(outcome) is Reward.ITEM
         scope = "" if host.items_decide else scope_of(request.url, pattern, self._ledger.facts)
-        # One page in eight is still read in full, and one that brings nothing ends the trust.
-        own = host.model[pattern]
-        is_trusted = own.requests > 64 and own.reward > 0.95 and host.total.requests % 8 > 0
+        own, is_tested = host.model[pattern], host.total.requests % _ONE_IN == 0
+        is_trusted = own.requests > _PAGES_TO_TRUST and own.reward > 0.95 and not is_tested
+        # The text of a page with an item is still noted, so that its other views are known.
+        if is_trusted and host.items_decide and not outcome.items:
+            outcome.novelty = Novelty.TEXT
+            if reader:
+                self._aliases.record_unread(request.url, reader)
+            return
         with reading(self._crawler, request.url, "to find spider traps"):
             outcome.novelty = content.judge(
                 self._ledger.texts,

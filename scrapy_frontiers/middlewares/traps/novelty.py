@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import compress, islice
-from typing import NamedTuple
+from itertools import chain, compress, islice
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote_plus
 
 import numpy as np
@@ -16,11 +16,14 @@ from xxhash import xxh3_64_intdigest
 
 from scrapy_frontiers.model.document import EMPTY, MAX_TEXT
 from scrapy_frontiers.model.keys import digest
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.relevance.responses import document_of
 from scrapy_frontiers.relevance.words import words
 from scrapy_frontiers.yields.hashes import Facts, Hashes, hash_of
-from scrapy_frontiers.yields.patterns import Pattern, split
 from scrapy_frontiers.yields.tallies import Novelty
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.yields.patterns import Pattern
 
 _MONTHS_AND_DAYS = (
     "january february march april may june july august september october november december "
@@ -35,7 +38,8 @@ _DATE_OR_TIME = re.compile(
     rf"|\b(?:{_DAY} )?{_DATE_WORD}\b(?: {_DAY})?(?:,? \d{{4}}\b)?",
     re.IGNORECASE,
 )
-_CLOCK = re.compile(r"\d\d?:\d\d(?:[:.]\d+)+|\b\d+\.\d+ ?(?:m?s|sec|seconds)\b")
+# Such as 9:41:07 or 0.12 s. Beginning with one digit makes the search four times as fast.
+_CLOCK = re.compile(r"[0-9](?:\d?:\d\d(?:[:.]\d+)+|(?<!\w\d)\d*\.\d+ ?(?:m?s|sec|seconds)\b)")
 _DIGIT = re.compile(r"\d")
 _YEAR = re.compile(r"(?<!\d)(?:1[89]|2\d)\d\d(?=[-/_]\d|&)")
 _TAG_OR_BREAK = re.compile(r"<[^<>]*>|\n")
@@ -54,52 +58,58 @@ class Content:
 
     def __init__(self, response: Response, host: str) -> None:
         self._host = host
-        self._target = unquote_plus("/" + response.url.partition("://")[2].partition("/")[2])
-        #: Parts that are data, and count however little they differ.
-        self._records: list[str] = []
-        self.document, body = EMPTY, response.body
-        if isinstance(response, HtmlResponse) and len(body) <= _MAX_HTML:
+        self._target = unquote_plus(split(response.url).target)
+        self._response, self.document = response, EMPTY
+        if isinstance(response, HtmlResponse) and len(response.body) <= _MAX_HTML:
             self.document = document_of(response)
-            lines, is_cut = self.document.text.split("\n"), len(self.document.text) >= MAX_TEXT
-        elif isinstance(response, TextResponse) and len(body) <= MAX_TEXT:
-            lines, is_cut = self._read_text(response.text), False
+        self._text = self.document.text  # now, since the callback may edit the page
+
+    @cached_property
+    def _parts(self) -> tuple[list[str], list[str]]:
+        """Its lines, and the parts that are data and so count however little they differ."""
+        response, records = self._response, list[str]()
+        if self.document is not EMPTY:
+            lines, is_cut = self._text.split("\n"), len(self._text) >= MAX_TEXT
+        elif isinstance(response, TextResponse) and len(response.body) <= MAX_TEXT:
+            lines, is_cut = _lines_of_text(response.text, records), False
         else:
             lines, is_cut = [], True
-        self._lines = [line for line in dict.fromkeys(map(str.strip, lines)) if line]
-        if is_cut or len(self._lines) > _MAX_LINES:
-            self._records.append(digest(body))
-        del self._lines[_MAX_LINES:], self._records[:-_MAX_LINES]
+        lines = list(dict.fromkeys(filter(None, map(str.strip, lines))))
+        if is_cut or len(lines) > _MAX_LINES:
+            records.append(digest(response.body))
+        return lines[:_MAX_LINES], records[-_MAX_LINES:]
 
     def judge(
         self, texts: Facts, *, is_strict: bool, scope: str = "", is_trusted: bool = False
     ) -> Novelty:
-        """Also remembers it.
+        """How new the content is.
 
-        If ``is_strict``, known words in a new order are nothing new. With a ``scope``, known
-        lines are distinct if that scope has not had them. If ``is_trusted``, many new lines are
-        taken for new text without a look at their words, which is most of the guard's cost.
+        It is then remembered. If ``is_strict``, known words in a new order are nothing new. With a
+        ``scope``, known lines are distinct if that scope has not had them. If ``is_trusted``, many
+        new lines are taken for new text without a look at their words.
         """
-        has_data = texts.note_many(_hashes(self._records, self._host)).any()
-        is_unknown = texts.note_many(_hashes(self._lines, self._host))
-        unknown = list(islice(compress(self._lines, is_unknown), _MAX_NEW_LINES))
+        lines, records = self._parts
+        has_data = texts.note_many(_hashes(records, self._host)).any()
+        is_unknown = texts.note_many(_hashes(lines, self._host))
+        unknown = list(islice(compress(lines, is_unknown), _MAX_NEW_LINES))
         if is_trusted and len(unknown) >= _MANY_LINES:
             return Novelty.TEXT
         novelty = self._judge_lines(unknown, texts, is_strict=is_strict)
         if has_data and not is_strict:
             novelty = max(novelty, Novelty.DATA)
         if scope:
-            moved = compress(self._lines, texts.add_many(_hashes(self._lines, scope)) & ~is_unknown)
-            lines = (
+            moved = compress(lines, texts.add_many(_hashes(lines, scope)) & ~is_unknown)
+            undated = (
                 line for line in islice(moved, _MAX_NEW_LINES) if not _DATE_OR_TIME.search(line)
             )
-            if sum(map(len, lines)) > _MOVED_SHARE * sum(map(len, self._lines)):
+            if sum(map(len, undated)) > _MOVED_SHARE * sum(map(len, lines)):
                 novelty = max(novelty, Novelty.DISTINCT)
         return novelty
 
     @cached_property
     def signature(self) -> str:
         """The same for two responses that differ only in clocks and in showing their own URL."""
-        text = "\n".join(self._lines + self._records).replace(self._target, "")
+        text = "\n".join(chain(*self._parts)).replace(self._target, "")
         for token in re.findall(r"[^\W_]{6,}", self._target):
             text = text if token.isalpha() else text.replace(token, "")
         return digest(_CLOCK.sub("", text))
@@ -150,22 +160,25 @@ class Content:
             for word in phrase
         )
 
-    def _read_text(self, text: str) -> list[str]:
-        try:
-            return list(self._read_json(json.loads(text)))
-        except (ValueError, RecursionError):
-            return _TAG_OR_BREAK.split(text)
 
-    def _read_json(self, value: object, name: str = "") -> Iterator[str]:
+def _lines_of_text(text: str, records: list[str]) -> list[str]:
+    """Each element of a JSON array is also added to ``records``."""
+
+    def read(value: object, name: str) -> Iterator[str]:
         if isinstance(value, dict):
             for key, part in value.items():
-                yield from self._read_json(part, key)
+                yield from read(part, key)
         elif isinstance(value, list):
-            self._records += [f"{name} {part}" for part in value]
+            records.extend(f"{name} {part}" for part in value)
             for part in value:
-                yield from self._read_json(part, name)
+                yield from read(part, name)
         else:
             yield f"{name} {value}"
+
+    try:
+        return list(read(json.loads(text), ""))
+    except (ValueError, RecursionError):
+        return _TAG_OR_BREAK.split(text)
 
 
 class Subject(NamedTuple):
@@ -185,12 +198,13 @@ class FirstForm(NamedTuple):
 
 
 def scope_of(url: str, pattern: Pattern, facts: Facts) -> str:
-    """To an archiver a record is worth having, even if a list has shown all of its text.
+    """The scope in which the page's lines are compared, or "" for a mere view of another page.
 
-    Its views are not: after ``?id=7``, ``?id=7&do=edit`` must have new text of its own. But
-    of ``?id=7&do=diff`` and ``?id=7&do=show`` either may be the record, whichever came first.
+    An archiver wants each record, even if a list has shown all of its text. But after ``?id=7``,
+    the view ``?id=7&do=edit`` must have new text of its own. Of ``?id=7&do=diff`` and
+    ``?id=7&do=show``, either may be the record.
     """
-    _, path, pairs = split(url)
+    _, path, pairs, _ = split(url)
     data = sorted(pair for pair in pairs if pair.partition("=")[0] in pattern.data_names)
     subject = Subject(pattern.host, tuple(data or [path]))
     form = FirstForm(*subject, path, tuple(sorted(name for name, _ in pattern.selectors)))
@@ -207,7 +221,7 @@ def _hashes(texts: Iterable[str], scope: str) -> Hashes:
 
 
 def _longest_new_run(hashes: Hashes, phrases: list[list[str]], texts: Facts) -> int:
-    """The most words in a row that belong to no three words that have stood together before."""
+    """The length of the longest run of words in which no three have stood together before."""
     if len(hashes) < 3:
         return 0
     line = np.repeat(np.arange(len(phrases)), [len(phrase) for phrase in phrases])

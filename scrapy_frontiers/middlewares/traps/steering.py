@@ -1,4 +1,4 @@
-"""The trap guard's hand in the order: the start page's links first, and faded patterns last."""
+"""Change the order for the trap guard: a start page's links first, and poor patterns last."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ class Steering(CrawlExtension):
         self._promoted: set[int] = set()
         ranker, config = self.frontier.ranker, self.config
         has_model = config.model is not None and config.model.exists()
-        self._is_lost = ranker.strategy.learns and not (config.has_scorer or has_model)
+        self._has_no_clue = ranker.strategy.learns and not (config.has_scorer or has_model)
         ranker.add_task(PeriodicTask(self._demote))
 
     def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         """With nothing to go by, one link of each kind on a start page comes before all others."""
-        if not (self._is_lost and visit.node.flags & ROOT):
+        if not (self._has_no_clue and visit.node.flags & ROOT):
             return
         kinds = {outline(link.url): link.key for link in reversed(links) if link.is_open}
         siblings = Counter(kind.path[:-1] for kind in kinds)
@@ -46,8 +46,8 @@ class Steering(CrawlExtension):
 
     def page_done(self, visit: Visit, record: PageRecord | None) -> None:
         self._promoted.discard(visit.node.key)
-        if self._is_lost and self._ledger.total.items:
-            keys, self._promoted, self._is_lost = self._promoted, set(), False
+        if self._has_no_clue and self._ledger.total.items:
+            keys, self._promoted, self._has_no_clue = self._promoted, set(), False
             self.frontier.ranker.rescore(
                 [n for n in self.frontier.nodes.get(keys).values() if n.values]
             )
@@ -61,7 +61,10 @@ class Steering(CrawlExtension):
         return self._demoted.get(pattern.host, {}).get(pattern, 0)
 
     def _steps(self, promise: float) -> int:
-        """A learner weighs the steps against what it knows. Any other order only has a tail."""
+        """How far to demote a pattern.
+
+        A learner gets several steps, and any other order one or none.
+        """
         if not self.frontier.ranker.strategy.learns:
             return promise < _FADED
         return int(-math.log(max(promise, _FADED / 5)))

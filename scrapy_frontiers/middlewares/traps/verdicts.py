@@ -13,14 +13,14 @@ from scrapy_frontiers.yields.rates import FADE, Evidence
 if TYPE_CHECKING:
     from scrapy_frontiers.yields.hosts import HostYields
 
-#: The requests that show what a pattern is like.
+#: A pattern gets this many requests before it is judged.
 _TRIAL = 3
 _NONE: Mapping[Pattern, int] = {}
 _WORTH, _REWARD = attrgetter("worth"), attrgetter("reward")
 
 
 class Verdicts:
-    """On the patterns of one host, by the names that its model has for them."""
+    """What the guard decides for the patterns of one host. They must be folded, as in its model."""
 
     def __init__(self, host: HostYields, patience: int) -> None:
         self._host, self._model, self._patience = host, host.model, patience
@@ -31,7 +31,9 @@ class Verdicts:
         return not self._patience or self._model.is_to_finish(pattern)
 
     def is_barren(self, pattern: Pattern) -> bool:
-        """Whether its rate is as low as ``patience`` requests in vain would make a perfect one."""
+        """Whether its rate is below that of a perfect pattern after ``patience`` fruitless
+        requests.
+        """
         if self.is_to_finish(pattern):
             return False
         mean = _REWARD if pattern.is_section else self._mean
@@ -45,9 +47,8 @@ class Verdicts:
         return not is_untried or self._mean(self._model[pattern.root]) < self._threshold
 
     def is_in_trap(self, pattern: Pattern, on_the_way: Mapping[Pattern, int] = _NONE) -> bool:
-        """Whether it is in a part of the site that feeds itself, and has long brought nothing.
-
-        More samples of such a part would only make more of it. The requests that are
+        """Whether it is in a part of the site that keeps linking to more of itself, and brings
+        nothing. More samples there would only reveal more such links. The requests that are
         ``on_the_way`` to each node are taken to bring nothing either.
         """
         if pattern.has_wildcard and self._tries(pattern) < _TRIAL:
@@ -65,7 +66,7 @@ class Verdicts:
         return doubt + (1 - doubt) * self._mean(node)
 
     def samples_left(self, root: Pattern, set_aside: int) -> int:
-        """The audit's budget grows with the pages that have paid, and a find renews it.
+        """The audit's budget grows with the pages that led to items, and begins again after a find.
 
         It is doubled if that is enough to fetch all that is set aside.
         """
@@ -74,7 +75,9 @@ class Verdicts:
         return budget * (2 if host.samples + set_aside <= 2 * budget else 1) - host.samples
 
     def share_of_samples(self, pattern: Pattern, size: int) -> float:
-        """The audit spends more on a pattern with many requests, and on one that once paid."""
+        """The audit spends more on a pattern with many requests, and on one that once led to an
+        item.
+        """
         return math.sqrt(size + 10) * (3 if self._model[pattern].paid else 1)
 
     def _tries(self, pattern: Pattern) -> int:
