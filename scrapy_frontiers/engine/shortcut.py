@@ -5,7 +5,7 @@ Most links of a real site are repeats, and each costs Scrapy several middlewares
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any, cast
 
 from pydispatch.dispatcher import getAllReceivers, liveReceivers
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.signalmanager import SignalManager
 
-#: One link in this many skips the shortcut. That keeps Scrapy's depth stats right, and lets the
-#: event loop turn.
+#: One link in this many skips the shortcut, so that the event loop can turn.
 _ONE_IN = 64
 
 
@@ -33,6 +32,7 @@ class Shortcut:
     def __init__(self, crawler: Crawler, takes: Callable[[Request, Request], bool | None]) -> None:
         self._signals, self._takes = crawler.signals, takes
         self._is_open = self._is_early = False
+        self._links, self._deepest = 0, -1
         settings, scraper = crawler.settings, cast("Any", crawler.engine).scraper
         has_own_keys = type(crawler.request_fingerprinter) is not RequestFingerprinter
         if has_own_keys or not may_save_time() or settings.getbool("DUPEFILTER_DEBUG"):
@@ -50,33 +50,22 @@ class Shortcut:
             if not (self._is_early and self._is_open and isinstance(result, Response)):
                 return outputs
             if isinstance(outputs, AsyncIterator):
-                return self._filter_async(outputs, request)
-            return self._filter(outputs, request)
+                return (each async for each in outputs if not self._takes_early(each, request))
+            return (each for each in outputs if not self._takes_early(each, request))
 
         patch(scraper, "call_spider_async", call_spider)
 
     def takes_late(self, link: Request, parent: Request) -> bool:
         return self._is_open and not self._is_early and bool(self._takes(link, parent))
 
-    def _filter(self, outputs: Iterable[object], parent: Request) -> Iterator[object]:
-        takes, links = self._takes, 0
-        for output in outputs:
-            if isinstance(output, Request):
-                links += 1
-                if links % _ONE_IN != 1 and takes(output, parent):
-                    continue
-            yield output
-
-    async def _filter_async(
-        self, outputs: AsyncIterator[object], parent: Request
-    ) -> AsyncIterator[object]:
-        links = 0
-        async for output in outputs:
-            if isinstance(output, Request):
-                links += 1
-                if links % _ONE_IN != 1 and self._takes(output, parent):
-                    continue
-            yield output
+    def _takes_early(self, output: object, parent: Request) -> bool:
+        if not isinstance(output, Request):
+            return False
+        self._links += 1
+        if (depth := parent.meta.get("depth", 0)) > self._deepest:
+            self._deepest = depth
+            return False  # for the stat request_depth_max
+        return self._links % _ONE_IN > 0 and bool(self._takes(output, parent))
 
     def _has_listeners(self) -> bool:
         heard = signals.request_scheduled, signals.request_dropped

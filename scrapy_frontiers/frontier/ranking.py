@@ -30,8 +30,8 @@ logger = logging.getLogger(__name__)
 _MAX_VALUES = 28  # Redis keeps them in 255 bytes
 #: The change of a score that is not worth a write, as a share of the strategy's ``demotion``.
 _TOLERANCE = 0.1
-#: A scan costs a shared store time, so it gets this share of the usual allowance.
-_SHARED_PACE = 0.4
+#: A scan of a stored queue is slow, so it gets this share of the usual allowance.
+_STORED_PACE = 0.4
 _IN_FLIGHT = 8  # requests of one host, for each worker
 _LAST = LAST | PARKED
 MERGES: dict[str, Callable[[float, float], float]] = {"add": operator.add, "min": min, "max": max}
@@ -67,9 +67,9 @@ class Ranker:
         self.is_leader = True
         self.errors = 0
         self._backend = backend
-        #: A learner changes every score all the time. A shared store could not write them all.
+        #: A learner changes every score all the time. To store them all would slow the crawl.
         self.head = (
-            Head(_TOLERANCE * strategy.demotion) if backend.shared and strategy.learns else None
+            Head(_TOLERANCE * strategy.demotion) if backend.durable and strategy.learns else None
         )
         #: Nodes with these flags go first or last, whatever the strategy says.
         self._fixed = FIRST | _LAST | (ROOT if strategy.seeds_first else 0)
@@ -80,7 +80,7 @@ class Ranker:
             self.add_task(task)
 
     def add_task(self, task: PeriodicTask) -> None:
-        pace = 1.0 if task.is_local or self.head is None else _SHARED_PACE
+        pace = 1.0 if task.is_local or self.head is None else _STORED_PACE
         self._tasks.append(TaskRunner(task, self, self._growth, pace))
 
     @property
@@ -208,7 +208,7 @@ class Ranker:
             return math.inf
         between = max(
             self._growth * self._pages,
-            self._nodes.counts[State.PENDING] / (_SHARED_PACE * ALLOWANCE_PER_PAGE),
+            self._nodes.counts[State.PENDING] / (_STORED_PACE * ALLOWANCE_PER_PAGE),
         )
         return 2 * (between + _IN_FLIGHT * self._backend.workers)
 

@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 from lxml import etree
 from w3lib.url import canonicalize_url, safe_url_string
 
-from scrapy_frontiers.model.document import Document, Element
+from scrapy_frontiers.model.document import MAX_TEXT, Document, Element
 from scrapy_frontiers.relevance.text import HIDDEN, squeeze, visible_text
 
 _MAX_ANCHOR = 200
@@ -34,7 +34,7 @@ class HtmlDocument(Document):
     def __init__(
         self, parse: Callable[[], Element], base: Callable[[], str], encoding: str
     ) -> None:
-        super().__init__(lambda: visible_text(self.root))
+        super().__init__()
         self._parse = parse
         self._base = base
         self._encoding = encoding
@@ -46,6 +46,10 @@ class HtmlDocument(Document):
         root = self._parse()
         # parsel takes a body that happens to be JSON for JSON.
         return root if etree.iselement(root) else etree.Element("html")
+
+    @cached_property
+    def text(self) -> str:
+        return visible_text(self.root)[:MAX_TEXT]
 
     @cached_property
     def title(self) -> str:

@@ -51,7 +51,9 @@ def test_of_several_views_only_the_one_that_leads_to_items_is_fetched_whole(scra
         views = (f"/wiki?id={name};do={each}" for each in (*others, "history"))
         return html(*views, text=prose(name, view))
 
-    site.pages = {"/": html(*(f"/wiki?id=p{n}" for n in range(120))), "/wiki": wiki}
+    # Until the first item, any new text is worth fetching. So the start page links to one.
+    articles = [f"/wiki?id=p{n}" for n in range(120)]
+    site.pages = {"/": html("/wiki?id=p0;old=1", *articles), "/wiki": wiki}
     result = scrapy(order, items="old=", FRONTIER_TRAP_PATIENCE=10, **GUARD)
     assert len(result.paths) == 240
     assert sum(count(site, view) for view in others) < 120 * len(others) / 2

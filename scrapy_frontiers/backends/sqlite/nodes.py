@@ -120,6 +120,14 @@ class SqliteNodes(LocalNodes):
             self._note_rank(node)
         self._db.run_many("UPDATE nodes SET score = ?, offers = ?, features = ? WHERE id = ?", rows)
 
+    def keep_values(self, nodes: Sequence[Node]) -> None:
+        """Unlike ``update``, this leaves the index of the queue alone."""
+        for node in nodes:
+            if self._cached.get(node.key, node) is not node:
+                del self._cached[node.key]
+        rows = [(pack_values(node.values), node.features, node.order) for node in nodes]
+        self._db.run_many("UPDATE nodes SET offers = ?, features = ? WHERE id = ?", rows)
+
     def head(self, host: str) -> Head:
         if host not in self._heads:
             query = f"SELECT priority, score, id {_BEST}"

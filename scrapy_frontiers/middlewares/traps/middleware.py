@@ -43,7 +43,7 @@ logger = logging.getLogger(__name__)
 #: A pattern is trusted to have new text after this many pages, if nearly all have earned a reward.
 _PAGES_TO_TRUST = 64
 #: One of its pages in this many is still read in full. If that has nothing new, the trust ends.
-_ONE_IN = 8
+_ONE_IN = 16
 
 
 class Unfiltered(NamedTuple):
