@@ -75,6 +75,18 @@ def injected(redis: RedisServer) -> None:
             other.kill()
 
 
+def queueing(redis: RedisServer) -> None:
+    """Wall time, so the two take turns and have the machine to themselves."""
+
+    def measure(name: str) -> float:
+        redis.client.flushall()
+        settings = _CASES[name] | {"REDIS_URL": redis.url}
+        return probe("injecting", settings, size=40_000, drains=False)["wall"]
+
+    shares = [measure("A*, learning") / measure("scrapy-redis") for _ in range(3)]
+    print("Queueing, as a share of scrapy-redis's time:", *(f"{s:.2f}" for s in sorted(shares)))
+
+
 def limit(redis: RedisServer) -> None:
     """The server's time for a page, in a real crawl. A tenth of each page's links are new."""
     cases = {"Breadth first": _CASES["Breadth first"], "Add-on": _ADDON}
@@ -246,7 +258,10 @@ def chaos(redis: RedisServer) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (costs, injected, limit, crowd, speed, scaling, chaos)}
+    parts = {
+        part.__name__: part
+        for part in (costs, injected, queueing, limit, crowd, speed, scaling, chaos)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     part = parser.parse_args().part

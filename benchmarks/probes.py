@@ -149,18 +149,20 @@ class Filling(Spider):
 class Injecting(Spider):
     """Queues requests for 1,000 hosts from outside any page, and then crawls them all.
 
-    It counts processor time. The first figure includes storing what was queued.
+    It counts processor time, and for the queueing also wall time. Both include the last flush.
     """
 
     name = "injecting"
     start_urls = ["https://index.example/"]
     result: dict[str, Any]
     size: int
+    drains = True
 
     def parse(self, response: Response) -> None:
         urls = (f"https://shop{n % 1000}.example/catalogue/item-{n}.html" for n in range(self.size))
         requests = [Request(url, self.count) for url in urls]
         scheduler, began = self.crawler.engine._slot.scheduler, time.process_time()
+        wall = time.perf_counter()
         for request in requests:
             scheduler.enqueue_request(request)
         if (crawl := getattr(scheduler, "_crawl", None)) is not None:
@@ -169,6 +171,9 @@ class Injecting(Spider):
                 crawl.frontier.extensions.find(Worker).turn()
         self._began, self.result["pages"] = time.process_time(), 0
         self.result["enqueue"] = (self._began - began) / self.size
+        self.result["wall"] = (time.perf_counter() - wall) / self.size
+        if not self.drains:
+            raise CloseSpider
 
     def count(self, response: Response) -> Iterator[dict[str, str]]:
         self.result["pages"] += 1
@@ -222,12 +227,15 @@ class ManyHosts(Spider):
 
     def parse(self, response: Response) -> Iterator[Request]:
         self._began, self.result["pages"] = time.process_time(), 0
+        self._memory = memory()
         for host in range(self.size):
             yield Request(f"https://host{host}.example/", self.count)
 
     def count(self, response: Response) -> None:
         self.result["pages"] += 1
         self.result["page"] = (time.process_time() - self._began) / self.result["pages"]
+        if self.result["pages"] == self.size:
+            self.result["memory"] = (memory("VmHWM") - self._memory) / self.size
 
 
 _SPIDERS = Filling, Injecting, Starting, Resuming, ManyHosts

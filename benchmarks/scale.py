@@ -15,6 +15,7 @@ from typing import Any
 
 from msgspec import msgpack
 
+from benchmarks.apps import ADDON
 from benchmarks.spider import in_fresh_process, scheduler, share_one_core
 
 _CASES = {
@@ -94,9 +95,16 @@ def memory() -> None:
 
 
 def hosts() -> None:
-    cases = {"Bare FIFO": {"SCHEDULER": "benchmarks.probes.Fifo"}, **_CASES}
-    results = _best_of_two("hosts", cases, job=False, size=10_000)
-    _print_ratios("Microseconds for a page, at 10,000 hosts", results, "page", 1e-6)
+    """The cost of a page must not grow with the number of hosts."""
+    for size in (2_000, 20_000):
+        with tempfile.TemporaryDirectory() as folder:
+            cases = {
+                "Bare FIFO": {"SCHEDULER": "benchmarks.probes.Fifo"},
+                "Add-on, JOBDIR": ADDON | {"JOBDIR": folder},
+            }
+            results = side_by_side("hosts", cases, size=size)
+        _print_ratios(f"{size:,} hosts: microseconds for a page", results, "page", 1e-6)
+        _print_ratios(f"{size:,} hosts: kilobytes for each, at the peak", results, "memory", 1e3)
 
 
 def handles() -> None:

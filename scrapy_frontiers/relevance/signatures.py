@@ -62,7 +62,7 @@ def links(root: Element, url: str) -> str:
 def main_text(root: Element) -> str:
     main = root.find(".//main")
     text = visible_text(root if main is None else main, _OUTSIDE_THE_MAIN_TEXT)
-    return squeeze(text) or text_of(root)
+    return text.replace("\n", " ") if text.strip() else text_of(root)
 
 
 def identity(root: Element, text: str) -> str:

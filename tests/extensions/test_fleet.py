@@ -61,7 +61,7 @@ def test_one_worker_keeps_each_algorithms_order(scrapy, site, redis, order):
         for n in range(30)
     }
     options = {"seeds": "/0", "CONCURRENT_REQUESTS": 1, "FRONTIER_TOPIC": "owl", "items": "[369]"}
-    alone = scrapy(order, **options).items, site.paths
+    alone = scrapy(order, JOBDIR="job", **options).items, site.paths
     site.forget()
     assert (scrapy(order, **options, **redis.settings).items, site.paths) == alone
 
