@@ -165,9 +165,7 @@ class Frontier:
             self.nodes.update([node], [node.score])
 
     def _rank_stored_links(self, visit: Visit) -> None:
-        """Under OPIC, an unchanged page passes the cash that it has received on to its stored
-        links.
-        """
+        """Under OPIC, an unchanged page passes its cash on to its stored links."""
         node = visit.node
         if self.ranker.strategy.credits_fetched and (last := self.graph.get(node.key)):
             links = [DiscoveredLink("", key=key) for key in self.nodes.get(last.link_keys)]

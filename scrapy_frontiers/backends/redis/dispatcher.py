@@ -188,9 +188,7 @@ class RedisDispatcher(Dispatcher):
             self._frontier.env.dropped_late(request, Drop.DUPLICATE, was_admitted=True)
 
     def _slot_requests(self) -> list[Argument]:
-        """Ask for a slot on each host that has a request held in this process, the best request
-        first.
-        """
+        """Ask for a slot on each host for which this process holds a request, the best first."""
         local = self._leases.local
         asked: list[Operation] = [(host, "", "") for host in self._retries.hosts()]
         heads = ((local.head(host), host) for host in local.pending if host not in self._retries)

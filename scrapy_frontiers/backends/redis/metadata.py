@@ -66,9 +66,7 @@ class RedisMetadata(Metadata):
         return True
 
     def set_default(self, name: str, value: bytes) -> bytes:
-        """It is sent at once, and not with the next commit, since other workers may set the same
-        name.
-        """
+        """This does not wait for the next commit, since other workers may set the same name."""
         if name not in self._standing:
             wanted, self._wanted = {name: value} | self._wanted, {}
 
