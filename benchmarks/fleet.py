@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -94,7 +95,7 @@ def limit(redis: RedisServer) -> None:
     def measure(links: int, settings: dict[str, Any]) -> tuple[float, float]:
         redis.client.flushall()
         settings = settings | {"REDIS_URL": redis.url, "FRONTIER_MAX_PAGES": 1000}
-        with serving(partial(_web, links, [1])) as root:
+        with serving(partial(_web, links, Counter())) as root:
             before = _redis_seconds(redis)
             run = crawl(settings, root=root, first="/0", records=r"/(\d+7)$")
         return (_redis_seconds(redis) - before) / len(run["paths"]), run["cpu"] / len(run["paths"])
@@ -111,26 +112,39 @@ def limit(redis: RedisServer) -> None:
 
 
 def crowd(redis: RedisServer) -> None:
-    """A worker's own processor time for a page, alone and as one of sixteen, on slow pages."""
-    wide = {"CONCURRENT_REQUESTS": 4, "CONCURRENT_REQUESTS_PER_DOMAIN": 64}
-    for size in (1, 16):
-        settings = _ADDON | wide | {"FRONTIER_MAX_PAGES": 120 * size}
-        with serving(partial(_web, 20, [1]), latency=1.0) as root:
-            runs = _runs_together(redis, size, settings, root=root, first="/0", records=r"/(\d+7)$")
+    """A worker's own processor time for a page, on slow pages.
+
+    Sixteen processes on one machine slow each other down. So they are compared with sixteen that
+    each have a job of their own.
+    """
+    size, pages = 16, 120
+    settings = _ADDON | {"CONCURRENT_REQUESTS": 4, "CONCURRENT_REQUESTS_PER_DOMAIN": 4 * size}
+
+    def worker(job: int, workers: int) -> dict[str, Any]:
+        own = {"FRONTIER_MAX_PAGES": pages * workers, "FRONTIER_REDIS_KEY": f"job{job}"}
+        return {"settings": settings | own | {"REDIS_URL": redis.url}, "first": f"/{job}/0"}
+
+    cases = {"A job each": [worker(n, 1) for n in range(size)], "One job": [worker(0, size)] * size}
+    for name, workers in cases.items():
+        with serving(partial(_web, 20, Counter()), latency=1.0) as root:
+            runs = _runs_together(redis, workers, root=root, records=r"/(\d+7)$")
         costs = sorted(run["cpu"] / len(run["paths"]) * 1e3 for run in runs)
-        print(
-            f"{size:2} workers: {statistics.median(costs):.1f} ms a page, at most {costs[-1]:.1f}"
-        )
+        print(f"{name}: {statistics.median(costs):.1f} ms a page, at most {costs[-1]:.1f}")
 
 
-def _web(links: int, given: list[int], target: str) -> tuple[int, str, bytes]:
-    """``given`` counts the URLs that have been linked so far, in whatever order the crawl goes."""
-    dice, new, known = random.Random(target), links // 10, given[0]
-    given[0] += new
+def _web(links: int, given: Counter[str], target: str) -> tuple[int, str, bytes]:
+    """Each folder is a site. ``given`` counts its URLs that have been linked so far."""
+    folder = target.rpartition("/")[0]
+    dice, new, known = random.Random(target), links // 10, given[folder] + 1
+    given[folder] += new
     numbers = [*range(known, known + new)]
     numbers += (int(known * dice.random() ** 3) for _ in range(links - new))
     text = " ".join("".join(dice.choices("abcdefghiklmnop", k=6)) for _ in range(40))
-    return 200, "text/html", (text + "".join(f"<a href=/{n}>page</a>" for n in numbers)).encode()
+    return (
+        200,
+        "text/html",
+        (text + "".join(f"<a href={folder}/{n}>page</a>" for n in numbers)).encode(),
+    )
 
 
 def _unpaced(redis: RedisServer) -> dict[str, Any]:
@@ -162,22 +176,21 @@ def speed(redis: RedisServer) -> None:
 
 
 def _runs_together(
-    redis: RedisServer, size: int, settings: dict[str, Any], **arguments: Any
+    redis: RedisServer, workers: list[dict[str, Any]], **arguments: Any
 ) -> list[dict[str, Any]]:
+    """Each worker is given by its own arguments for ``crawl``."""
     redis.client.flushall()
-    settings, arguments["not_before"] = (
-        settings | {"REDIS_URL": redis.url},
-        time.time() + 1.5 * size,
-    )
-    with ThreadPoolExecutor(size) as pool:
-        return list(pool.map(lambda _: crawl(settings, **arguments), range(size)))
+    arguments["not_before"] = time.time() + 1.5 * len(workers)
+    with ThreadPoolExecutor(len(workers)) as pool:
+        return list(pool.map(lambda own: crawl(**own, **arguments), workers))
 
 
 def _together(
     redis: RedisServer, size: int, settings: dict[str, Any], **arguments: Any
 ) -> list[tuple[float, str]]:
     """When each page arrived at any worker, in order."""
-    runs = _runs_together(redis, size, settings, **arguments)
+    worker = {"settings": settings | {"REDIS_URL": redis.url}}
+    runs = _runs_together(redis, [worker] * size, **arguments)
     return sorted(pair for run in runs for pair in zip(run["times"], run["paths"], strict=True))
 
 

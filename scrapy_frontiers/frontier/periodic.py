@@ -36,7 +36,7 @@ class TaskRunner:
         self.work: Iterator[int] | None = None
 
     def advance(self, pages: int, *, is_leader: bool) -> None:
-        if not (is_leader or self._task.is_local):
+        if not is_leader:
             self.work = None
             return
         self._allowance += self._per_page

@@ -80,7 +80,7 @@ class Ranker:
             self.add_task(task)
 
     def add_task(self, task: PeriodicTask) -> None:
-        pace = 1.0 if task.is_local or self.head is None else _STORED_PACE
+        pace = _STORED_PACE if task.reads_graph and self.head is not None else 1.0
         self._tasks.append(TaskRunner(task, self, self._growth, pace))
 
     @property

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from itertools import islice
+from itertools import compress, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from msgspec import msgpack
 
 from scrapy_frontiers.learning import model_file
 from scrapy_frontiers.learning.experience import Experience
@@ -34,6 +35,17 @@ class Pooled(NamedTuple):
     promise: Floats
 
 
+class _Fit(NamedTuple):
+    """All that scoring needs, as it goes from the leader of a fleet to the other workers."""
+
+    #: A ``_SLOT`` for each weight that the latest pages have used.
+    slots: bytes
+    lost: float
+    trust_in_topic: float
+
+
+_SLOT = np.dtype([("index", "<u4"), ("weight", "<f4"), ("visits", "<f4")])
+
 # The weight of each number in ``_numbers`` before anything is learned, and its variance.
 _PRIOR = [
     (-3.0, 10.0),
@@ -49,6 +61,7 @@ _VARIANCE = np.concatenate(
     ]
 )
 _MAX_REMEMBERED = 100_000
+_REMEMBER_EVERY = 1000  # pages, so that none leaves the experience before its worth is noted
 _EARLY_PAGES, _ROUTINE_GROWTH = 200, 1.5
 _SURPRISING = 0.5  # the sum of the errors in predicted worth
 _SECOND_CHANCE = 0.4
@@ -78,6 +91,7 @@ class LinkModel:
         self._visits = np.zeros(len(self._prior))
         self._surprise, self._trust_in_topic = 0.0, 1.0
         self._fitted = self._reported = 0  # pages
+        self._has_new_fit = False
         self._lost = 0.0 if config.has_scorer or self._remembered else 1.0
 
     def logits(self, nodes: Sequence[Node], *, exploring: bool) -> Floats:
@@ -85,19 +99,18 @@ class LinkModel:
         logits = examples.times(self._weights)
         return logits + self._bonus(examples, urls) if exploring else logits
 
+    def observe(self, page: PageRecord) -> None:
+        self.experience.add(page)
+        if self._config.model and self.experience.added % _REMEMBER_EVERY == 0:
+            self._note_worths()
+
     def refit(self) -> Iterator[int]:
         experience, config = self.experience, self._config
-        usable = np.array([bool(p.features) and not p.redirected for p in experience.pages])
-        if not usable.any():
+        pages, worths = self._labelled_pages()
+        if not pages:
             return
-        worths = experience.worths(config.adaptive_discount)[usable]
-        pages = [
-            page for page, is_usable in zip(experience.pages, usable, strict=True) if is_usable
-        ]
         self._trust_in_topic = experience.trust_in_topic
-        examples, urls = self._examples(pages)
-        if config.model:
-            self._worths = _newest(self._worths | dict(zip(urls, worths.tolist(), strict=True)))
+        examples, _ = self._examples(pages)
         if not config.has_scorer or len(pages) > _TRUST_IN_A_TOPIC:
             found = sum(map(experience.reward, pages)) / _REWARDS_TO_FIND_THE_WAY
             trust = 1 - len(pages) / _TRUST_IN_A_MODEL if self._remembered else 0
@@ -108,7 +121,23 @@ class LinkModel:
         visits = np.bincount(examples.columns, minlength=len(self._prior))
         yield len(pages)
         self._weights = yield from fit(examples, worths, self._weights, self._prior, _VARIANCE)
-        self._visits = visits.astype(float)
+        self._visits, self._has_new_fit = visits.astype(float), True
+
+    def take_fit(self) -> bytes | None:
+        """None if the model has not been fitted again since the last call."""
+        if not self._has_new_fit:
+            return None
+        self._has_new_fit = False
+        used = np.flatnonzero((self._weights != self._prior) | (self._visits > 0))
+        slots = np.rec.fromarrays([used, self._weights[used], self._visits[used]], dtype=_SLOT)
+        return msgpack.encode(_Fit(slots.tobytes(), self._lost, self._trust_in_topic))
+
+    def adopt(self, fit: bytes) -> None:
+        packed, self._lost, self._trust_in_topic = msgpack.decode(fit, type=_Fit)
+        slots = np.frombuffer(packed, _SLOT)
+        self._weights, self._visits = self._prior.copy(), np.zeros(len(self._prior))
+        self._weights[slots["index"]] = slots["weight"]
+        self._visits[slots["index"]] = slots["visits"]
 
     def token_weights(self, least_uses: int) -> dict[int, float]:
         """By slot, for the tokens that so many of the latest pages had."""
@@ -133,8 +162,22 @@ class LinkModel:
     def save(self) -> None:
         if self._config.model and self.experience.pages:
             self.refit_now()
+            self._note_worths()
             worths = {url: w for url, w in self._remembered.items() if url not in self._worths}
             model_file.save(self._config.model, self._weights, _newest(worths | self._worths))
+
+    def _labelled_pages(self) -> tuple[list[PageRecord], Floats]:
+        """The pages from which the model can learn, and their worths."""
+        pages = self.experience.pages
+        usable = np.array([bool(page.features) and not page.redirected for page in pages], bool)
+        worths = self.experience.worths(self._config.adaptive_discount)
+        return list(compress(pages, usable)), worths[usable]
+
+    def _note_worths(self) -> None:
+        pages, worths = self._labelled_pages()
+        if pages:
+            urls = unpack([page.features for page in pages]).urls.tolist()
+            self._worths = _newest(self._worths | dict(zip(urls, worths.tolist(), strict=True)))
 
     def _examples(self, links: Sequence[Node] | Sequence[PageRecord]) -> tuple[Examples, list[int]]:
         described = unpack([link.features for link in links])

@@ -76,15 +76,21 @@ class AdaptiveAStar(AStar):
         return describe(page, link, known, self._paths)
 
     def observe(self, page: PageRecord) -> None:
-        self.model.experience.add(page)
+        self.model.observe(page)
 
     def recalled(self) -> None:
         self.model.refit_now()
 
     def periodic_tasks(self) -> Sequence[PeriodicTask]:
         # They are two tasks, so that learning goes on while a huge queue is being ranked again.
-        refit = PeriodicTask(lambda _: self.model.refit(), at_least_every=1000, is_local=True)
+        refit = PeriodicTask(lambda _: self.model.refit(), at_least_every=1000, reads_graph=False)
         return refit, PeriodicTask(self._rerank)
+
+    def take_fit(self) -> bytes | None:
+        return self.model.take_fit()
+
+    def adopt(self, fit: bytes) -> None:
+        self.model.adopt(fit)
 
     def _rerank(self, graph: Graph) -> Iterator[int]:
         if not self.model.take_news(at_least_every=graph.head_size / 2):

@@ -43,8 +43,8 @@ class PeriodicTask(NamedTuple):
     run: Callable[[Graph], Iterator[int]]
     #: The most pages between two runs, however small a share of the crawl that is.
     at_least_every: float = math.inf
-    #: It reads only the strategy's own memory, so each worker of a fleet runs it.
-    is_local: bool = False
+    #: False if it reads only the strategy's own memory.
+    reads_graph: bool = True
 
 
 class Algorithm(Strategy):
@@ -117,7 +117,15 @@ class Algorithm(Strategy):
         """``observe`` has been given the pages of earlier runs."""
 
     def periodic_tasks(self) -> Sequence[PeriodicTask]:
+        """In a fleet, only the leader runs them."""
         return ()
+
+    def take_fit(self) -> bytes | None:
+        """What the tasks have learned since the last call, for the other workers to ``adopt``."""
+        return None
+
+    def adopt(self, fit: bytes) -> None:
+        """Score as the leader does."""
 
     def close(self) -> None:
         """The crawl is over."""

@@ -4,19 +4,23 @@ import json
 import random
 import sys
 import zlib
+from itertools import islice
 
 import networkx as nx
 import numpy as np
 import pytest
+from msgspec import msgpack
 from scipy.optimize import minimize
 
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.learning import experience
+from scrapy_frontiers.learning.model import LinkModel
 from scrapy_frontiers.learning.regression import Examples, fit
 from scrapy_frontiers.relevance.calibration import cosine_range
 from scrapy_frontiers.relevance.embedder import Embedder
 from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
+from tests.driving import open_redis
 from tests.server import html
 from tests.walking import Walk
 
@@ -157,6 +161,48 @@ def test_memory_and_work_per_page_are_bounded(monkeypatch):
     assert max(ranked) <= 6000
     assert sum(ranked) <= 200_000 + 100 * 1000 + 9000
     assert len(walk.frontier.ranker.strategy.model.experience.pages) == 50
+
+
+def test_one_worker_fits_the_model_for_all_and_another_takes_over(redis, monkeypatch):
+    graph = nx.star_graph(200).to_directed()
+    for n in graph:
+        graph.nodes[n].update(
+            path=f"/{'tin' if n % 3 else 'gold'}/{n}", relevance=float(n % 3 == 0)
+        )
+    leader = Walk(graph, AdaptiveAStar, open_redis(redis))
+    follower = Walk(graph, AdaptiveAStar, open_redis(redis), seeds=())
+    leaders, followers = (walk.frontier.ranker.strategy for walk in (leader, follower))
+    fitted, refit = [], LinkModel.refit
+    monkeypatch.setattr(LinkModel, "refit", lambda model: fitted.append(model) or refit(model))
+
+    def scores_after(walk, pages):
+        for _ in islice(walk(), pages):
+            pass
+        for worker in (leader, follower) * 3:
+            worker.commit()
+        queue = leader.nodes.best("site", 200)
+        return leaders.scores(queue), followers.scores(queue)
+
+    first, adopted = scores_after(leader, 10)
+    assert adopted == pytest.approx(first, abs=1e-4)
+    later, adopted = scores_after(follower, 30)
+    assert adopted == pytest.approx(later, abs=1e-4)
+    assert set(fitted) == {leaders.model}
+    leader.backend.close()
+    list(islice(follower(), 10))
+    assert fitted[-1] is followers.model
+
+
+def test_the_model_file_keeps_the_worth_of_pages_that_have_left_the_experience(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(experience, "MAX_PAGES", 1000)
+    walk = Walk(nx.path_graph(2500, nx.DiGraph), AdaptiveAStar, FRONTIER_MODEL=tmp_path / "model")
+    walk.frontier.ranker.is_leader = False
+    list(walk())
+    walk.frontier.ranker.close()
+    content = zlib.decompress((tmp_path / "model").read_bytes().partition(b"\n")[2])
+    assert len(msgpack.decode(content)["worths"]) == 2499  # the start page has no link to describe
 
 
 def test_the_regression_agrees_with_scipy():

@@ -77,7 +77,7 @@ class RedisDispatcher(Dispatcher):
         self._reported: dict[str, tuple[int, Limits]] = {}
         self._suspect: Node | None = None
         self._fleet_has_work = self._is_moving = True
-        self._last_page = self._host_count = 0
+        self._last_page = self._last_fit = self._host_count = 0
         self.is_seeding = True
         #: A RedisSpider looks for start URLs when it is idle, so it must not wait for others.
         self.waits_for_others = True
@@ -150,7 +150,7 @@ class RedisDispatcher(Dispatcher):
             **budgets,
         }
         reply = self._backend.take_in(self.session.join(*chain.from_iterable(options.items())))
-        self._last_page = reply.last_page
+        self._last_page, self._last_fit = reply.last_page, reply.last_fit
         self._log_set_aside(reply)
         if admin.numbers(self.session, list(budgets)) != list(budgets.values()):
             logger.warning(
@@ -174,6 +174,10 @@ class RedisDispatcher(Dispatcher):
         operations.append(
             ("lease", max(wanted, 0), int(from_queue), int(is_idle), *self._slot_requests())
         )
+        if not frontier.ranker.is_leader:
+            operations.append(("read_fit", self._last_fit))
+        elif self._backend.workers > 1 and (fit := frontier.ranker.strategy.take_fit()):
+            operations.append(("share_fit", fit))
         last_page = self._last_page if frontier.ranker.needs_pages else ""
         reply = self._backend.exchange(operations, last_page)
         hosts.changed.clear()
@@ -219,6 +223,9 @@ class RedisDispatcher(Dispatcher):
         if not reply.has_work:
             self._use_spares()
         frontier.ranker.is_leader, self._last_page = bool(reply.is_leader), reply.last_page
+        if reply.fit:
+            self._last_fit = reply.last_fit
+            frontier.ranker.strategy.adopt(reply.fit)
         for _, page in reply.pages:
             frontier.ranker.advance(records.unpack_page(page))
 

@@ -35,6 +35,16 @@ local function read_news(stream, after, oldest, into)
   end
 end
 
+-- The leader fits the model for all.
+function ops.share_fit(fit)
+  set_field("notes", "fit", fit)
+  add("fits", 1)
+end
+
+function ops.read_fit(after)
+  if (job.fits or 0) ~= tonumber(after) then reply.fit = call("HGET", prefix .. "notes", "fit") end
+end
+
 function ops.news(pages_after, values_after)
   read_news("pages", pages_after, (job.visits or 0) - MAX_PAGES, reply.pages)
   read_news("news", values_after, 0, reply.values)

@@ -40,9 +40,9 @@ local function answer()
   local has_work = is_moving or call("EXISTS", prefix .. "delayed", prefix .. "seeding") > 0
   return {
     reply.duplicates, reply.leases, reply.slots, reply.refusals, reply.set_aside,
-    reply.pages, reply.values,
+    reply.pages, reply.values, reply.fit or "",
     counts, call("SCARD", prefix .. "queues"), call("ZCARD", prefix .. "workers"),
-    job.visits or 0, job.notes or 0, job.leader == worker and 1 or 0,
+    job.visits or 0, job.notes or 0, job.fits or 0, job.leader == worker and 1 or 0,
     has_work and 1 or 0, is_moving and 1 or 0, is_behind,
     spent() or "", tostring(math.min(next_time, next_chance, now + 3600) - now),
   }

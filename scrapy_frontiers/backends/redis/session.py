@@ -56,11 +56,14 @@ class Reply(NamedTuple):
     set_aside: list[bytes]
     pages: list[tuple[bytes, bytes]]
     values: list[tuple[bytes, bytes]]
+    #: The leader's model, if it is newer than this worker's.
+    fit: bytes
     counts: list[int]
     hosts: int
     workers: int
     last_page: int
     last_value: int
+    last_fit: int
     is_leader: int
     has_work: int
     #: Some host is ready, waiting for its time, or downloading.
