@@ -115,7 +115,7 @@ class Engine:
         has_waited = slot.delay and not slot.queue and _slot_clock() - slot.lastseen >= shortest
         if has_waited and may_save_time():
             slot.close()  # cancels its timer
-            slot.lastseen = 0
+            slot.lastseen -= slot.delay * (1 + _jitter(slot))
 
     def slot_wait(self, key: str) -> float:
         """For how long the downloader may yet hold a request back, as after robots.txt."""

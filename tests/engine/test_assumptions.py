@@ -166,9 +166,10 @@ def test_checks_run_in_their_places_among_the_downloader_middlewares(scrapy, sit
 
 def test_a_download_slot_gives_its_limits_and_can_skip_its_delay(scrapy, site):
     site.pages = {"/": "/next", "/next": ""}
-    # If the delay were not skipped, this crawl would not end.
-    events = witness(scrapy, "slots", DOWNLOAD_DELAY=1000, CONCURRENT_REQUESTS_PER_DOMAIN=3)
-    assert set(events.after("limits")) == {"127.0.0.1 3 1000.0 0.5"}
+    # If the delay were not skipped, this crawl would not end. It is longer than any uptime,
+    # so the test does not depend on where the downloader's clock starts.
+    events = witness(scrapy, "slots", DOWNLOAD_DELAY=10**9, CONCURRENT_REQUESTS_PER_DOMAIN=3)
+    assert set(events.after("limits")) == {"127.0.0.1 3 1000000000.0 0.5"}
     assert events.are_in_order("waits True", "waits False", "callback /next")
 
 

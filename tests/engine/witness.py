@@ -216,8 +216,11 @@ class Witness:
         key = self.engine.slot_key(request)
         limits = self.engine.slot_limits(key)
         note("limits", key, limits.concurrency, limits.delay, limits.jitter)
-        if name(request) == "/next":  # as if the shortest delay had passed
-            self.crawler.engine.downloader.slots[key].lastseen -= limits.delay / 2
+        slot = self.crawler.engine.downloader.slots[key]
+        if name(request) == "/":  # a new slot counts its first delay from the machine's start
+            slot.lastseen -= 2 * limits.delay
+        else:
+            slot.lastseen -= limits.delay / 2  # as if the shortest delay had passed
             note("waits", self.engine.slot_wait(key) > 0)
             self.engine.skip_slot_delay(key)
             note("waits", self.engine.slot_wait(key) > 0)
