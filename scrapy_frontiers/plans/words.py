@@ -10,10 +10,13 @@ from scrapy_frontiers.plans.globs import Glob, parts_of, wildcard_for
 from scrapy_frontiers.plans.plan import without_parameters
 from scrapy_frontiers.plans.survey import Page, Status, items_of
 from scrapy_frontiers.yields.alias_rules import PAGES_TO_BE_SURE
+from scrapy_frontiers.yields.patterns import ANY
 
 #: This many values in one place of a URL, each with items of its own, are the names of records.
 _NAMES_OF_RECORDS = 8
 _OVERLAP = 1.2
+#: A page in a chain links to the next and the previous one. More such links are a menu.
+_NEIGHBOURS = 2
 
 
 def blank_names_of_records(pages: Iterable[Page]) -> None:
@@ -49,6 +52,35 @@ def blank_names_of_records(pages: Iterable[Page]) -> None:
 def _places(kind: Glob) -> Iterator[tuple[int, object]]:
     folders = (kind.path[:depth] for depth in range(len(kind.path)))
     return enumerate((kind.host, place) for place in (*folders, *kind.shape[2]))
+
+
+def blank_cursors(pages: Iterable[Page]) -> None:
+    """Give a chain of pages one kind, although some of its cursors look like words or numbers.
+
+    ``?after=7ka`` may link to ``?after=aqt``, and the whole chain is then ``?after=*``.
+    """
+    neighbours: defaultdict[tuple[Page, int], list[Page]] = defaultdict(list)
+    for page in (page for page in pages if not page.items):
+        for place in range(len(page.kind.path), len(page.kind.parts)):
+            links = _siblings(page, place)
+            for link in links if len(links) <= _NEIGHBOURS else ():
+                neighbours[page, place].append(link)
+                neighbours[link, place].append(page)
+    blanked = [(page, place) for page, place in neighbours if page.kind.parts[place] == ANY]
+    while blanked:
+        page, place = blanked.pop()
+        for link in neighbours[page, place]:
+            value = link.kind.parts[place]
+            if value != ANY and wildcard_for(value, is_segment=False) == ANY:
+                link.kind = link.kind.with_part(place, ANY)
+                blanked.append((link, place))
+
+
+def _siblings(page: Page, place: int) -> list[Page]:
+    """Its links to pages without items whose kind differs at most in this place."""
+    shape, blank = page.kind.shape, page.kind.with_part(place, "")
+    links = (link for link in page.links if link.kind.shape == shape and not link.items)
+    return [link for link in links if link.kind.with_part(place, "") == blank]
 
 
 def meaningless_parameters(pages: Iterable[Page]) -> dict[str, dict[str, int]]:

@@ -1,5 +1,6 @@
 """Globs, the file, and the choice of rules on random sites."""
 
+import itertools
 import random
 import re
 
@@ -15,6 +16,7 @@ from scrapy_frontiers.plans.plan import Plan
 from scrapy_frontiers.plans.plan_file import format_plan, parse_plan, read_plan
 from scrapy_frontiers.plans.revision import Revision
 from scrapy_frontiers.plans.survey import Page, Survey
+from scrapy_frontiers.plans.words import blank_cursors
 from tests.crawling import ROOT
 
 SAMPLE = (ROOT / "tests/formats/plan-1.json").read_text()
@@ -86,6 +88,33 @@ def test_a_plan_reaches_every_item_and_stays_as_it_is(seed):
     )
     assert found == wanted
     assert format_plan(Revision(Survey(pages[:1]), plan, set()).without_trials()) == text
+
+
+def listings(values):
+    urls = [f"http://h/list?at={value}" for value in values.split()]
+    return [Page(n, url, kind_of(url)) for n, url in enumerate(urls)]
+
+
+@pytest.mark.parametrize("links_back", [False, True])
+@pytest.mark.parametrize(
+    ("values", "kinds"),
+    [("4b0 aqt cao k82", "*"), ("aqt 123 cao 7ka", "*"), ("1 2 last", "N last")],
+)
+def test_a_chain_is_one_kind_although_some_cursors_look_like_words(values, kinds, links_back):
+    pages = listings(values)
+    for page, following in itertools.pairwise(pages):
+        page.links.append(following)
+        following.links += [page] * links_back
+    blank_cursors(pages)
+    assert {page.kind.parts[-1] for page in pages} == set(kinds.split())
+
+
+def test_the_entries_of_a_menu_are_not_cursors():
+    pages = listings("4x4 vans bikes boats")
+    for page in pages:
+        page.links = [other for other in pages if other is not page]
+    blank_cursors(pages)
+    assert [page.kind.parts[-1] for page in pages] == ["*", "vans", "bikes", "boats"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from scrapy_frontiers.model.visits import MAX_LINKS
 from scrapy_frontiers.plans.globs import Glob, kind_of
 from scrapy_frontiers.plans.plan import HostPlan, Plan, without_parameters
 from scrapy_frontiers.plans.survey import Page, Status, Survey
-from scrapy_frontiers.plans.words import blank_names_of_records
+from scrapy_frontiers.plans.words import blank_cursors, blank_names_of_records
 from scrapy_frontiers.yields.alias_rules import proven_rules, without
 from scrapy_frontiers.yields.page_notes import PageNote, read_notes
 
@@ -72,6 +72,7 @@ class _Surveyor:
             if twin.status is Status.FAILED:
                 page.status = twin.status
         blank_names_of_records(self._pages.values())
+        blank_cursors(self._pages.values())
         return Survey(list(dict.fromkeys(self._roots)))
 
     def _add(self, node: Node) -> None:
