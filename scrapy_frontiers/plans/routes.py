@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 #: Records may link to each other, but a new one is surest to be in a listing. So a listing is
 #: followed even then, if it has this many records for each request.
 _WORTH_LISTING = 3
-#: A trial needs this many targets for each page. A view of one record is never cheaper than the
-#: record.
+#: A trial needs this many targets for each page, since a view of one record is never cheaper than
+#: the record. A kind that is mostly fetched is tried anyway: its gaps may cost a whole other kind.
 _WORTH_A_TRIAL = 2
 #: The records, their listings, the pages that lead to those, and so on.
 _LEVELS = 4
@@ -115,11 +115,13 @@ class _Search:
             members, own = self._survey.by_kind[kind], by_kind[kind]
             # A trial can only show that a kind covers what others do too.
             has_rivals = 2 * sum(times[target] > 1 for target in own) > len(own)
-            promise = len(own) / max(sum(page.status is Status.ANSWERED for page in members), 1)
+            answered = sum(page.status is Status.ANSWERED for page in members)
+            promise = len(own) / max(answered, 1)
+            is_promising = promise >= _WORTH_A_TRIAL or 2 * answered > len(members)
             for kinds, pages in self._ways_to(kind, covers if routes else ()):
                 covered = {target for page in pages for target in covers.get(page, ())}
                 option = Option(kinds, pages, covered, promise=promise)
-                if has_rivals and promise >= _WORTH_A_TRIAL and self._may_try(kinds):
+                if has_rivals and is_promising and self._may_try(kinds):
                     option.untried = [p for p in pages if p.status is Status.SET_ASIDE]
                 options.append(option)
         return options

@@ -15,7 +15,8 @@ from scrapy_frontiers.plans.globs import Glob, joined, kind_of, parts_of
 from scrapy_frontiers.plans.plan import Plan
 from scrapy_frontiers.plans.plan_file import format_plan, parse_plan, read_plan
 from scrapy_frontiers.plans.revision import Revision
-from scrapy_frontiers.plans.survey import Page, Survey
+from scrapy_frontiers.plans.routes import Trial, choose_kinds
+from scrapy_frontiers.plans.survey import Page, Status, Survey
 from scrapy_frontiers.plans.words import blank_cursors
 from tests.crawling import ROOT
 
@@ -88,6 +89,30 @@ def test_a_plan_reaches_every_item_and_stays_as_it_is(seed):
     )
     assert found == wanted
     assert format_plan(Revision(Survey(pages[:1]), plan, set()).without_trials()) == text
+
+
+def choice_on_a_forum(topics_set_aside, views_set_aside):
+    """Each of 30 topics is also shown at the URLs of its three posts."""
+    start = Page(0, "http://h/", kind_of("http://h/"))
+    for topic, post in itertools.product(range(30), range(4)):
+        url = f"http://h/topic/{topic}" + (f"?post={post}" if post else "")
+        start.links.append(page := Page(len(start.links) + 1, url, kind_of(url)))
+        if topic in (views_set_aside if post else topics_set_aside):
+            page.status = Status.SET_ASIDE
+        else:
+            page.items = frozenset([topic])
+    return choose_kinds(Survey([start]), {start: None}, lambda kinds: True)
+
+
+def test_the_gaps_in_a_pattern_of_records_are_tried_before_their_views_are_followed():
+    trial = choice_on_a_forum(topics_set_aside=range(3), views_set_aside=range(25, 30))
+    assert isinstance(trial, Trial)
+    assert sorted(page.url for page in trial.pages) == [f"http://h/topic/{n}" for n in range(3)]
+
+
+def test_the_views_of_records_that_have_all_been_fetched_are_not_tried():
+    kinds = choice_on_a_forum(topics_set_aside=(), views_set_aside=range(25, 30))
+    assert kinds == {kind_of("http://h/topic/1")}
 
 
 def listings(values):
