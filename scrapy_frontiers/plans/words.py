@@ -60,9 +60,8 @@ def blank_cursors(pages: Iterable[Page]) -> None:
     ``?after=7ka`` may link to ``?after=aqt``, and the whole chain is then ``?after=*``.
     """
     neighbours: defaultdict[tuple[Page, int], list[Page]] = defaultdict(list)
-    for page in (page for page in pages if not page.items):
-        for place in range(len(page.kind.path), len(page.kind.parts)):
-            links = _siblings(page, place)
+    for page in (page for page in pages if page.kind.parameters and not page.items):
+        for place, links in _siblings(page):
             for link in links if len(links) <= _NEIGHBOURS else ():
                 neighbours[page, place].append(link)
                 neighbours[link, place].append(page)
@@ -76,11 +75,13 @@ def blank_cursors(pages: Iterable[Page]) -> None:
                 blanked.append((link, place))
 
 
-def _siblings(page: Page, place: int) -> list[Page]:
-    """Its links to pages without items whose kind differs at most in this place."""
-    shape, blank = page.kind.shape, page.kind.with_part(place, "")
-    links = (link for link in page.links if link.kind.shape == shape and not link.items)
-    return [link for link in links if link.kind.with_part(place, "") == blank]
+def _siblings(page: Page) -> Iterator[tuple[int, list[Page]]]:
+    """For each parameter's place, the links to pages without items that differ at most there."""
+    kind, shape = page.kind, page.kind.shape
+    links = [link for link in page.links if not link.items and link.kind.shape == shape]
+    for place in range(len(kind.path), len(kind.parts)):
+        blank = kind.with_part(place, "")
+        yield place, [link for link in links if link.kind.with_part(place, "") == blank]
 
 
 def meaningless_parameters(pages: Iterable[Page]) -> dict[str, dict[str, int]]:
