@@ -115,13 +115,16 @@ class Engine:
         has_waited = slot.delay and not slot.queue and _slot_clock() - slot.lastseen >= shortest
         if has_waited and may_save_time():
             slot.close()  # cancels its timer
-            slot.lastseen -= slot.delay * (1 + _jitter(slot))
+            slot.lastseen -= _longest_delay(slot)
 
     def slot_wait(self, key: str) -> float:
         """For how long the downloader may yet hold a request back, as after robots.txt."""
         slot = self._downloader.slots[key]
-        longest = slot.delay * (1 + _jitter(slot))
-        return float(max(longest - (_slot_clock() - slot.lastseen), 0.0))
+        return float(max(_longest_delay(slot) - (_slot_clock() - slot.lastseen), 0.0))
+
+
+def _longest_delay(slot: Any) -> float:
+    return float(slot.delay * (1 + _jitter(slot)))
 
 
 def _jitter(slot: Any) -> float:
