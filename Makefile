@@ -4,7 +4,7 @@ PAGES ?= 30
 # One more than there are cores, since tests also wait.
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(os.cpu_count() + 1)")
 
-.PHONY: demo docs test lint tox
+.PHONY: demo docs test lint tox try-scrapy
 
 # Passed through the environment, so that the shell does not read a URL's & or a topic's quotes.
 demo: export DEMO_URL := $(value URL)
@@ -26,6 +26,12 @@ docs: .venv/development
 
 tox: .venv/development
 	$(BIN)/tox $(if $(ENV),-e $(ENV)) -- $(ARGS)
+
+# SCRAPY is anything that pip can install, such as scrapy==2.20.0 or the path of a clone.
+try-scrapy: export SCRAPY := $(SCRAPY)
+try-scrapy: .venv/development
+	$(if $(SCRAPY),,$(error Name a Scrapy, as in: make try-scrapy SCRAPY=scrapy==2.20.0))
+	$(BIN)/tox -e given -- $(ARGS)
 
 .venv/base: setup.cfg
 	$(PYTHON) -m venv .venv

@@ -131,6 +131,8 @@ class Config:
     trap_patience: int = _setting(50, integer())
     trap_hosts: Mapping[str, Mapping[str, object]] = _setting({}, parsing.by_host)
 
+    allow_untested_scrapy: bool = _setting(False, boolean)
+
     @classmethod
     def from_settings(cls, settings: Mapping[Any, Any]) -> Config:
         values = {}

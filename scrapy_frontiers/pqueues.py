@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from scrapy import Request, signals
 
 from scrapy_frontiers.integration.factory import open_crawl
+from scrapy_frontiers.model import meta
 from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
 from scrapy_frontiers.strategies.astar import AStar
 from scrapy_frontiers.strategies.best_first import BestFirst
@@ -48,7 +49,9 @@ class _FrontierQueue:
         return cls(crawler)
 
     def push(self, request: Request) -> None:
-        if not self._crawl.enqueue(request, None if request.dont_filter else False):
+        if meta.is_retry(request) and not request.dont_filter:
+            request.meta[meta.SKIP_DUPEFILTER_ONCE] = True  # Scrapy's scheduler has removed it
+        if not self._crawl.enqueue(request, None if meta.skips_filter(request) else False):
             self._crawl.env.announce_drop(request)
 
     def pop(self) -> Request | None:

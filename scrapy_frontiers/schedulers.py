@@ -9,6 +9,7 @@ from scrapy.utils.defer import deferred_from_coro
 
 from scrapy_frontiers.integration.duplicates import custom_filter, warn_if_persistent
 from scrapy_frontiers.integration.factory import open_crawl
+from scrapy_frontiers.model.meta import skips_filter
 from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
 from scrapy_frontiers.strategies.astar import AStar
 from scrapy_frontiers.strategies.best_first import BestFirst
@@ -37,6 +38,7 @@ class FrontierScheduler(BaseScheduler):
     """Orders requests by a strategy: a subclass's own, or else ``FRONTIER_STRATEGY``."""
 
     strategy: ClassVar[type[Strategy] | None] = None
+    supports_skip_dupefilter_once = True
 
     def __init__(self, crawler: Crawler) -> None:
         self.crawler = crawler
@@ -70,7 +72,7 @@ class FrontierScheduler(BaseScheduler):
 
     def enqueue_request(self, request: Request) -> bool:
         assert self._crawl is not None
-        if self._dupefilter is None or request.dont_filter:
+        if self._dupefilter is None or skips_filter(request):
             return self._crawl.enqueue(request)
         seen = bool(self._dupefilter.request_seen(request))
         is_accepted = self._crawl.enqueue(request, seen)

@@ -13,9 +13,9 @@ from urllib.parse import urlsplit
 
 from parsel import Selector
 from scrapy import Request
-from scrapy.utils.sitemap import Sitemap
 
 from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.extensions.sitemaps.files import entries_of
 from scrapy_frontiers.files import decode_text
 
 _URL = re.compile(r"https?://\S.*", re.IGNORECASE)
@@ -85,7 +85,7 @@ def _strings(name: str, text: str) -> list[str]:
     """The addresses in a sitemap or a file of bookmarks, or all the text values in JSON."""
     if text.startswith("<"):
         is_sitemap = re.search(r"<(\w+:)?(urlset|sitemapindex)\b", text)
-        listed = [entry["loc"] for entry in Sitemap(text.encode())] if is_sitemap else []
+        listed = [url for url, _ in entries_of(text.encode()) if url] if is_sitemap else []
         return listed or Selector(text=text).xpath("//loc/text()|//@href").getall()
     if not text.startswith(("[", "{")):
         return []

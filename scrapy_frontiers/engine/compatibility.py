@@ -5,8 +5,6 @@ docs/architecture.rst lists every patch, and tests/engine/ tests what each assum
 
 from __future__ import annotations
 
-import logging
-from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -18,13 +16,14 @@ from scrapy_frontiers.errors import FrontierError
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
-logger = logging.getLogger(__name__)
+    from scrapy_frontiers.config import Config
 
-#: The newest release of Scrapy that the tests have been run on.
+#: The newest release of Scrapy that the tests have been run on. setup.cfg has the same bound.
 NEWEST_TESTED = 2, 19
 #: Scrapy 2.13 has Deferred methods where later versions have coroutines.
 HAS_COROUTINES = scrapy.version_info >= (2, 14)
 _SUFFIX = "_async" if HAS_COROUTINES else ""
+_REMEDY = "Upgrade scrapy-frontiers, or install Scrapy 2.13 to {}.{}.".format(*NEWEST_TESTED)
 
 _OF_ENGINE = (
     *(f"start{_SUFFIX}", f"close_spider{_SUFFIX}", f"download{_SUFFIX}"),
@@ -35,21 +34,24 @@ _OF_ENGINE = (
     *("downloader.get_slot_key", "downloader.slots"),
     *("downloader.middleware.methods", "downloader.middleware.middlewares"),
     *(f"scraper.close_spider{_SUFFIX}", "scraper.handle_spider_output_async"),
-    *("scraper.call_spider_async", "scraper.handle_spider_error", "scraper.spidermw.middlewares"),
+    *("scraper.call_spider_async", "scraper.spidermw.middlewares"),
 )
 _OF_SLOT = "close", "concurrency", "delay", "lastseen", "queue"
 
 
-def may_save_time() -> bool:
-    """Whether to make the patches that only save time. On an untested Scrapy, none is made."""
-    return scrapy.version_info[:2] <= NEWEST_TESTED
+def check_version(config: Config) -> None:
+    """A patch that no longer means what it did could lose items without an error."""
+    if scrapy.version_info[:2] > NEWEST_TESTED and not config.allow_untested_scrapy:
+        raise FrontierError(
+            f"This scrapy-frontiers has not been tested with Scrapy {scrapy.__version__}, "
+            f"and could lose items under it. {_REMEDY} To crawl anyway, set "
+            "FRONTIER_ALLOW_UNTESTED_SCRAPY=True."
+        )
 
 
 def patch(component: object, name: str, replacement: object) -> None:
     """Replace an attribute of one of this crawl's objects. No class of Scrapy is changed."""
     require(component, name)
-    if not may_save_time():
-        _warn_of_untested_scrapy()
     setattr(component, name, replacement)
 
 
@@ -70,19 +72,8 @@ def require(component: object, *names: str) -> None:
             raise _incompatible(type(component).__name__, name) from None
 
 
-@cache
-def _warn_of_untested_scrapy() -> None:
-    logger.warning(
-        "Scrapy %s is newer than any that this scrapy-frontiers was tested with (%d.%d). Its "
-        "shortcuts are switched off, so the crawl may be slower. Check the items of a crawl "
-        "that you know, or upgrade scrapy-frontiers.",
-        *(scrapy.__version__, *NEWEST_TESTED),
-    )
-
-
 def _incompatible(owner: str, name: str) -> FrontierError:
-    newest = ".".join(map(str, NEWEST_TESTED))
     return FrontierError(
         f"scrapy-frontiers cannot work with Scrapy {scrapy.__version__}, whose {owner} has no "
-        f"{name}. Upgrade scrapy-frontiers, or install Scrapy 2.13 to {newest}."
+        f"{name}. {_REMEDY}"
     )

@@ -11,7 +11,7 @@ from scrapy.core import downloader as downloader_module
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import Deferred
 
-from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, check_internals, may_save_time
+from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, check_internals
 from scrapy_frontiers.frontier.hosts import Limits
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class Engine:
         slot = self._downloader.slots[key]
         shortest = slot.delay * (1 - _jitter(slot))
         has_waited = slot.delay and not slot.queue and _slot_clock() - slot.lastseen >= shortest
-        if has_waited and may_save_time():
+        if has_waited:
             slot.close()  # cancels its timer
             slot.lastseen -= _longest_delay(slot)
 

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any, Protocol
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any, Protocol, cast
 
+from scrapy import Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.extensions.feedexport import FeedExporter, FeedSlot
 from scrapy.utils.conf import build_component_list
-from scrapy.utils.defer import deferred_from_coro
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from scrapy.utils.python import global_object_name
 from twisted.internet.defer import Deferred
-from twisted.python.failure import Failure
 
 from scrapy_frontiers.engine.compatibility import patch, require
 from scrapy_frontiers.engine.components import first_of
@@ -42,55 +42,94 @@ class FeedHooks:
 
     def watch(self, slot: FeedSlot) -> None:
         start, finish, store = slot.start_exporting, slot.finish_exporting, slot.storage.store
+        is_watched = False
 
-        def start_exporting() -> None:
-            is_new = slot.exporter is None
-            with self.writing(slot):
-                start()
-            if is_new and (exporter := slot.exporter) is not None:
+        def failed(error: Exception) -> None:
+            self._listener.slot_failed(slot, error)
+            raise error
+
+        def watch_exporter() -> None:
+            nonlocal is_watched
+            if not is_watched and (exporter := slot.exporter) is not None:
+                is_watched = True
                 patch(exporter, "export_item", partial(self._export, slot, exporter.export_item))
 
-        patch(slot, "start_exporting", start_exporting)
-        patch(slot, "finish_exporting", self.writing(slot)(finish))
-        patch(slot.storage, "store", partial(self._store, slot, store))
+        def store_file(file: Any) -> object:
+            stored = partial(self._listener.slot_stored, slot)
+            return deferred_from_coro(_watched(partial(store, file), failed, stored))
 
-    @contextmanager
-    def writing(self, slot: FeedSlot) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._listener.slot_failed(slot, error)
-            raise
+        patch(slot, "start_exporting", partial(_watched, start, failed, watch_exporter))
+        patch(slot, "finish_exporting", partial(_watched, finish, failed))
+        patch(slot.storage, "store", store_file)
 
-    def _accepts(self, accepts: Callable[[object], bool], item: object) -> bool:
-        try:
-            return accepts(item)
-        except Exception as error:
-            self._listener.item_failed(item, error)
-            raise
+    def _accepts(self, accepts: Callable[[object], bool], item: object) -> object:
+        return _watched(partial(accepts, item), partial(self._item_failed, item))
 
-    def _export(self, slot: FeedSlot, export: Callable[[object], object], item: object) -> None:
-        if self._listener.is_broken(slot):
-            return
-        try:
-            export(item)
-        except OSError as error:
-            self._listener.slot_failed(slot, error)
-        except Exception as error:
-            self._listener.item_failed(item, error)
-            raise
-
-    def _store(self, slot: FeedSlot, store: Callable[[Any], Any], file: object) -> object:
-        def ended(result: object) -> object:
-            if isinstance(result, Failure):
-                self._listener.slot_failed(slot, result.value)
+    def _export(self, slot: FeedSlot, export: Callable[[object], object], item: object) -> object:
+        def failed(error: Exception) -> None:
+            if isinstance(error, OSError):
+                self._listener.slot_failed(slot, error)
             else:
-                self._listener.slot_stored(slot)
-            return result
+                self._item_failed(item, error)
 
-        with self.writing(slot):
-            result = deferred_from_coro(store(file))
-        return result.addBoth(ended) if isinstance(result, Deferred) else ended(result)
+        return None if self._listener.is_broken(slot) else _watched(partial(export, item), failed)
+
+    def _item_failed(self, item: object, error: Exception) -> None:
+        self._listener.item_failed(item, error)
+        raise error
+
+
+def _watched(
+    call: Callable[[], object],
+    failed: Callable[[Exception], object],
+    succeeded: Callable[[], None] = lambda: None,
+) -> object:
+    """Call it, and tell how it ends. Scrapy 2.20 makes coroutines of several feed methods."""
+
+    async def wait(result: Awaitable[object]) -> object:
+        try:
+            value = await (
+                maybe_deferred_to_future(result) if isinstance(result, Deferred) else result
+            )
+        except Exception as error:
+            return failed(error)
+        succeeded()
+        return value
+
+    try:
+        result = call()
+    except Exception as error:
+        return failed(error)
+    if isawaitable(result):
+        return wait(result)
+    succeeded()
+    return result
+
+
+def after_export(
+    crawler: Crawler, exporter: FeedExporter, then: Callable[[object, object], None]
+) -> None:
+    """Call it with each item and its response, once the feeds have had the item."""
+    if not iscoroutinefunction(export := cast("Any", exporter.item_scraped)):
+        crawler.signals.connect(then, signals.item_scraped)  # handlers run in this order
+        return
+
+    async def item_scraped(item: object, response: object, spider: Spider) -> None:
+        try:
+            await export(item, spider)
+        finally:
+            then(item, response)
+
+    crawler.signals.disconnect(export, signals.item_scraped)
+    patch(exporter, "item_scraped", item_scraped)
+    crawler.signals.connect(item_scraped, signals.item_scraped)
+
+
+def overwrites(options: Mapping[str, Any], *, default: bool = False) -> bool:
+    """Scrapy 2.20 has the feed option ``mode`` in place of ``overwrite``."""
+    if mode := options.get("mode"):
+        return bool(mode != "append")
+    return bool(options.get("overwrite", default))
 
 
 def feed_exporter(crawler: Crawler) -> FeedExporter | None:

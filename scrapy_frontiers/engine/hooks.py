@@ -6,7 +6,8 @@ finished, so a few methods are wrapped, on this crawl's own objects.
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
@@ -15,13 +16,13 @@ from scrapy.exceptions import CloseSpider
 from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 
-from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, may_save_time, patch
+from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, patch
 from scrapy_frontiers.engine.shortcut import Shortcut, ask_offsite_alone
 from scrapy_frontiers.engine.start import StartHooks, StartListener
+from scrapy_frontiers.model import meta
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
-    from twisted.python.failure import Failure
 
 _Coroutine = Callable[..., Awaitable[object]]
 
@@ -91,7 +92,6 @@ class _EngineSignals:
     def __init__(self, manager: Any, hides_scheduler_empty: Callable[[], bool | None]) -> None:
         self._manager = manager
         self._hides_scheduler_empty = hides_scheduler_empty
-        self._saves_time = may_save_time()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._manager, name)
@@ -99,7 +99,7 @@ class _EngineSignals:
     def send_catch_log(self, signal: object, **arguments: Any) -> Any:
         if signal is signals.scheduler_empty and self._hides_scheduler_empty():
             return []
-        if signal is signals.request_scheduled and self._saves_time:
+        if signal is signals.request_scheduled:
             results = ask_offsite_alone(self._manager, arguments["request"], arguments["spider"])
             if results is not None:
                 return results
@@ -137,6 +137,8 @@ def watch_downloads(
     handle, remove = engine._handle_downloader_output, engine._slot.remove_request
 
     def handle_output(result: object, request: Request, *more: object) -> object:
+        if isinstance(result, Request):
+            meta.mark_retry(result)
         return None if downloaded(request, result) else handle(result, request, *more)
 
     def remove_request(request: Request) -> None:
@@ -167,12 +169,15 @@ def watch_outputs(crawler: Crawler, note: Callable[[object, Request], object]) -
     """
     scraper = cast("Any", crawler.engine).scraper
     handle: Callable[..., Awaitable[None]] = scraper.handle_spider_output_async
-    saves_time = may_save_time()
+
+    def mark_and_note(output: object, parent: Request) -> object:
+        if isinstance(output, Request):
+            meta.mark_retry(output)
+        return note(output, parent)
 
     async def handle_output(outputs: Any, request: Request, response: object) -> None:
-        noted = (note(output, request) async for output in as_async_generator(outputs))
-        rest = await _from_first_output(noted) if saves_time else noted
-        if rest is not None:
+        noted = (mark_and_note(output, request) async for output in as_async_generator(outputs))
+        if (rest := await _from_first_output(noted)) is not None:
             await handle(rest, request, response)
 
     patch(scraper, "handle_spider_output_async", handle_output)
@@ -201,17 +206,35 @@ async def _from_first_output(outputs: AsyncIterator[object]) -> AsyncIterator[ob
     return rest()
 
 
-def watch_closing_callbacks(crawler: Crawler, closed: Callable[[Failure, object], None]) -> None:
+def watch_closing_callbacks(
+    crawler: Crawler, closed: Callable[[CloseSpider, object], None]
+) -> None:
     """Scrapy sends no ``spider_error`` for a callback that raises CloseSpider."""
     scraper = cast("Any", crawler.engine).scraper
-    handle = scraper.handle_spider_error
+    call, handle = scraper.call_spider_async, scraper.handle_spider_output_async
 
-    def handle_error(failure: Failure, request: Request, response: object, *more: object) -> None:
-        if isinstance(failure.value, CloseSpider):
-            closed(failure, response)
-        handle(failure, request, response, *more)
+    @contextmanager
+    def watching(response: object) -> Iterator[None]:
+        try:
+            yield
+        except CloseSpider as error:
+            closed(error, response)
+            raise
 
-    patch(scraper, "handle_spider_error", handle_error)
+    async def call_spider(response: object, request: Request) -> object:
+        with watching(response):
+            return await call(response, request)
+
+    async def watched(outputs: Any, response: object) -> AsyncIterator[object]:
+        with watching(response):
+            async for output in as_async_generator(outputs):
+                yield output
+
+    async def handle_output(outputs: Any, request: Request, response: object) -> None:
+        await handle(watched(outputs, response), request, response)
+
+    patch(scraper, "call_spider_async", call_spider)
+    patch(scraper, "handle_spider_output_async", handle_output)
 
 
 def watch_pipelines(crawler: Crawler, passed: Callable[[object, object], None]) -> None:

@@ -16,7 +16,7 @@ from scrapy.http import Response
 from scrapy.utils.request import RequestFingerprinter
 from twisted.python.failure import Failure
 
-from scrapy_frontiers.engine.compatibility import may_save_time, patch
+from scrapy_frontiers.engine.compatibility import patch
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -35,7 +35,7 @@ class Shortcut:
         self._links, self._deepest = 0, -1
         settings, scraper = crawler.settings, cast("Any", crawler.engine).scraper
         has_own_keys = type(crawler.request_fingerprinter) is not RequestFingerprinter
-        if has_own_keys or not may_save_time() or settings.getbool("DUPEFILTER_DEBUG"):
+        if has_own_keys or settings.getbool("DUPEFILTER_DEBUG"):
             return
         self._is_early = not (
             settings.getint("DEPTH_LIMIT")

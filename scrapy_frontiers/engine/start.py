@@ -9,7 +9,7 @@ from scrapy import Request
 from scrapy.utils.defer import maybe_deferred_to_future
 
 from scrapy_frontiers import clock
-from scrapy_frontiers.engine.compatibility import may_save_time, patch
+from scrapy_frontiers.engine.compatibility import patch
 
 if TYPE_CHECKING:
     from twisted.internet.defer import Deferred
@@ -44,7 +44,6 @@ class StartHooks:
         self._requests, self._next_turn = 0, 0.0
         #: What ``start()`` yielded last.
         self.seed: object = None
-        self._saves_time = may_save_time()
         patch(engine, "needs_backout", self._needs_backout)
         patch(engine._slot.nextcall, "_func", self._run_loop)
         if engine._start is not None:
@@ -55,7 +54,7 @@ class StartHooks:
             self._is_in_start = True
             async for output in outputs:
                 self._is_in_start, self.seed = False, output
-                self._is_after_request = self._saves_time and isinstance(output, Request)
+                self._is_after_request = isinstance(output, Request)
                 yield output
                 if (wait := self._listener.hold_start()) is not None:
                     await maybe_deferred_to_future(wait)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import re
 from array import array
-from contextlib import suppress
 
 from scrapy import signals
 from scrapy.exceptions import NotConfigured
 from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
 from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage
 
-from scrapy_frontiers.engine.feeds import FeedHooks, feed_exporter, wants_feeds
+from scrapy_frontiers.engine.feeds import FeedHooks, after_export, feed_exporter, wants_feeds
 from scrapy_frontiers.errors import FrontierError, SettingError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 
@@ -37,7 +36,7 @@ class FeedErrors(CrawlExtension):
         self._item_errors: dict[int, Exception] = {}
         # Connected after the exporter's own handlers, so they run after them.
         context.crawler.signals.connect(self._watch_new_slots, signals.spider_opened)
-        context.crawler.signals.connect(self._item_scraped, signals.item_scraped)
+        after_export(context.crawler, exporter, self._item_scraped)
         context.crawler.signals.connect(self._slot_closed, signals.feed_slot_closed)
         context.crawler.signals.connect(self._check_all_stored, signals.feed_exporter_closed)
         self._hooks = FeedHooks(exporter, self)
@@ -55,8 +54,10 @@ class FeedErrors(CrawlExtension):
         """Flush the open files. A full batch is left alone, since it is being uploaded."""
         for slot in (self._pages.keys() & self._current) - self._broken:
             if slot.file and "postprocessing" not in slot.feed_options and not slot.file.closed:
-                with suppress(Exception), self._hooks.writing(slot):
+                try:
                     slot.file.flush()
+                except Exception as error:
+                    self.slot_failed(slot, error)
 
     def stopped(self) -> None:
         for slot in self._broken:

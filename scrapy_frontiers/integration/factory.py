@@ -18,6 +18,7 @@ from scrapy_frontiers.backends.memory.backend import MemoryBackend
 from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
 from scrapy_frontiers.components import load_subclass
 from scrapy_frontiers.config import Config
+from scrapy_frontiers.engine.compatibility import check_version
 from scrapy_frontiers.engine.components import keep_spider_state_in
 from scrapy_frontiers.engine.engine import Engine, abandon
 from scrapy_frontiers.errors import FrontierError, SettingError
@@ -63,9 +64,10 @@ def open_crawl(crawler: Crawler, strategy: type[Strategy] | None, *, is_schedule
 
 
 def _open(crawler: Crawler, cls: type[Strategy] | None, *, is_scheduler: bool) -> Crawl:
+    config = Config.from_settings(crawler.settings)
+    check_version(config)
     engine, spider = Engine(crawler), crawler.spider
     assert spider is not None
-    config = Config.from_settings(crawler.settings)
     cls = _strategy_class(config, cls)
     if engine.serves_a_tool:
         # It must get the pages that it asks for, and leave the job and the model alone.

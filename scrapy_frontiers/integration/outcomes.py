@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
-from scrapy.exceptions import IgnoreRequest
+from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.http import Response
 from twisted.python.failure import Failure
 
@@ -74,13 +74,13 @@ class Outcomes:
         if (visit := self._by_result.get(id(response))) is not None:
             visit.fail(_describe(failure))
 
-    def _closed_spider(self, failure: Failure, response: object) -> None:
+    def _closed_spider(self, error: CloseSpider, response: object) -> None:
         """The callback did not run to its end.
 
         A spider usually closes itself because it is blocked.
         """
         if (visit := self._by_result.get(id(response))) is not None:
-            visit.fail(f"CloseSpider: {getattr(failure.value, 'reason', '')}")
+            visit.fail(f"CloseSpider: {error.reason}")
             if not visit.items:
                 visit.answer = Answer.REFUSED
 

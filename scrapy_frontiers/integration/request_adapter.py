@@ -35,7 +35,7 @@ class RequestAdapter:
         self, request: Request, parent: Visit | None, seen: bool | None, *, is_seed: bool
     ) -> bool:
         page, admission = self._page_key(request), self._frontier.admission
-        filtering = Filtering.NONE if request.dont_filter else self._filtering(page, seen)
+        filtering = Filtering.NONE if _take_exemption(request) else self._filtering(page, seen)
         if parent is not None:
             drop = admission.discover(parent, request, page, filtering)
         else:
@@ -46,7 +46,7 @@ class RequestAdapter:
 
     def take_repeat(self, request: Request, parent: Visit) -> bool:
         """Count a duplicate and note its offer. Leave any other link alone, and return False."""
-        if request.dont_filter:
+        if meta.skips_filter(request):
             return False
         page, admission = self._page_key(request), self._frontier.admission
         if not admission.discover(parent, request, page, Filtering.BY_STORE, repeats_only=True):
@@ -57,7 +57,7 @@ class RequestAdapter:
     def replace(self, visit: Visit, request: Request, seen: bool | None) -> bool:
         """End the visit with the retry, rewrite or redirect that a middleware returned."""
         old, page = visit.request, self._page_key(request)
-        is_redirect = meta.is_redirect(old, request)
+        is_redirect, is_exempt = meta.is_redirect(old, request), _take_exemption(request)
         is_retry = not is_redirect and self._is_same_page(visit, page)
         is_rewrite = not (is_redirect or is_retry or seen) and _is_rewrite(visit, request)
         if is_rewrite:
@@ -66,9 +66,9 @@ class RequestAdapter:
             self._frontier.retry(visit, request)
             self._env.admitted(stored=True)
             return True
-        # A retry sets dont_filter, and its redirect inherits that by accident.
+        # Before Scrapy 2.20 a retry sets dont_filter, and its redirect inherits that by accident.
         is_accident = is_redirect and old.dont_filter and not visit.node.flags & UNFILTERED
-        is_unfiltered = request.dont_filter and not is_accident
+        is_unfiltered = is_exempt and not is_accident
         filtering = Filtering.NONE if is_unfiltered else self._filtering(page, seen)
         if request.meta.get("download_slot") == urlparse_cached(old).hostname:
             request.meta.pop("download_slot", None)  # the downloader set it, for the old host
@@ -77,7 +77,7 @@ class RequestAdapter:
 
     def is_echo(self, visit: Visit, request: Request) -> bool:
         """Whether a middleware returned the same page as it was given, to no purpose."""
-        if request.dont_filter or meta.is_redirect(visit.request, request):
+        if meta.skips_filter(request) or meta.is_redirect(visit.request, request):
             return False
         return self._is_same_page(visit, self._page_key(request))
 
@@ -96,6 +96,11 @@ class RequestAdapter:
 def is_redis_spider(spider: Spider) -> bool:
     """Such a spider takes its start requests from a list in Redis, and each is to be fetched."""
     return any(base.__module__.startswith("scrapy_redis.") for base in type(spider).__mro__)
+
+
+def _take_exemption(request: Request) -> bool:
+    """Whether it skips the duplicate filter. Its redirects must not inherit a single exemption."""
+    return bool(request.meta.pop(meta.SKIP_DUPEFILTER_ONCE, False) or request.dont_filter)
 
 
 def _is_rewrite(visit: Visit, new: Request) -> bool:

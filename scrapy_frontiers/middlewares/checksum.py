@@ -146,7 +146,7 @@ class ChecksumDedupMiddleware(Guard):
         return tuple(value for value in set(_values(item)) - urls if _occurrences(value, url))
 
     def _may_drop(self, request: Request, response: Response, original: str) -> bool:
-        if request.dont_filter or request.meta.get(meta.REVISIT):
+        if meta.is_unfiltered(request) or request.meta.get(meta.REVISIT):
             return False
         if self._page_key(request.replace(url=original)) == self._page_key(request):
             return False  # its own earlier visit, under another spelling

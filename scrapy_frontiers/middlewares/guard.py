@@ -11,6 +11,7 @@ from scrapy import signals
 
 from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
 from scrapy_frontiers.config import Config
+from scrapy_frontiers.engine.compatibility import check_version
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.frontier.backend import TOTALS, Metadata
 from scrapy_frontiers.middlewares.standalone import Standalone
@@ -41,6 +42,7 @@ class Guard:
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
         self._config = Config.from_settings(crawler.settings)
+        check_version(self._config)
         self._metadata: Metadata = MemoryMetadata()  # until a frontier offers its own
         self._visits: Mapping[Request, Visit] = {}
         self._scheduled: Container[Request] | None = None

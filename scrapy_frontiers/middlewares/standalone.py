@@ -47,7 +47,7 @@ class Standalone:
                 key = self._key_of(link)
             except Exception:  # from the project's fingerprinter, for Scrapy to report
                 return link
-            if key not in self._parents or link.dont_filter:
+            if key not in self._parents or meta.skips_filter(link):
                 self._parents.setdefault(key, step.key)
                 self._linking[step.key] = step
                 self.tracker.observe(source).links.append(link.url)

@@ -24,6 +24,10 @@ LASTMOD = "_frontier_lastmod"
 TOO_DEEP = "_frontier_too_deep"
 SITEMAP = "_frontier_sitemap"
 SAMPLE = "_frontier_sample"
+_RETRIED_URL = "_frontier_retried_url"
+
+#: From Scrapy 2.20 on, a retry has this in place of ``dont_filter``. The scheduler removes it.
+SKIP_DUPEFILTER_ONCE = "skip_dupefilter_once"
 
 
 def not_before(request: Request) -> float | None:
@@ -62,6 +66,27 @@ def holds_resource(request: Request) -> bool:
 
 def is_resource(value: object) -> bool:
     return hasattr(value, "close") or hasattr(value, "aclose")
+
+
+def mark_retry(request: Request) -> None:
+    """Keep a retry recognisable after a scheduler has taken ``SKIP_DUPEFILTER_ONCE`` from it."""
+    if request.meta.get(SKIP_DUPEFILTER_ONCE):
+        request.meta[_RETRIED_URL] = request.url
+
+
+def is_unfiltered(request: Request) -> bool:
+    """Whether a request that a scheduler has accepted was exempt from its duplicate filter."""
+    return request.dont_filter or request.meta.get(_RETRIED_URL) == request.url
+
+
+def is_retry(request: Request) -> bool:
+    """A link that copies a retry's meta has ``retry_times`` too, but is filtered as usual."""
+    return "retry_times" in request.meta and is_unfiltered(request)
+
+
+def skips_filter(request: Request) -> bool:
+    """Whether a request on its way to the scheduler is exempt from the duplicate filter."""
+    return bool(request.dont_filter or request.meta.get(SKIP_DUPEFILTER_ONCE))
 
 
 def is_redirect(old: Request, new: Request) -> bool:

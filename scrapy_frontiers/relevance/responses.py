@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import lru_cache
 
 from scrapy.http import HtmlResponse, TextResponse
-from scrapy.utils.response import get_base_url
 
 from scrapy_frontiers.model.document import EMPTY, Document
 from scrapy_frontiers.relevance.html import HtmlDocument
@@ -23,5 +22,5 @@ def document_of(response: object) -> Document:
 def _html_document(response: HtmlResponse) -> HtmlDocument:
     # The selector is cached, so the spider and the frontier share one parse.
     return HtmlDocument(
-        lambda: response.selector.root, lambda: get_base_url(response), response.encoding
+        lambda: response.selector.root, lambda: response.urljoin(""), response.encoding
     )

@@ -1,13 +1,12 @@
-"""The patches are all in one package and one table, and an untested Scrapy gets fewer of them."""
+"""The patches are all in one package and one table."""
 
 import ast
 import re
 
 import pytest
-import scrapy as library
 from scrapy import signals
 
-from scrapy_frontiers.engine.compatibility import NEWEST_TESTED, patch
+from scrapy_frontiers.engine.compatibility import patch
 from scrapy_frontiers.errors import FrontierError
 from tests.crawling import ROOT
 from tests.server import html
@@ -23,9 +22,6 @@ class Inspector:
         self = cls()
         self.crawler = crawler
         crawler.signals.connect(self.inspect, signals.spider_idle)
-        if version := crawler.settings["PRETEND"]:
-            library.__version__ = version
-            library.version_info = tuple(map(int, version.split(".")))
         return self
 
     def inspect(self):
@@ -84,17 +80,6 @@ def test_a_crawl_has_no_patch_that_is_not_listed(scrapy):
     patched = crawl(scrapy, DEPTH_LIMIT=5, FEEDS={"a.csv": {"format": "csv"}}).stats["test/patched"]
     assert {"export_item", "accepts", "_func", "remove_request"} <= set(patched)
     assert set(map(plain, patched)) <= listed()
-
-
-def test_a_newer_scrapy_gets_one_warning_and_no_shortcut(scrapy):
-    tested = crawl(scrapy)
-    newer = crawl(scrapy, PRETEND=f"{NEWEST_TESTED[0]}.{NEWEST_TESTED[1] + 1}.0")
-    assert [run.log.count("is newer than any") for run in (tested, newer)] == [0, 1]
-    assert set(tested.stats["test/patched"]) - set(newer.stats["test/patched"]) == {
-        "call_spider_async"
-    }
-    assert newer.paths == tested.paths
-    assert newer.stats["dupefilter/filtered"] == tested.stats["dupefilter/filtered"] == 1981
 
 
 @pytest.mark.once

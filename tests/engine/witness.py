@@ -142,7 +142,7 @@ class Witness:
         hooks.watch_outputs(crawler, output)
         hooks.watch_pipelines(crawler, lambda item, result: note("pipelines", item, result))
         hooks.watch_pipelines_closing(crawler, lambda error: note("closing failed", error))
-        hooks.watch_closing_callbacks(crawler, lambda failure, response: note("closed", response))
+        hooks.watch_closing_callbacks(crawler, lambda error, response: note("closed", response))
 
     def patch_engine(self):
         async def starting():

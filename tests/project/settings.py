@@ -16,6 +16,9 @@ CONCURRENT_ITEMS = 4
 TELNETCONSOLE_ENABLED = False
 REMOTE_CONTROL_ENABLED = False
 
+# ``make try-scrapy`` sets this.
+FRONTIER_ALLOW_UNTESTED_SCRAPY = os.environ.get("TEST_ANY_SCRAPY")
+
 if os.environ.get("TEST_REACTOR") == "none":
     TWISTED_REACTOR_ENABLED = False
 elif os.environ.get("TEST_REACTOR") == "default":

@@ -65,7 +65,7 @@ def of_content(response: Response, selector: str | None, method: int) -> bytes:
 def paging_headers(response: Response) -> list[bytes]:
     """Those from which a callback may learn of further pages."""
     found: list[bytes] = []
-    for name, values in sorted(response.headers.items()):
+    for name, values in sorted((name.title(), values) for name, values in response.headers.items()):
         if name == b"Link":
             found += filter(_PAGE_LINK.search, b",".join(values).split(b"<"))
         elif _PAGING.search(name) and not _OF_THE_SERVER.search(name):

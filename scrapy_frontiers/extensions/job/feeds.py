@@ -17,7 +17,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.exporters import CsvItemExporter
 from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage
 
-from scrapy_frontiers.engine.feeds import feed_exporter, set_feed_options
+from scrapy_frontiers.engine.feeds import feed_exporter, overwrites, set_feed_options
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.feed_errors import is_line_file, without_password
@@ -55,7 +55,7 @@ class FeedMending(CrawlExtension):
         feeds = self._exporter.feeds if self._exporter else {}
         is_taken_over = has_nodes and self._saved is None and not self.frontier.backend.shared
         for template, options in feeds.items():
-            if options.get("overwrite") and is_local_feed(template):
+            if overwrites(options) and is_local_feed(template):
                 self._check_overwriting(template, is_taken_over=is_taken_over)
         if self._run.was_killed:
             for path, file in self._files.items():
@@ -122,7 +122,7 @@ class FeedMending(CrawlExtension):
             if self._run.was_killed and slot.batch_id > 1:  # begun after the last checkpoint
                 _mend(Path(path), file)
             file.size = _size(Path(path))
-        if is_csv and can_mend and self._is_resumed and not options.get("overwrite"):
+        if is_csv and can_mend and self._is_resumed and not overwrites(options):
             set_feed_options(slot, _continuing_csv(Path(path), options))
         return path
 

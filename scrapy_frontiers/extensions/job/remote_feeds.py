@@ -11,7 +11,7 @@ from urllib.parse import urlparse
 
 from scrapy.exceptions import NotConfigured
 
-from scrapy_frontiers.engine.feeds import feed_exporter, rename_feed
+from scrapy_frontiers.engine.feeds import feed_exporter, overwrites, rename_feed
 from scrapy_frontiers.extensions.context import Context, CrawlExtension
 from scrapy_frontiers.extensions.feed_errors import without_password
 from scrapy_frontiers.extensions.job.feeds import TIMESTAMP, is_local_feed
@@ -40,7 +40,7 @@ class RemoteFeeds(CrawlExtension):
         was_unfinished = run.last_ending not in (None, b"finished")
         self._goes_on = bool(is_open or was_unfinished or LostPages(self.frontier, run))
         for template, options in list(exporter.feeds.items()):
-            if _overwrites(template, options) and (part := self._next_part(template)) > 1:
+            if _replaces_upload(template, options) and (part := self._next_part(template)) > 1:
                 beside = _EXTENSION.sub(f"-{part}", template, count=1)
                 rename_feed(exporter, template, beside)
                 logger.warning(
@@ -58,8 +58,8 @@ class RemoteFeeds(CrawlExtension):
         return part
 
 
-def _overwrites(template: str, options: dict[str, Any]) -> bool:
+def _replaces_upload(template: str, options: dict[str, Any]) -> bool:
     scheme = urlparse(template).scheme
     is_remote = not is_local_feed(template) and scheme != "stdout"
-    appends = scheme.startswith("ftp") and not options.get("overwrite", True)
+    appends = scheme.startswith("ftp") and not overwrites(options, default=True)
     return is_remote and not (appends or TIMESTAMP.search(template))

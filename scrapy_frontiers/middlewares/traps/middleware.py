@@ -76,7 +76,7 @@ class SpiderTrapMiddleware(Guard):
         if not self._is_judged(request):
             return
         is_seed = request.meta.get("is_start_request") and not request.meta.get("depth")
-        is_retry = request.dont_filter and "retry_times" in request.meta
+        is_retry = meta.is_retry(request)
         is_exempt = is_seed or is_retry or meta.holds_resource(request) or self._is_exempt(request)
         if not is_exempt:
             self._judge(request, self._holding.sampled_from(request))
