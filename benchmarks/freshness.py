@@ -24,9 +24,9 @@ from benchmarks.spider import crawl, scheduler
 from scrapy_frontiers.backends.codec import RequestCodec
 from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
 from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
+from scrapy_frontiers.changes.history import History
+from scrapy_frontiers.changes.policy import Policy
 from scrapy_frontiers.config import Config
-from scrapy_frontiers.extensions.freshness.history import History
-from scrapy_frontiers.extensions.freshness.policy import Policy
 from scrapy_frontiers.model.nodes import Node, State
 
 _DAY = 86_400

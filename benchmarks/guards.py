@@ -10,9 +10,9 @@ from pathlib import Path
 from benchmarks import tasks, wikispeedia
 from benchmarks.server import serving
 from benchmarks.spider import GUARDS, crawl, scheduler
-from benchmarks.trap_site import TRAPS, TrapSite, tally
+from benchmarks.trap_site import TRAPS, TrapSite, counts
 from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
-from scrapy_frontiers.middlewares.simhash_index import SimhashIndex
+from scrapy_frontiers.guards.simhash_index import SimhashIndex
 
 _GIVE_UP = 15_000
 _SPIDERS = {
@@ -29,7 +29,7 @@ def traps(options: argparse.Namespace) -> None:
     with serving(site) as root:
         for name, settings in cases.items():
             run = crawl(settings, root=root, first="/", limit=_GIVE_UP)
-            spent, lost = tally(site, run["paths"])
+            spent, lost = counts(site, run["paths"])
             figures = (f"{n:9}" for n in (*spent.values(), lost))
             print(f"{name:24}", *figures, run["stats"]["finish_reason"], flush=True)
 

@@ -24,9 +24,9 @@ from benchmarks.spider import QUIET
 from scrapy_frontiers.backends.codec import RequestCodec
 from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
 from scrapy_frontiers.config import Config
-from scrapy_frontiers.extensions.job.checkpoints import Checkpoints
-from scrapy_frontiers.extensions.worker import Worker
+from scrapy_frontiers.fleet.worker import Worker
 from scrapy_frontiers.frontier.ranking import Ranker
+from scrapy_frontiers.jobs.checkpoints import Checkpoints
 from scrapy_frontiers.model.keys import key_of
 from scrapy_frontiers.model.nodes import Node, PageRecord, State
 from scrapy_frontiers.strategies.pagerank import PageRank

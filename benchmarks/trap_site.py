@@ -141,7 +141,7 @@ class TrapSite:
         return _page(f"<h1>Product {rest}</h1>Price: {int(rest) % 7}.99")
 
 
-def tally(site: TrapSite, paths: list[str]) -> tuple[dict[str, int], int]:
+def counts(site: TrapSite, paths: list[str]) -> tuple[dict[str, int], int]:
     """The requests spent in each trap beyond its real pages, and the real pages lost."""
     real, fetched = site.real_paths, {path.partition("?visit=")[0] for path in paths}
     spent = {

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from scrapy import Request, signals
 
-from scrapy_frontiers.integration.factory import open_crawl
+from scrapy_frontiers.crawl.factory import open_crawl
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
 from scrapy_frontiers.strategies.astar import AStar
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from typing_extensions import Self
 
-    from scrapy_frontiers.integration.crawl import Crawl
+    from scrapy_frontiers.crawl.crawl import Crawl
     from scrapy_frontiers.strategies.base import Strategy
 
 # With JOBDIR, Scrapy builds a memory queue and then a disk queue. They share one

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, ClassVar
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.utils.defer import deferred_from_coro
 
-from scrapy_frontiers.integration.duplicates import custom_filter, warn_if_persistent
-from scrapy_frontiers.integration.factory import open_crawl
+from scrapy_frontiers.crawl.duplicates import custom_filter, warn_if_persistent
+from scrapy_frontiers.crawl.factory import open_crawl
 from scrapy_frontiers.model.meta import skips_filter
 from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
 from scrapy_frontiers.strategies.astar import AStar
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from twisted.internet.defer import Deferred
     from typing_extensions import Self
 
-    from scrapy_frontiers.integration.crawl import Crawl
+    from scrapy_frontiers.crawl.crawl import Crawl
     from scrapy_frontiers.strategies.base import Strategy
 
 

@@ -19,7 +19,7 @@ _MODULES = [
     "scrapy_frontiers.cli.actions",
     "scrapy_frontiers.cli.redis_job",
     "scrapy_frontiers.cli.report",
-    "scrapy_frontiers.integration.joining",
+    "scrapy_frontiers.fleet.joining",
     "scrapy_frontiers.schedulers",
     "tldextract",
 ]

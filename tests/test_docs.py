@@ -9,7 +9,7 @@ import scrapy_frontiers
 from scrapy_frontiers.cli.command import ACTIONS
 from scrapy_frontiers.config import PARSERS, PREFIX, Config
 from scrapy_frontiers.model import meta
-from scrapy_frontiers.yields.skipped import Skipped
+from scrapy_frontiers.site_stats.skipped import Skipped
 from tests.crawling import ROOT
 
 pytestmark = pytest.mark.once
@@ -50,7 +50,7 @@ def test_the_documented_stats_are_the_real_ones():
         return re.sub(r"(dropped|released|changes)/.*", r"\1", name)
 
     counted = set(re.findall(r'"frontier/([a-z_/]+)', CODE))
-    published = (ROOT / "scrapy_frontiers/extensions/stats.py").read_text()
+    published = (ROOT / "scrapy_frontiers/progress/stats.py").read_text()
     counted |= set(re.findall(r'(?m)(?:^ +|figures\[)"([a-z_/]+)"[:\]]', published))
     counted |= {f"coverage/{name}" for name in ("low", "high", "estimate")}
     counted = counted - {"audit/"} | {f"audit/{name}" for name in Skipped._fields}

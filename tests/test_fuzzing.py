@@ -17,17 +17,16 @@ from scrapy.responsetypes import responsetypes
 from scrapy.statscollectors import MemoryStatsCollector
 from scrapy.utils.request import RequestFingerprinter
 
+from scrapy_frontiers.changes import checksums
+from scrapy_frontiers.changes.checksums import Method
 from scrapy_frontiers.cli.url_lists import read_urls
 from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.dates import http_date, latest_time
 from scrapy_frontiers.errors import FrontierError, SettingError
-from scrapy_frontiers.extensions.freshness import checksums
-from scrapy_frontiers.extensions.freshness.checksums import Method
-from scrapy_frontiers.extensions.sitemaps.files import read_sitemap
 from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.guards.checksum import ChecksumDedupMiddleware
+from scrapy_frontiers.guards.traps import SpiderTrapMiddleware
 from scrapy_frontiers.learning.features import Paths, describe
-from scrapy_frontiers.middlewares.checksum import ChecksumDedupMiddleware
-from scrapy_frontiers.middlewares.traps import SpiderTrapMiddleware
 from scrapy_frontiers.model import events
 from scrapy_frontiers.model.drops import Drop, GuardDrop, Reason
 from scrapy_frontiers.model.pages import Link, Page
@@ -35,7 +34,8 @@ from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.relevance import signatures
 from scrapy_frontiers.relevance.assessor import Assessor
 from scrapy_frontiers.relevance.responses import document_of
-from scrapy_frontiers.yields.tracker import Step, Tracker
+from scrapy_frontiers.site_stats.tracker import Step, Tracker
+from scrapy_frontiers.sitemaps.files import read_sitemap
 from tests.server import Reply, html
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore::DeprecationWarning:scrapy")]
@@ -151,7 +151,7 @@ def test_guards(response, mode):
     assert all(guard.process_response(request, response) is response for guard in guards)
     tracker.note_response(request, response)
     tracker.finish(request, step, {}.get)
-    assert tracker.ledger.total.requests == 1
+    assert tracker.site_stats.total.requests == 1
     assert not crawler.stats.get_value("frontier/unreadable")
 
 

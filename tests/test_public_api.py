@@ -8,7 +8,7 @@ import pytest
 
 import scrapy_frontiers
 from scrapy_frontiers.config import PARSERS, Config
-from scrapy_frontiers.extensions.job.rerank import ranking_of
+from scrapy_frontiers.jobs.rerank import ranking_of
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop, Reason
 from tests.crawling import ALGORITHMS

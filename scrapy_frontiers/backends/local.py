@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _RETRY: Rank = (-math.inf,)
 
 
-class Head(NamedTuple):
+class BestRequest(NamedTuple):
     """The best pending request of a host."""
 
     priority: int
@@ -44,7 +44,7 @@ class LocalNodes(Nodes):
         return self.pending
 
     @abstractmethod
-    def head(self, host: str) -> Head:
+    def head(self, host: str) -> BestRequest:
         """What ``take`` would give for a host that has pending requests."""
 
     @abstractmethod

@@ -22,19 +22,19 @@ from scrapy_frontiers.cli.selections import matcher, name_of, select
 from scrapy_frontiers.cli.terminal import progress, warn
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.extensions.host_budgets import host_name
-from scrapy_frontiers.extensions.job.commands import JobCommand, can_be_allowed
 from scrapy_frontiers.frontier.backend import BATCH, Backend
 from scrapy_frontiers.frontier.environment import Environment
 from scrapy_frontiers.frontier.frontier import Frontier
+from scrapy_frontiers.jobs.commands import JobCommand, can_be_allowed
+from scrapy_frontiers.limits.host_budgets import host_name
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.nodes import UNSEEN, UNSTORED
 from scrapy_frontiers.strategies.base import Strategy
 from scrapy_frontiers.strategies.bundled import build_strategy
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.yields.patterns import Pattern
-    from scrapy_frontiers.yields.tallies import Tally
+    from scrapy_frontiers.patterns.outlines import Pattern
+    from scrapy_frontiers.site_stats.counts import Counts
 
 
 def add(job: StoredJob, urls: Sequence[str], callback: str) -> dict[str, Any]:
@@ -109,24 +109,26 @@ def retry_dropped(job: StoredJob, patterns: Sequence[str]) -> dict[str, Any]:
 def deny(job: StoredJob, arguments: Sequence[str]) -> dict[str, Any]:
     selections = select(job, arguments)
     _send(job, [JobCommand(deny={each.name: each.entry for each in selections})])
-    rows = list(job.ledger.tallies())
-    like: dict[Pattern, Tally] = {}
+    rows = list(job.site_stats.pattern_counts())
+    like: dict[Pattern, Counts] = {}
     for each in selections:
         found = {p: t for p, t in rows if any(map(each.matches, filter(None, _examples(t))))}
         like |= found
         if not (found or each.row):
             warn(f"{each.name} matches no example in scrapy frontier patterns. Is it mistyped?")
-        if needed := [pattern for pattern, tally in found.items() if tally.fruitful or tally.route]:
+        if needed := [
+            pattern for pattern, counts in found.items() if counts.fruitful or counts.route
+        ]:
             warn(f"{each.name} covers {needed[0]}, which has brought items or led to some.")
     return {
         "denied": len(selections),
-        "requests_so_far_like_these": sum(tally.requests for tally in like.values()),
-        "their_new_items": sum(tally.new_items for tally in like.values()),
+        "requests_so_far_like_these": sum(counts.requests for counts in like.values()),
+        "their_new_items": sum(counts.new_items for counts in like.values()),
     }
 
 
-def _examples(tally: Tally) -> tuple[str, ...]:
-    return tally.example, tally.route, tally.dropped_example
+def _examples(counts: Counts) -> tuple[str, ...]:
+    return counts.example, counts.route, counts.dropped_example
 
 
 def undeny(job: StoredJob, arguments: Sequence[str]) -> dict[str, Any]:

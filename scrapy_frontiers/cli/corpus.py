@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, cast
 
 from scrapy_frontiers.cli.terminal import each, progress
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.extensions import recording
 from scrapy_frontiers.frontier.filters import is_filtered
+from scrapy_frontiers.jobs import recording
 from scrapy_frontiers.model.document import EMPTY, Document
 from scrapy_frontiers.model.drops import Reason
 from scrapy_frontiers.model.nodes import ROOT, UNFILTERED, Node, PageRecord, State

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.frontier.filters import any_of
-from scrapy_frontiers.yields.patterns import ANY, NUMBER, Pattern, PatternTree
+from scrapy_frontiers.patterns.outlines import ANY, NUMBER, Pattern, PatternTree
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.yields.hosts import HostYields
-    from scrapy_frontiers.yields.ledger import Ledger
-    from scrapy_frontiers.yields.tallies import Tally
+    from scrapy_frontiers.site_stats.counts import Counts
+    from scrapy_frontiers.site_stats.hosts import HostStats
+    from scrapy_frontiers.site_stats.site_stats import SiteStats
 
 _MOST_ENTRIES = 8
 _MOST_CANDIDATES = 60
@@ -53,35 +53,35 @@ def expression_for_url(url: str) -> str:
     return f"^{escape(url)}" + ("" if url.endswith("/") else "([/?&;#]|$)")
 
 
-def best_denials(ledger: Ledger) -> list[Saving]:
+def best_denials(site_stats: SiteStats) -> list[Saving]:
     """The entries for FRONTIER_DENY that would have saved the most requests.
 
     No entry matches a page that brought a new item, or a page on the way to one. Each pattern is
     tested by one example, since an entry matches all of its URLs or none.
     """
-    if not ledger.total.new_items:
+    if not site_stats.total.new_items:
         return []
     potential, needed = Counter[_Candidate](), set[_Candidate]()
-    for pattern, tally in ledger.tallies():
-        if tally.fruitful or tally.route:
+    for pattern, counts in site_stats.pattern_counts():
+        if counts.fruitful or counts.route:
             needed.update(_candidates(pattern))
-        elif tally.requests:
-            potential.update(dict.fromkeys(_candidates(pattern), tally.requests))
+        elif counts.requests:
+            potential.update(dict.fromkeys(_candidates(pattern), counts.requests))
     ranked = (candidate for candidate, _ in potential.most_common() if candidate not in needed)
     matches = {
-        candidate.expression: _matches(candidate, ledger.hosts[candidate.host])
+        candidate.expression: _matches(candidate, site_stats.hosts[candidate.host])
         for candidate, _ in zip(ranked, range(_MOST_CANDIDATES), strict=False)
     }
-    return _choose(matches, max(_LEAST_SHARE * ledger.total.requests, _LEAST_REQUESTS))
+    return _choose(matches, max(_LEAST_SHARE * site_stats.total.requests, _LEAST_REQUESTS))
 
 
-def _choose(matches: dict[str, dict[Pattern, Tally]], least: float) -> list[Saving]:
+def _choose(matches: dict[str, dict[Pattern, Counts]], least: float) -> list[Saving]:
     """Greedily take the entry that saves the most further requests. The shorter one wins a tie."""
     chosen: list[Saving] = []
     covered: set[Pattern] = set()
 
     def saving(entry: str) -> Saving:
-        rest = [tally for pattern, tally in matches[entry].items() if pattern not in covered]
+        rest = [counts for pattern, counts in matches[entry].items() if pattern not in covered]
         return Saving(entry, sum(t.requests for t in rest), sum(max(t.pending, 0) for t in rest))
 
     while matches and len(chosen) < _MOST_ENTRIES:
@@ -93,16 +93,16 @@ def _choose(matches: dict[str, dict[Pattern, Tally]], least: float) -> list[Savi
     return chosen
 
 
-def _matches(candidate: _Candidate, host: HostYields) -> dict[Pattern, Tally]:
+def _matches(candidate: _Candidate, host: HostStats) -> dict[Pattern, Counts]:
     """Nothing, if it may match a page that is needed."""
     denies, found = any_of("FRONTIER_DENY", [candidate.expression]), {}
-    for pattern, tally in host.tallies():
-        is_match = denies(tally.route or tally.example)
-        if tally.fruitful or tally.route:
+    for pattern, counts in host.pattern_counts():
+        is_match = denies(counts.route or counts.example)
+        if counts.fruitful or counts.route:
             if is_match or _may_be_among(candidate, pattern, host.tree):
                 return {}
         elif is_match:
-            found[pattern] = tally
+            found[pattern] = counts
     return found
 
 

@@ -18,10 +18,10 @@ from scrapy_frontiers.cli.jobs import find_job
 from scrapy_frontiers.cli.terminal import each, printable
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.extensions import recording
 from scrapy_frontiers.frontier.filters import is_filtered
 from scrapy_frontiers.frontier.head import true_score
 from scrapy_frontiers.frontier.ranking import Ranker
+from scrapy_frontiers.jobs import recording
 from scrapy_frontiers.model.nodes import Node, State
 from scrapy_frontiers.strategies.pagerank import PageRank, locate, pagerank
 

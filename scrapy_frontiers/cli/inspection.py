@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from scrapy_frontiers.cli.selections import select
 from scrapy_frontiers.cli.terminal import Row, each, progress, warn
-from scrapy_frontiers.extensions.job.commands import can_be_allowed
 from scrapy_frontiers.frontier.head import true_score
+from scrapy_frontiers.jobs.commands import can_be_allowed
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import Node, State
 
@@ -60,7 +60,7 @@ def dropped_nodes(job: StoredJob, arguments: Sequence[str]) -> Iterator[tuple[No
     states = {State.DROPPED, State.DONE}
     for node in each(nodes.scan(states), "Reading", sum(nodes.counts[s] for s in states)):
         if (drop := Reason.unpack(node.reason).drop) is not None:
-            pattern = str(job.ledger.pattern_of(node.url))
+            pattern = str(job.site_stats.pattern_of(node.url))
             named = rules & {drop.value}
             named.update(
                 s.name for s in selections if (pattern == s.row if s.row else s.matches(node.url))

@@ -22,17 +22,17 @@ from scrapy_frontiers.backends.sqlite import database
 from scrapy_frontiers.backends.sqlite.backend import REQUESTS_NAME, SqliteBackend
 from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.extensions.job import job_folders
-from scrapy_frontiers.extensions.job.about import About, read_about, read_waiting
-from scrapy_frontiers.extensions.job.commands import CommandQueue, JobCommand
 from scrapy_frontiers.frontier.budget import RETIRED
 from scrapy_frontiers.frontier.filters import UrlFilter, denials
+from scrapy_frontiers.jobs import job_folders
+from scrapy_frontiers.jobs.about import About, read_about, read_waiting
+from scrapy_frontiers.jobs.commands import CommandQueue, JobCommand
 from scrapy_frontiers.model.keys import page_keys
-from scrapy_frontiers.yields.storage import read_ledger
+from scrapy_frontiers.site_stats.storage import read_site_stats
 
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Backend
-    from scrapy_frontiers.yields.ledger import Ledger
+    from scrapy_frontiers.site_stats.site_stats import SiteStats
 
 # These can load code or write a file, so they come from the user's settings and never the job's.
 _UNTRUSTED = {
@@ -95,8 +95,8 @@ class StoredJob(ABC):
         return read_about(self.backend.metadata)
 
     @cached_property
-    def ledger(self) -> Ledger:
-        return read_ledger(self.backend.metadata)
+    def site_stats(self) -> SiteStats:
+        return read_site_stats(self.backend.metadata)
 
     @cached_property
     def filter(self) -> UrlFilter:

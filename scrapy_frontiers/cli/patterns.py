@@ -8,36 +8,36 @@ from scrapy_frontiers.cli.denials import best_denials
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
-    from scrapy_frontiers.yields.ledger import Ledger
-    from scrapy_frontiers.yields.patterns import Pattern
+    from scrapy_frontiers.patterns.outlines import Pattern
+    from scrapy_frontiers.site_stats.site_stats import SiteStats
 
 
 def patterns(job: StoredJob, count: int) -> dict[str, Any]:
-    ledger = job.ledger
+    site_stats = job.site_stats
     rows = [
-        (pattern, tally)
-        for pattern, tally in ledger.tallies()
-        if tally.requests or tally.pending > 0 or any(tally.dropped.values())
+        (pattern, counts)
+        for pattern, counts in site_stats.pattern_counts()
+        if counts.requests or counts.pending > 0 or any(counts.dropped.values())
     ]
     rows.sort(key=lambda row: (-row[1].requests, -row[1].pending))
-    savings = best_denials(ledger)
+    savings = best_denials(site_stats)
     kept = [entry if isinstance(entry, str) else entry.pattern for entry in job.config.deny]
     entries = dict.fromkeys([*kept, *(saving.entry for saving in savings)])
     return {
-        "requests": ledger.total.requests,
-        "new_items": ledger.total.new_items,
+        "requests": site_stats.total.requests,
+        "new_items": site_stats.total.new_items,
         "patterns": [
             {
-                "requests": tally.requests,
-                "new_items": tally.new_items,
-                "duplicates": tally.duplicates,
-                "pending": max(tally.pending, 0),
-                "dropped": sum(tally.dropped.values()),
+                "requests": counts.requests,
+                "new_items": counts.new_items,
+                "duplicates": counts.duplicates,
+                "pending": max(counts.pending, 0),
+                "dropped": sum(counts.dropped.values()),
                 "pattern": str(pattern),
-                "leads_to": _leads_to(ledger, pattern),
-                "example": tally.example or tally.dropped_example or None,
+                "leads_to": _leads_to(site_stats, pattern),
+                "example": counts.example or counts.dropped_example or None,
             }
-            for pattern, tally in rows[:count]
+            for pattern, counts in rows[:count]
         ],
         "more_patterns": len(rows[count:]),
         "deny": [saving._asdict() for saving in savings],
@@ -45,12 +45,12 @@ def patterns(job: StoredJob, count: int) -> dict[str, Any]:
     }
 
 
-def _leads_to(ledger: Ledger, pattern: Pattern) -> str | None:
+def _leads_to(site_stats: SiteStats, pattern: Pattern) -> str | None:
     """Credit goes to the pattern without its callback, which a stored request does not show."""
-    tally = ledger.host(pattern.host).record.tallies.get(pattern._replace(callback=""))
-    if tally is None or (target := tally.leads_to) is None:
+    counts = site_stats.host(pattern.host).record.pattern_counts.get(pattern._replace(callback=""))
+    if counts is None or (target := counts.leads_to) is None:
         return None
-    name = str(ledger.host(target.host).node_of(target))
+    name = str(site_stats.host(target.host).node_of(target))
     return name.removeprefix(pattern.host) if target.host == pattern.host else name
 
 

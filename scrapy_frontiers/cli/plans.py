@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from scrapy_frontiers.cli.denials import escape
 from scrapy_frontiers.cli.patterns import literal
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.extensions.planning.state import PlanStore
-from scrapy_frontiers.extensions.planning.surveying import MOST_REQUESTS, read_survey
 from scrapy_frontiers.model.nodes import FINISHED, State
-from scrapy_frontiers.plans.globs import NUMBER, REST, Glob
+from scrapy_frontiers.patterns.globs import NUMBER, REST, Glob
 from scrapy_frontiers.plans.plan import Plan, Role, Rule
 from scrapy_frontiers.plans.plan_file import read_plan
 from scrapy_frontiers.plans.revision import Revision
+from scrapy_frontiers.plans.state import PlanStore
+from scrapy_frontiers.plans.surveying import MOST_REQUESTS, read_survey
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
@@ -35,7 +35,7 @@ def plan_of_job(job: StoredJob) -> dict[str, Any]:
     counts = backend.nodes.counts
     if counts.total() > MOST_REQUESTS:
         raise FrontierError(f"No plan is made for a job of over {MOST_REQUESTS:,} URLs.")
-    made = Revision(read_survey(backend, job.ledger, plan), plan, set()).without_trials()
+    made = Revision(read_survey(backend, job.site_stats, plan), plan, set()).without_trials()
     if not made.hosts:
         raise FrontierError("No item has come yet, so there is nothing to plan for.")
     finished = sum(counts[state] for state in (*FINISHED, State.DROPPED))

@@ -15,7 +15,7 @@ from scrapy_frontiers.backends.redis.connection import Connection
 from scrapy_frontiers.backends.redis.session import Session
 from scrapy_frontiers.cli.jobs import StoredJob
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.integration import redis_takeover
+from scrapy_frontiers.fleet import takeover
 from scrapy_frontiers.model.keys import page_keys
 
 if TYPE_CHECKING:
@@ -50,8 +50,8 @@ class RedisJob(StoredJob):
 
     @cached_property
     def page_key(self) -> Callable[[Request], int]:
-        if self.backend.metadata.get(redis_takeover.FINGERPRINTS) == redis_takeover.THEIRS:
-            return page_keys(redis_takeover.TheirFingerprinter())
+        if self.backend.metadata.get(takeover.FINGERPRINTS) == takeover.THEIRS:
+            return page_keys(takeover.TheirFingerprinter())
         return super().page_key
 
     def workers(self) -> list[str]:
@@ -63,8 +63,8 @@ class RedisJob(StoredJob):
         return admin.seconds_left(self._session, "waiting", _WAITING_HOSTS)
 
     def delete(self) -> None:
-        was_theirs = self.backend.metadata.get(redis_takeover.FINGERPRINTS) == redis_takeover.THEIRS
+        was_theirs = self.backend.metadata.get(takeover.FINGERPRINTS) == takeover.THEIRS
         admin.delete(self._session)
         if was_theirs:  # their keys are still there, and must not be taken over again
             self._session.create()
-            self.backend.metadata.set_default(redis_takeover.FINGERPRINTS, b"")
+            self.backend.metadata.set_default(takeover.FINGERPRINTS, b"")

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
-from scrapy_frontiers.frontier.hosts import Limits
+from scrapy_frontiers.frontier.hosts import SlotLimits
 from scrapy_frontiers.strategies.algorithm import Algorithm
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.corpus import Corpus, RecordedPage
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.extensions.job.about import About
     from scrapy_frontiers.frontier.frontier import Frontier
+    from scrapy_frontiers.jobs.about import About
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import Visit
     from scrapy_frontiers.strategies.base import Offer
@@ -47,7 +47,9 @@ def replay(corpus: Corpus, frontier: Frontier, about: About) -> Iterator[Step]:
     flying: deque[Visit] = deque()
     while True:
         while len(flying) < about.concurrency and (leased := frontier.lease(0)):
-            frontier.dispatcher.hosts.limit(leased.node.host, Limits(about.concurrency_per_host))
+            frontier.dispatcher.hosts.limit(
+                leased.node.host, SlotLimits(about.concurrency_per_host)
+            )
             flying.append(leased)
         if not flying:
             return

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.extensions.stopping_rule import StoppingRule
 from scrapy_frontiers.frontier.extension import Extension
+from scrapy_frontiers.limits.stopping_rule import StoppingRule
 from scrapy_frontiers.model.document import EMPTY
-from scrapy_frontiers.yields.ledger import Entry, Ledger
-from scrapy_frontiers.yields.tallies import Outcome
-from scrapy_frontiers.yields.tracker import outline_of
+from scrapy_frontiers.site_stats.counts import Outcome
+from scrapy_frontiers.site_stats.site_stats import Entry, SiteStats
+from scrapy_frontiers.site_stats.tracker import outline_of
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 
 
 class ReplayedCoverage(Extension):
-    """It keeps only those parts of a ledger that the stopping rule reads."""
+    """It keeps only those parts of the site's statistics that the stopping rule reads."""
 
     def __init__(self, frontier: Frontier, share: float) -> None:
         self._threshold = frontier.config.relevance_threshold
-        self._ledger, self._entry = Ledger(), Entry()
-        self.rule = StoppingRule(frontier, self._ledger, share)
+        self._site_stats, self._entry = SiteStats(), Entry()
+        self.rule = StoppingRule(frontier, self._site_stats, share)
 
     def admitted(self, node: Node, request: Request) -> None:
         self._entry.pending.append((outline_of(request), +1))
@@ -42,5 +42,5 @@ class ReplayedCoverage(Extension):
             queued=len(entry.pending),
         )
         entry.pending.append((pattern, -1))
-        self._ledger.apply(entry)
+        self._site_stats.apply(entry)
         self._entry = Entry()

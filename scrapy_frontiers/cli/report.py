@@ -17,7 +17,7 @@ from scrapy_frontiers.cli.terminal import each, heading, short_headings
 from scrapy_frontiers.cli.views import coverage_text, savings_text
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.model.nodes import State
-from scrapy_frontiers.yields.coverage import counts_items
+from scrapy_frontiers.site_stats.coverage import counts_items
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
@@ -88,16 +88,16 @@ def _counts(title: str, text: str, counts: dict[str, int], if_empty: str) -> str
 
 def _drops(job: StoredJob) -> dict[str, int]:
     """Each URL counts once here. The totals, which older jobs have too, count each link."""
-    drops = (Counter(tally.dropped) for _, tally in job.ledger.tallies())
+    drops = (Counter(counts.dropped) for _, counts in job.site_stats.pattern_counts())
     return dict(sum(drops, Counter[str]()).most_common())
 
 
 def _this_crawl(job: StoredJob, facts: dict[str, Any]) -> str:
-    ledger, backend, noun = job.ledger, job.backend, "relevant pages"
-    if counts_items(ledger, has_topic=job.config.has_scorer):
-        curve, noun = ledger.item_curve, "items"
+    site_stats, backend, noun = job.site_stats, job.backend, "relevant pages"
+    if counts_items(site_stats, has_topic=job.config.has_scorer):
+        curve, noun = site_stats.item_curve, "items"
     else:
-        curve = ledger.relevant_curve
+        curve = site_stats.relevant_curve
     points = [(0, 0), *((point.requests, point.found) for point in [*curve.points, curve.now])]
     if 2 * curve.now.requests < backend.nodes.counts[State.DONE] and not curve.now.found:
         # A job of an earlier release has only its link graph.

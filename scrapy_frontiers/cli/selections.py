@@ -34,8 +34,8 @@ def name_of(argument: str) -> str:
 
 def select(job: StoredJob, arguments: Sequence[str]) -> list[Selection]:
     """Each is a row of the table of patterns, a URL, or as an entry of FRONTIER_DENY."""
-    tallies = job.ledger.tallies() if arguments else ()
-    rows = {str(pattern._replace(callback="")): pattern for pattern, _ in tallies}
+    pattern_counts = job.site_stats.pattern_counts() if arguments else ()
+    rows = {str(pattern._replace(callback="")): pattern for pattern, _ in pattern_counts}
     selections = []
     for name in map(name_of, arguments):
         if not name or not name.isprintable():

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from scrapy_frontiers.extensions.blocked_hosts import blocked_hosts
-from scrapy_frontiers.extensions.freshness.change_log import KINDS
-from scrapy_frontiers.extensions.freshness.savings import Savings
-from scrapy_frontiers.extensions.job.progress import Progress, read_progress
+from scrapy_frontiers.blocks.blocked_hosts import blocked_hosts
+from scrapy_frontiers.changes.change_log import KINDS
+from scrapy_frontiers.changes.savings import Savings
 from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.model.nodes import State
-from scrapy_frontiers.yields.curve import Estimate
+from scrapy_frontiers.progress.notes import Progress, read_progress
+from scrapy_frontiers.site_stats.curve import Estimate
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob

@@ -15,8 +15,8 @@ from parsel import Selector
 from scrapy import Request
 
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.extensions.sitemaps.files import entries_of
 from scrapy_frontiers.files import decode_text
+from scrapy_frontiers.sitemaps.files import entries_of
 
 _URL = re.compile(r"https?://\S.*", re.IGNORECASE)
 _BARE = re.compile(r"(?:[\w-]+\.)+[^\W\d]{2,}(?::\d+)?(?:[/?]\S*)?")

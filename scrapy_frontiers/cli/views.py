@@ -8,6 +8,7 @@ from typing import Any
 
 from rich.console import Group, RenderableType
 
+from scrapy_frontiers.changes.savings import Savings
 from scrapy_frontiers.cli.patterns import advice
 from scrapy_frontiers.cli.terminal import (
     as_text,
@@ -19,8 +20,7 @@ from scrapy_frontiers.cli.terminal import (
     short_headings,
     warn,
 )
-from scrapy_frontiers.extensions.freshness.savings import Savings
-from scrapy_frontiers.yields.skipped import Skipped
+from scrapy_frontiers.site_stats.skipped import Skipped
 
 _LONGEST_PATH = 20
 _MOST_HOSTS = 20

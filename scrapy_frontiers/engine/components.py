@@ -131,6 +131,11 @@ def has_default_callback(spider: Spider) -> bool:
     )
 
 
+def is_redis_spider(spider: Spider) -> bool:
+    """Such a spider takes its start requests from a list in Redis, and each is to be fetched."""
+    return any(base.__module__.startswith("scrapy_redis.") for base in type(spider).__mro__)
+
+
 def request_by_rules(spider: CrawlSpider, url: str) -> Request | None:
     """What it would yield for a page that has nothing but a link to the URL."""
     require(spider, "_requests_to_follow")

@@ -12,7 +12,7 @@ from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import Deferred
 
 from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, check_internals
-from scrapy_frontiers.frontier.hosts import Limits
+from scrapy_frontiers.frontier.hosts import SlotLimits
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -103,10 +103,10 @@ class Engine:
         else:
             self._engine.close_spider(self._engine.spider, reason)
 
-    def slot_limits(self, key: str) -> Limits | None:
+    def slot_limits(self, key: str) -> SlotLimits | None:
         """The downloader's current limits, which AutoThrottle may have changed."""
         slot = self._downloader.slots.get(key)
-        return None if slot is None else Limits(slot.concurrency, slot.delay, _jitter(slot))
+        return None if slot is None else SlotLimits(slot.concurrency, slot.delay, _jitter(slot))
 
     def skip_slot_delay(self, key: str) -> None:
         """The frontier has waited. Keep the downloader from drawing a second random delay."""

@@ -15,7 +15,7 @@ Rank = tuple[float, ...]
 _SLOW = 1.0  # seconds for one download
 
 
-class Limits(NamedTuple):
+class SlotLimits(NamedTuple):
     concurrency: int
     delay: float = 0.0
     #: The delay varies at random by up to this share of itself.
@@ -25,14 +25,14 @@ class Limits(NamedTuple):
 
 
 #: Until a host's first request gets through, its slot and robots.txt are unknown.
-UNKNOWN = Limits(concurrency=1)
-UNLIMITED = Limits(concurrency=1 << 30)
+UNKNOWN = SlotLimits(concurrency=1)
+UNLIMITED = SlotLimits(concurrency=1 << 30)
 
 
 @dataclass(slots=True, eq=False)
 class Host:
     name: str
-    limits: Limits
+    limits: SlotLimits
     active: int = 0
     #: Handed out, but not yet in the downloader: the delay counts from there.
     starting: int = 0
@@ -140,7 +140,7 @@ class Hosts:
         self._on_slow_hosts += host.is_slow * host.active
         self.changed.add(name)
 
-    def limit(self, name: str, limits: Limits) -> None:
+    def limit(self, name: str, limits: SlotLimits) -> None:
         host = self.get(name)
         if limits != host.limits or host.limits is UNKNOWN:
             host.limits = limits

@@ -13,7 +13,7 @@ from scrapy_frontiers.model.nodes import Node, State
 
 #: The start of the stored reason of a page that a block has failed.
 REFUSED = "Refused with "
-_HONEST_FAILURE = re.compile(r"HTTP status 4(?!08|29)|IgnoreRequest|HttpError")
+_ANSWERING_FAILURE = re.compile(r"HTTP status 4(?!08|29)|IgnoreRequest|HttpError")
 
 
 class Answer(Enum):
@@ -33,6 +33,6 @@ def answer_of(result: Response | Failure) -> Answer:
     return Answer.GONE if result.status in (404, 410) else Answer.ANSWERED
 
 
-def is_honest(node: Node) -> bool:
+def has_answered(node: Node) -> bool:
     """Whether a finished page's last visit has shown what it holds, even if that is nothing."""
-    return node.state is State.DONE or bool(_HONEST_FAILURE.match(node.reason or ""))
+    return node.state is State.DONE or bool(_ANSWERING_FAILURE.match(node.reason or ""))

@@ -34,7 +34,7 @@ class Drop(Enum):
     TRAP_MAX_PARAMETERS = "trap/max_parameters"
     TRAP_SESSION = "trap/session"
     TRAP_ALIAS = "trap/alias"
-    TRAP_BARREN = "trap/barren"
+    TRAP_UNPRODUCTIVE = "trap/barren"
 
     @property
     def setting(self) -> str:
@@ -49,7 +49,7 @@ class Drop(Enum):
     @property
     def is_audited(self) -> bool:
         """Whether the rule is a guess, which only sets a request aside until the audit."""
-        return self in (Drop.TRAP_SESSION, Drop.TRAP_ALIAS, Drop.TRAP_BARREN)
+        return self in (Drop.TRAP_SESSION, Drop.TRAP_ALIAS, Drop.TRAP_UNPRODUCTIVE)
 
 
 _SETTINGS = {
@@ -60,7 +60,7 @@ _SETTINGS = {
     Drop.CHECKSUM: "the meta key frontier_allow_duplicate",
     Drop.TRAP_SESSION: "FRONTIER_TRAP_PATIENCE",
     Drop.TRAP_ALIAS: "FRONTIER_TRAP_PATIENCE",
-    Drop.TRAP_BARREN: "FRONTIER_TRAP_PATIENCE",
+    Drop.TRAP_UNPRODUCTIVE: "FRONTIER_TRAP_PATIENCE",
 }
 _BY_VALUE = {drop.value: drop for drop in Drop}
 # Scrapy tells of robots.txt only by a message, and so do jobs from before rules were stored.

@@ -75,7 +75,7 @@ class Node:
     due: float | None = None
     #: Why it failed or was dropped: see ``drops.Reason``.
     reason: str | None = None
-    #: See ``freshness.history``.
+    #: See ``changes.history``.
     history: bytes = b""
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.plans.globs import Glob
-    from scrapy_frontiers.plans.survey import Page
+    from scrapy_frontiers.patterns.globs import Glob
+    from scrapy_frontiers.plans.survey import SurveyedPage
 
 #: What a further rule costs, in requests. It makes one listing of everything beat many small ones.
 _COST_OF_A_RULE = 2
@@ -23,10 +23,10 @@ class Option:
     """To follow some kinds of links: what that fetches, and which targets it covers."""
 
     kinds: frozenset[Glob]
-    pages: set[Page]
+    pages: set[SurveyedPage]
     covers: set[Hashable]
     #: Its pages that a trial could fetch, and how many targets each may cover.
-    untried: list[Page] = field(default_factory=list)
+    untried: list[SurveyedPage] = field(default_factory=list)
     promise: float = 0.0
 
     def hope(self, wanted: Set[Hashable]) -> float:

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 
-from scrapy_frontiers.plans.globs import Glob, joined, parts_of
+from scrapy_frontiers.patterns.globs import Glob, joined, parts_of
 from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule
 from scrapy_frontiers.plans.routes import Trial, choose_kinds
-from scrapy_frontiers.plans.survey import Page, Reached, Status, Survey, items_of
+from scrapy_frontiers.plans.survey import Reached, Status, Survey, SurveyedPage, items_of
 
 #: More names than these in one place become a wildcard.
 _NAMES_TO_FOLLOW, _NAMES_TO_SKIP, _MOST_NAMES = 2, 12, 32
@@ -94,7 +94,7 @@ def _widened(survey: Survey, kinds: set[Glob]) -> Iterable[Glob]:
     return joined(kinds, may_widen)
 
 
-def _narrow(survey: Survey, named: dict[Page, Rule]) -> None:
+def _narrow(survey: Survey, named: dict[SurveyedPage, Rule]) -> None:
     """Follow only as much as is needed.
 
     Each article of a wiki links to an index of its own, but that of the start page is enough.
@@ -122,7 +122,7 @@ def _is_skipped_whole(wide: Glob, narrow: list[Glob]) -> bool:
     return len(narrow) > (_MOST_NAMES if len(wide.parts) == 1 else _NAMES_TO_SKIP)
 
 
-def _with_skips(survey: Survey, rules: list[Rule], unnamed: list[Page]) -> list[Rule]:
+def _with_skips(survey: Survey, rules: list[Rule], unnamed: list[SurveyedPage]) -> list[Rule]:
     """A kind of which every page has failed stays unnamed, so that the next crawl tries it."""
     new: dict[Glob, Rule] = {}
     for kind in {page.kind for page in unnamed}:
@@ -148,12 +148,12 @@ def _with_skips(survey: Survey, rules: list[Rule], unnamed: list[Page]) -> list[
 
 
 def _count(
-    rules: list[Rule], named: dict[Page, Rule], reached: Reached, skipped: set[Page]
+    rules: list[Rule], named: dict[SurveyedPage, Rule], reached: Reached, skipped: set[SurveyedPage]
 ) -> None:
     pages = Counter(named[p] for p in skipped if p in named and named[p].role is Role.SKIP)
     items, leads_to, seen = Counter[Rule](), Counter[Rule](), set[int]()
     holders = {named[page] for page, source in reached.items() if source and page.items}
-    through: dict[Page, frozenset[Rule]] = {}
+    through: dict[SurveyedPage, frozenset[Rule]] = {}
     for page, source in reached.items():
         if source is None:
             through[page] = frozenset()

@@ -9,7 +9,7 @@ from enum import Enum
 from functools import cached_property
 
 from scrapy_frontiers.model.urls import split
-from scrapy_frontiers.plans.globs import Glob, parts_of
+from scrapy_frontiers.patterns.globs import Glob, parts_of
 
 #: A product may have an item for each size. A page with more is taken for a list.
 _ITEMS_OF_A_RECORD = 5

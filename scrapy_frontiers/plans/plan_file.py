@@ -15,7 +15,7 @@ from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.files import decode_text, write_atomically
 from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.model.urls import split
-from scrapy_frontiers.plans.globs import Glob
+from scrapy_frontiers.patterns.globs import Glob
 from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule
 
 T = TypeVar("T")

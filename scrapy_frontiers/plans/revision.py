@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers.plans.drafting import draft
 from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule
 from scrapy_frontiers.plans.routes import Trial
-from scrapy_frontiers.plans.survey import Page, Status, Survey
+from scrapy_frontiers.plans.survey import Status, Survey, SurveyedPage
 from scrapy_frontiers.plans.words import meaningless_parameters
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.plans.globs import Glob
+    from scrapy_frontiers.patterns.globs import Glob
 
 #: A host that brings less than this share of its last crawl's items has changed.
 _ENOUGH = 0.8
@@ -95,7 +95,7 @@ class Revision:
         """
         named = self._named
 
-        def follows(source: Page, link: Page) -> bool:
+        def follows(source: SurveyedPage, link: SurveyedPage) -> bool:
             return link not in named or not named[link].skips(is_from_items=bool(source.items))
 
         return self.suspects(list(self.items - _count_items(self._survey.reach(follows))))
@@ -133,5 +133,5 @@ class Revision:
 _FETCHED = Status.ANSWERED, Status.FAILED
 
 
-def _count_items(pages: Iterable[Page]) -> Counter[str]:
+def _count_items(pages: Iterable[SurveyedPage]) -> Counter[str]:
     return Counter(host for host, _ in {(p.kind.host, item) for p in pages for item in p.items})

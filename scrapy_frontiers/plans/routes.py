@@ -8,10 +8,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.plans.cover import Option, cheapest_cover
-from scrapy_frontiers.plans.survey import Page, Reached, Status, Survey, items_of
+from scrapy_frontiers.plans.survey import Reached, Status, Survey, SurveyedPage, items_of
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.plans.globs import Glob
+    from scrapy_frontiers.patterns.globs import Glob
 
 #: Records may link to each other, but a new one is surest to be in a listing. So a listing is
 #: followed even then, if it has this many records for each request.
@@ -27,7 +27,7 @@ class Trial(NamedTuple):
     """Pages to fetch before the choice can be made, since they may be the cheapest way."""
 
     kinds: frozenset[Glob]
-    pages: list[Page]
+    pages: list[SurveyedPage]
     #: The further pages of these kinds that it may take to reach all.
     allowance: int
 
@@ -54,7 +54,7 @@ class _Search:
         self._survey, self._may_try, self._given = survey, may_try, reached
         self._kinds: set[Glob] = set()
         #: By kind, the links of the pages that are fetched in any case.
-        self._entries: defaultdict[Glob, set[Page]] = defaultdict(set)
+        self._entries: defaultdict[Glob, set[SurveyedPage]] = defaultdict(set)
         for link in {link for page in reached for link in page.links}:
             self._entries[link.kind].add(link)
 
@@ -64,7 +64,7 @@ class _Search:
             return set()
         holders = self._take(self._options(lambda page: page.items, routes=False), wanted)
         pages = (page for kind in self._kinds for page in survey.by_kind[kind])
-        targets: dict[Page, Hashable] = {p: p.items for p in pages if p.items & wanted}
+        targets: dict[SurveyedPage, Hashable] = {p: p.items for p in pages if p.items & wanted}
         for _ in range(_LEVELS if holders else 0):
             if not (targets := self._lead_to(targets)):
                 break
@@ -75,11 +75,11 @@ class _Search:
                 self._kinds |= survey.kinds_on_the_way(page)
         return self._kinds
 
-    def _lead_to(self, targets: dict[Page, Hashable]) -> dict[Page, Hashable]:
+    def _lead_to(self, targets: dict[SurveyedPage, Hashable]) -> dict[SurveyedPage, Hashable]:
         """Choose listings of the targets. Return those listings that nothing leads to yet."""
         wanted = set(targets.values())
 
-        def listed_by(page: Page) -> Set[Hashable]:
+        def listed_by(page: SurveyedPage) -> Set[Hashable]:
             if page in targets or page.items in wanted or page.is_sitemap:
                 return frozenset()
             return {targets[link] for link in page.links if link in targets}
@@ -103,7 +103,7 @@ class _Search:
         return taken
 
     def _options(
-        self, covered_by: Callable[[Page], Set[Hashable]], *, routes: bool
+        self, covered_by: Callable[[SurveyedPage], Set[Hashable]], *, routes: bool
     ) -> list[Option]:
         covers = {page: own for page in self._survey.pages if (own := covered_by(page))}
         by_kind: defaultdict[Glob, set[Hashable]] = defaultdict(set)
@@ -127,13 +127,13 @@ class _Search:
         return options
 
     def _ways_to(
-        self, kind: Glob, useful: Iterable[Page]
-    ) -> Iterator[tuple[frozenset[Glob], set[Page]]]:
+        self, kind: Glob, useful: Iterable[SurveyedPage]
+    ) -> Iterator[tuple[frozenset[Glob], set[SurveyedPage]]]:
         """Two options for a kind: the pages on its shortest route from the start, and all of its
         pages.
         """
         survey, members = self._survey, self._survey.by_kind[kind]
-        pages: set[Page] = set()
+        pages: set[SurveyedPage] = set()
         if useful:
             kinds = min(
                 map(survey.kinds_on_the_way, members[:50]), key=lambda k: (len(k), sorted(k))

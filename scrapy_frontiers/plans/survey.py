@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.plans.globs import Glob
+    from scrapy_frontiers.patterns.globs import Glob
     from scrapy_frontiers.plans.plan import Plan, Rule
 
 #: In the search for short ways, what it costs to follow a link of a page with items or a sitemap.
@@ -21,7 +21,7 @@ _DETOUR = 20.0
 
 class Status(Enum):
     ANSWERED = auto()
-    #: It gave no honest answer, so nothing is known of it.
+    #: It gave no real answer, so nothing is known of it.
     FAILED = auto()
     #: The trap guard holds it, and would let it go for a trial.
     SET_ASIDE = auto()
@@ -29,45 +29,47 @@ class Status(Enum):
 
 
 @dataclass(slots=True, eq=False)
-class Page:
+class SurveyedPage:
     """A redirect or a copy has the links and the items of the page that it stands for."""
 
     key: int
     url: str
     kind: Glob
     status: Status = Status.ANSWERED
-    links: list[Page] = field(default_factory=list)
+    links: list[SurveyedPage] = field(default_factory=list)
     #: Their identities.
     items: frozenset[int] = frozenset()
     is_sitemap: bool = False
 
 
 #: Pages, each with the one through which it was first reached.
-Reached = dict[Page, Page | None]
+Reached = dict[SurveyedPage, SurveyedPage | None]
 
 
 class Survey:
-    def __init__(self, roots: list[Page]) -> None:
+    def __init__(self, roots: list[SurveyedPage]) -> None:
         """It holds only what can be reached from the roots."""
         self.roots = sorted(roots, key=lambda page: page.url)
         self.pages = self.reach(lambda source, link: True)
         self.items = items_of(self.pages)
 
     @cached_property
-    def by_kind(self) -> dict[Glob, list[Page]]:
+    def by_kind(self) -> dict[Glob, list[SurveyedPage]]:
         """The pages that a link leads to."""
-        kinds: defaultdict[Glob, list[Page]] = defaultdict(list)
+        kinds: defaultdict[Glob, list[SurveyedPage]] = defaultdict(list)
         for page, source in self.pages.items():
             if source is not None:
                 kinds[page.kind].append(page)
         return dict(kinds)
 
     def reach(
-        self, follows: Callable[[Page, Page], bool], start: Iterable[Page] | None = None
+        self,
+        follows: Callable[[SurveyedPage, SurveyedPage], bool],
+        start: Iterable[SurveyedPage] | None = None,
     ) -> Reached:
         """A page counts as reached through a listing wherever one links to it."""
         reached: Reached = dict.fromkeys(self.roots if start is None else start)
-        listings, others = deque[Page](), deque[Page]()
+        listings, others = deque[SurveyedPage](), deque[SurveyedPage]()
         for page in reached:
             (others if page.items or page.is_sitemap else listings).append(page)
         while listings or others:
@@ -78,12 +80,12 @@ class Survey:
                     (others if link.items or link.is_sitemap else listings).append(link)
         return reached
 
-    def rules_of(self, plan: Plan) -> dict[Page, Rule]:
+    def rules_of(self, plan: Plan) -> dict[SurveyedPage, Rule]:
         """For each page that the plan names."""
         return {page: rule for page in self.pages if (rule := plan.rule_for(page.url))}
 
-    def reach_by(self, rules: dict[Page, Rule]) -> Reached:
-        def follows(source: Page, link: Page) -> bool:
+    def reach_by(self, rules: dict[SurveyedPage, Rule]) -> Reached:
+        def follows(source: SurveyedPage, link: SurveyedPage) -> bool:
             return link in rules and not rules[link].skips(is_from_items=bool(source.items))
 
         return self.reach(follows)
@@ -93,7 +95,7 @@ class Survey:
         """The cheapest way to each page, nearest first. A kind with few pages is a cheap step."""
         ways: Reached = {}
         best = dict.fromkeys(self.roots, 0.0)
-        queue: list[tuple[float, str, int, Page, Page | None]] = [
+        queue: list[tuple[float, str, int, SurveyedPage, SurveyedPage | None]] = [
             (0.0, page.url, number, page, None) for number, page in enumerate(self.roots)
         ]
         tolls = {kind: 1 + math.log2(len(pages)) for kind, pages in self.by_kind.items()}
@@ -110,17 +112,17 @@ class Survey:
                     heapq.heappush(queue, (total, link.url, pushed, link, page))
         return ways
 
-    def kinds_on_the_way(self, page: Page) -> frozenset[Glob]:
+    def kinds_on_the_way(self, page: SurveyedPage) -> frozenset[Glob]:
         return self._routes[page]
 
     @cached_property
-    def _routes(self) -> dict[Page, frozenset[Glob]]:
-        routes: dict[Page, frozenset[Glob]] = {}
+    def _routes(self) -> dict[SurveyedPage, frozenset[Glob]]:
+        routes: dict[SurveyedPage, frozenset[Glob]] = {}
         for page, source in self.ways.items():
             before = frozenset() if source is None else routes[source]
             routes[page] = before if source is None or page.kind in before else before | {page.kind}
         return routes
 
 
-def items_of(pages: Iterable[Page]) -> set[int]:
+def items_of(pages: Iterable[SurveyedPage]) -> set[int]:
     return {item for page in pages for item in page.items}

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from scrapy_frontiers.model.urls import split
-from scrapy_frontiers.plans.globs import Glob, parts_of, wildcard_for
+from scrapy_frontiers.patterns.globs import Glob, parts_of, wildcard_for
+from scrapy_frontiers.patterns.outlines import ANY
 from scrapy_frontiers.plans.plan import without_parameters
-from scrapy_frontiers.plans.survey import Page, Status, items_of
-from scrapy_frontiers.yields.alias_rules import PAGES_TO_BE_SURE
-from scrapy_frontiers.yields.patterns import ANY
+from scrapy_frontiers.plans.survey import Status, SurveyedPage, items_of
+from scrapy_frontiers.site_stats.alias_rules import PAGES_TO_BE_SURE
 
 #: This many values in one place of a URL, each with items of its own, are the names of records.
 _NAMES_OF_RECORDS = 8
@@ -19,7 +19,7 @@ _OVERLAP = 1.2
 _NEIGHBOURS = 2
 
 
-def blank_names_of_records(pages: Iterable[Page]) -> None:
+def blank_names_of_records(pages: Iterable[SurveyedPage]) -> None:
     """Put a wildcard for each record's name, so that ``?id=owl`` and ``?id=owl&do=edit`` have
     ``id=*``. The names of sort orders stay, since each of those has the same items.
     """
@@ -54,12 +54,12 @@ def _places(kind: Glob) -> Iterator[tuple[int, object]]:
     return enumerate((kind.host, place) for place in (*folders, *kind.shape[2]))
 
 
-def blank_cursors(pages: Iterable[Page]) -> None:
+def blank_cursors(pages: Iterable[SurveyedPage]) -> None:
     """Give a chain of pages one kind, although some of its cursors look like words or numbers.
 
     ``?after=7ka`` may link to ``?after=aqt``, and the whole chain is then ``?after=*``.
     """
-    neighbours: defaultdict[tuple[Page, int], list[Page]] = defaultdict(list)
+    neighbours: defaultdict[tuple[SurveyedPage, int], list[SurveyedPage]] = defaultdict(list)
     for page in (page for page in pages if page.kind.parameters and not page.items):
         for place, links in _siblings(page):
             for link in links if len(links) <= _NEIGHBOURS else ():
@@ -75,7 +75,7 @@ def blank_cursors(pages: Iterable[Page]) -> None:
                 blanked.append((link, place))
 
 
-def _siblings(page: Page) -> Iterator[tuple[int, list[Page]]]:
+def _siblings(page: SurveyedPage) -> Iterator[tuple[int, list[SurveyedPage]]]:
     """For each parameter's place, the links to pages without items that differ at most there."""
     kind, shape = page.kind, page.kind.shape
     links = [link for link in page.links if not link.items and link.kind.shape == shape]
@@ -84,9 +84,9 @@ def _siblings(page: Page) -> Iterator[tuple[int, list[Page]]]:
         yield place, [link for link in links if link.kind.with_part(place, "") == blank]
 
 
-def meaningless_parameters(pages: Iterable[Page]) -> dict[str, dict[str, int]]:
+def meaningless_parameters(pages: Iterable[SurveyedPage]) -> dict[str, dict[str, int]]:
     """By host, those that never made a difference, each with the pages that show it."""
-    twins: defaultdict[tuple[str, str, str], list[Page]] = defaultdict(list)
+    twins: defaultdict[tuple[str, str, str], list[SurveyedPage]] = defaultdict(list)
     answered = {
         page.url.partition("#")[0]: page for page in pages if page.status is Status.ANSWERED
     }
@@ -107,7 +107,7 @@ def meaningless_parameters(pages: Iterable[Page]) -> dict[str, dict[str, int]]:
     return found
 
 
-def _content(page: Page, parameter: str) -> tuple[frozenset[object], ...]:
+def _content(page: SurveyedPage, parameter: str) -> tuple[frozenset[object], ...]:
     if page.items:
         return page.items, frozenset(items_of(page.links) - page.items)
     urls = (

@@ -10,7 +10,7 @@ from redis import RedisError
 from scrapy import Request
 
 from benchmarks.server import free_port
-from scrapy_frontiers.extensions.freshness.history import History
+from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.model.nodes import FINISHED, Node
 from tests.crawling import LATE_FAILURE, wait_until
 from tests.driving import Driver, open_redis

@@ -10,11 +10,11 @@ from lxml import html as lxml_html
 
 from scrapy_frontiers.cli.denials import best_denials, expression_for
 from scrapy_frontiers.config import Config
-from scrapy_frontiers.extensions.job.commands import CommandQueue, JobCommand
 from scrapy_frontiers.frontier.filters import UrlFilter, any_of
-from scrapy_frontiers.yields.ledger import Entry, Ledger
-from scrapy_frontiers.yields.patterns import outline
-from scrapy_frontiers.yields.tallies import Outcome
+from scrapy_frontiers.jobs.commands import CommandQueue, JobCommand
+from scrapy_frontiers.patterns.outlines import outline
+from scrapy_frontiers.site_stats.counts import Outcome
+from scrapy_frontiers.site_stats.site_stats import Entry, SiteStats
 from tests.server import Reply, html, redirect, tree
 
 pytestmark = pytest.mark.once
@@ -179,7 +179,7 @@ def test_the_report_shows_the_tail(scrapy, shop):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_no_advice_matches_a_url_that_was_needed(seed):
-    dice, ledger, needed = random.Random(seed), Ledger(), []
+    dice, site_stats, needed = random.Random(seed), SiteStats(), []
     names = ["a", "b", "a.json", "7", "12.json", "x-1"] + [
         c + d for c in "klmnop" for d in "qrstuv"
     ]
@@ -189,10 +189,10 @@ def test_no_advice_matches_a_url_that_was_needed(seed):
         query = dice.choice(["", "", "?do=diff", "?do=show", f"?do={dice.choice(names)}", "?n=4"])
         url = f"http://shop.example/{path}{query}"
         has_item = is_fruitful.setdefault(outline(url), dice.random() < 0.02)
-        ledger.apply(Entry(page=Outcome(outline(url), url, has_item, has_item)))
+        site_stats.apply(Entry(page=Outcome(outline(url), url, has_item, has_item)))
         needed += [url] * has_item
         assert re.search(expression_for(outline(url)), url)
-    advice = UrlFilter(Config(deny=tuple(saving.entry for saving in best_denials(ledger))))
+    advice = UrlFilter(Config(deny=tuple(saving.entry for saving in best_denials(site_stats))))
     assert not list(filter(advice.rule_against, needed))
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import networkx as nx
 import pytest
 
-from scrapy_frontiers.frontier.hosts import Hosts, Limits
+from scrapy_frontiers.frontier.hosts import Hosts, SlotLimits
 from scrapy_frontiers.strategies.astar import COST, AStar
 from scrapy_frontiers.strategies.opic import Opic
 from scrapy_frontiers.strategies.pagerank import PageRank, pagerank
@@ -93,7 +93,7 @@ def test_opic_conserves_cash_though_links_are_admitted_early(seed, backend, conc
 def test_the_best_ready_host_agrees_with_a_scan(seed):
     dice = random.Random(seed)
     ranks = {name: (dice.random(),) for name in map(str, range(20))}
-    limits = {name: Limits(dice.randint(1, 3), dice.choice([0, 2, 5])) for name in ranks}
+    limits = {name: SlotLimits(dice.randint(1, 3), dice.choice([0, 2, 5])) for name in ranks}
     hosts = Hosts(ranks.get, set(ranks))
     for name in ranks:
         hosts.limit(name, limits[name])

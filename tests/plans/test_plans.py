@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from scrapy_frontiers.cli.plans import expression_for
 from scrapy_frontiers.errors import SettingError
-from scrapy_frontiers.plans.globs import Glob, joined, kind_of, parts_of
+from scrapy_frontiers.patterns.globs import Glob, joined, kind_of, parts_of
 from scrapy_frontiers.plans.plan import Plan
 from scrapy_frontiers.plans.plan_file import format_plan, parse_plan, read_plan
 from scrapy_frontiers.plans.revision import Revision
 from scrapy_frontiers.plans.routes import Trial, choose_kinds
-from scrapy_frontiers.plans.survey import Page, Status, Survey
+from scrapy_frontiers.plans.survey import Status, Survey, SurveyedPage
 from scrapy_frontiers.plans.words import blank_cursors
 from tests.crawling import ROOT
 
@@ -62,7 +62,7 @@ def test_a_written_pattern_matches_the_urls_that_it_was_made_of(urls, widens):
 def random_site(seed):
     dice = random.Random(seed)
     urls = [f"http://h/{name}/{n}" for name in "abcdefg" for n in range(dice.randint(1, 12))]
-    pages = [Page(n, url, kind_of(url)) for n, url in enumerate(["http://h/", *urls])]
+    pages = [SurveyedPage(n, url, kind_of(url)) for n, url in enumerate(["http://h/", *urls])]
     chances = {name: dice.choice([0, 0, 0.5, 1]) for name in "abcdefg/"}
     for page in pages:
         page.links = dice.sample(pages, min(dice.choice([1, 2, 3, 8]), len(pages)))
@@ -93,10 +93,10 @@ def test_a_plan_reaches_every_item_and_stays_as_it_is(seed):
 
 def choice_on_a_forum(topics_set_aside, views_set_aside):
     """Each of 30 topics is also shown at the URLs of its three posts."""
-    start = Page(0, "http://h/", kind_of("http://h/"))
+    start = SurveyedPage(0, "http://h/", kind_of("http://h/"))
     for topic, post in itertools.product(range(30), range(4)):
         url = f"http://h/topic/{topic}" + (f"?post={post}" if post else "")
-        start.links.append(page := Page(len(start.links) + 1, url, kind_of(url)))
+        start.links.append(page := SurveyedPage(len(start.links) + 1, url, kind_of(url)))
         if topic in (views_set_aside if post else topics_set_aside):
             page.status = Status.SET_ASIDE
         else:
@@ -117,7 +117,7 @@ def test_the_views_of_records_that_have_all_been_fetched_are_not_tried():
 
 def listings(values):
     urls = [f"http://h/list?at={value}" for value in values.split()]
-    return [Page(n, url, kind_of(url)) for n, url in enumerate(urls)]
+    return [SurveyedPage(n, url, kind_of(url)) for n, url in enumerate(urls)]
 
 
 @pytest.mark.parametrize("links_back", [False, True])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from sortedcontainers import SortedList
 
-from scrapy_frontiers.backends.local import Head, LocalNodes
+from scrapy_frontiers.backends.local import BestRequest, LocalNodes
 from scrapy_frontiers.frontier.backend import BATCH
 from scrapy_frontiers.model.nodes import FINISHED, UNSTORED, Node, State
 
@@ -72,9 +72,9 @@ class MemoryNodes(LocalNodes):
             else:
                 node.score = score
 
-    def head(self, host: str) -> Head:
+    def head(self, host: str) -> BestRequest:
         node = self._queues[host][-1][-1]
-        return Head(node.priority, node.score, node.order)
+        return BestRequest(node.priority, node.score, node.order)
 
     def request(self, node: Node) -> Request:
         return self._requests[node.key]

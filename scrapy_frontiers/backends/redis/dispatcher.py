@@ -14,7 +14,7 @@ from scrapy_frontiers.backends.redis import admin, records
 from scrapy_frontiers.errors import UnrestorableError
 from scrapy_frontiers.frontier.budget import Budget
 from scrapy_frontiers.frontier.dispatcher import Dispatcher
-from scrapy_frontiers.frontier.hosts import UNKNOWN, Host, Hosts, Limits
+from scrapy_frontiers.frontier.hosts import UNKNOWN, Host, Hosts, SlotLimits
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import Node, State
 from scrapy_frontiers.model.visits import Visit
@@ -74,7 +74,7 @@ class RedisDispatcher(Dispatcher):
         self._nodes, self._leases = backend.nodes, backend.nodes.leases
         self.session = backend.session
         self._granted: deque[Visit | UnrestorableError] = deque()
-        self._reported: dict[str, tuple[int, Limits]] = {}
+        self._reported: dict[str, tuple[int, SlotLimits]] = {}
         self._suspect: Node | None = None
         self._fleet_has_work = self._is_moving = True
         self._last_page = self._last_fit = self._host_count = 0

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import msgpack
 
 from scrapy_frontiers.backends.codec import RequestCodec, pack_values, unpack_values
-from scrapy_frontiers.backends.local import Head, LocalNodes
+from scrapy_frontiers.backends.local import BestRequest, LocalNodes
 from scrapy_frontiers.errors import UnrestorableError
 from scrapy_frontiers.frontier.backend import BATCH, Metadata
 from scrapy_frontiers.model.nodes import UNSTORED, Node, State
@@ -128,11 +128,11 @@ class SqliteNodes(LocalNodes):
         rows = [(pack_values(node.values), node.features, node.order) for node in nodes]
         self._db.run_many("UPDATE nodes SET offers = ?, features = ? WHERE id = ?", rows)
 
-    def head(self, host: str) -> Head:
+    def head(self, host: str) -> BestRequest:
         if host not in self._heads:
             query = f"SELECT priority, score, id {_BEST}"
             (self._heads[host],) = self._db.run(query, self._host_ids[host], 1)
-        return Head(*self._heads[host])
+        return BestRequest(*self._heads[host])
 
     def best(self, host: str, count: int) -> list[Node]:
         rows = self._db.run(f"SELECT {_NODE} {_BEST}", self._host_ids.get(host), count)

@@ -1,0 +1,80 @@
+"""Leave a host that goes on refusing to the next run, and end the crawl accordingly."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.frontier.extension import Extension
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Metadata
+
+logger = logging.getLogger(__name__)
+
+#: The counters that are 1 for each host that the last run gave up waiting for.
+_BLOCKED = "blocked"
+_REASON = "frontier_blocked"
+#: Up to this share of a crawl's hosts may be blocked without making it an error.
+_FEW = 0.25
+
+
+def blocked_hosts(metadata: Metadata) -> list[str]:
+    return sorted(+metadata.counters(_BLOCKED))
+
+
+class BlockedHosts(CrawlExtension):
+    """A blocked host is retired until the next run begins, so that no worker asks it."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._budget, self._metadata = self.frontier.dispatcher.budget, self.frontier.metadata
+        self._has_failed = False
+
+    def hosts(self) -> list[str]:
+        return blocked_hosts(self._metadata)
+
+    def excused_requests(self) -> int:
+        """The number of queued requests of blocked hosts, if only a few hosts are blocked."""
+        if not (hosts := self.hosts()) or not self._are_few(hosts):
+            return 0
+        sizes = self.frontier.nodes.queue_sizes()
+        return sum(sizes.get(host, 0) for host in hosts)
+
+    def give_up(self, host: str) -> None:
+        self._metadata.increment(_BLOCKED, host, 1 - self._metadata.counters(_BLOCKED)[host])
+        self._budget.retire(host)
+        self.context.stats["frontier/blocked_hosts"] += 1
+        logger.warning(
+            "%s still refuses the crawl after %g s (FRONTIER_BLOCK_WAIT), so no more of its pages "
+            "are asked for in this run.",
+            *(host, self.config.block_wait),
+        )
+        self.frontier.extensions.notify(Extension.queue_changed)
+
+    async def start(self) -> None:
+        for host in self.hosts() if self.frontier.backend.workers == 1 else ():
+            self._metadata.increment(_BLOCKED, host, -self._metadata.counters(_BLOCKED)[host])
+            self._budget.retire(host, is_retired=False)
+
+    def finish_reason(self) -> str | None:
+        if not (hosts := self.hosts()):
+            return None
+        if not self._are_few(hosts):
+            self._has_failed = True
+            return _REASON
+        return "finished" if self.excused_requests() == len(self.frontier) else None
+
+    def stopped(self) -> None:
+        if self._has_failed:
+            remedy = "With JOBDIR, a crawl goes on where it stopped."
+            if self.frontier.backend.durable:
+                remedy = "Run the same command later to resume."
+            self.context.fail_late(
+                FrontierError(f"The crawl is incomplete: it was blocked. {remedy}")
+            )
+
+    def _are_few(self, hosts: list[str]) -> bool:
+        return len(hosts) <= _FEW * len(self.context.tracker.site_stats.hosts)

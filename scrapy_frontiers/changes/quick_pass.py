@@ -1,0 +1,302 @@
+"""``FRONTIER_REVISIT``: choose the known records that a pass fetches, and audit the others."""
+
+from __future__ import annotations
+
+import logging
+import math
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from msgspec import msgpack
+
+from scrapy_frontiers.changes.detection import REDIRECT
+from scrapy_frontiers.changes.forgetting import is_known
+from scrapy_frontiers.changes.freshness import Freshness
+from scrapy_frontiers.changes.history import History
+from scrapy_frontiers.changes.noise import Difference, Noise, difference
+from scrapy_frontiers.changes.row_notes import RowNotes, Rows
+from scrapy_frontiers.changes.savings import Savings
+from scrapy_frontiers.model.nodes import CONFIRMED, FINISHED, REDIRECTED, REVISIT, ROOT, Node, State
+from scrapy_frontiers.plans.following import PlanFollowing
+from scrapy_frontiers.plans.plan import Role
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.context import Context
+    from scrapy_frontiers.plans.plan import Rule
+
+logger = logging.getLogger(__name__)
+
+#: If more than one sample in this many has changed, the pattern's listings are not trusted.
+_ONE_IN = 20
+_LONGEST_CHAIN = 3  # pages between a record's first one and its item
+
+
+@dataclass(slots=True)
+class _Audit:
+    """The audit of the records that one rule of the plan matches."""
+
+    samples: int = 0
+    finds: int = 0
+    skipped: int = 0
+    is_widened: bool = False
+    is_over: bool = False
+
+    @property
+    def is_failed(self) -> bool:
+        return self.is_widened and _ONE_IN * self.finds > self.samples
+
+
+class QuickPass:
+    """It chooses records in rounds. A round begins each time that the queue is empty."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._frontier, self._config = context, context.frontier, context.config
+        find = self._frontier.extensions.find
+        self._freshness, self._following = find(Freshness), find(PlanFollowing)
+        self._notes, self._metadata = find(RowNotes), self._frontier.metadata
+        stored = self._metadata.get("noise")
+        self._noise = Noise(
+            msgpack.decode(stored, type=dict[int, tuple[int, int]]) if stored else {}
+        )
+        self._audits: defaultdict[Rule | None, _Audit] = defaultdict(_Audit)
+        #: The records of the last round, with how their rows differed and whether they are samples.
+        self._asked: dict[int, tuple[Difference, bool]] = {}
+        self._skipped: set[int] = set()
+        self._has_compared = False
+
+    def may_skip(self, node: Node) -> bool:
+        if self._config.revisit == "all" or node.flags & ROOT or self._config.full_pass:
+            return False
+        if node.flags & REDIRECTED and node.parent in self._skipped:
+            return True
+        if (rule := self._rule_of(node)) is None or not is_known(node):
+            return False
+        is_of_records = rule.is_of_records or (
+            self._config.revisit == "none" and self._is_feed(rule)
+        )
+        return is_of_records and (rule.role is Role.LISTING or self._has_items(node))
+
+    def _has_items(self, node: Node, redirects: int = _LONGEST_CHAIN) -> bool:
+        """A category may have the same pattern as its products."""
+        history = History.unpack(node.history)
+        if history.items is not None and history.checksum != REDIRECT:
+            return history.items > 0
+        last = self._frontier.graph.get(node.key)
+        if last is None or not (last.redirected and redirects):
+            return last is not None and last.new_items > 0
+        targets = self._frontier.nodes.get(last.link_keys).values()
+        return any(self._has_items(target, redirects - 1) for target in targets)
+
+    def fetch(self, node: Node) -> None:
+        is_yielded = node.flags & (CONFIRMED | REVISIT) == CONFIRMED
+        self._frontier.requeue([node], node.flags & CONFIRMED | REVISIT * (not is_yielded))
+
+    def decide(self, waiting: list[Node]) -> list[Node]:
+        """Queue the next round of the waiting records.
+
+        If none must be fetched, skip and return them all.
+        """
+        self._learn()
+        rows: Rows = {}
+        if self._config.revisit == "none":
+            chosen = [node for node in waiting if History.unpack(node.history).must_run]
+        else:
+            chosen, rows = self._choose(waiting)
+        for node in chosen:
+            self.fetch(node)
+        if chosen:
+            return []
+        self._notes.set_records(rows)  # or tomorrow's rows would be compared with older noise
+        for node in waiting:
+            self._audits[self._rule_of(node)].skipped += 1
+            self._frontier.nodes.move(node, State.DONE, node.score)
+        self._skipped.update(node.key for node in waiting)
+        self._context.stats["frontier/changes/skipped"] += len(waiting)
+        return waiting
+
+    def settle(self) -> None:
+        """At the end of the pass, note its savings and the rows of the records it has read."""
+        self._learn()
+        this, (rows, read_in) = self._freshness.this_pass, self._todays_rows()
+        results: list[tuple[Difference, bool]] = []
+        for nodes in self._frontier.nodes.scan({State.DONE}):
+            records = (n for n in nodes if (rule := self._rule_of(n)) and rule.is_of_records)
+            histories = {node: History.unpack(node.history) for node in records}
+            read = [node for node, history in histories.items() if history.last_pass == this.number]
+            news: Rows = {}
+            for node, known in zip(
+                read, self._notes.of_records([n.key for n in read]), strict=True
+            ):
+                # Between two runs, the record may have changed and changed back.
+                runs = {*read_in.get(node.key, ()), bisect(this.runs, histories[node].visited)}
+                now = rows.get(node.key, []) if len(runs) == 1 else []
+                if now != known:
+                    news[node.key] = now
+                if known and now and self._config.revisit == "all":
+                    results.append((difference(now, known), self._has_changed(node)))
+            self._notes.set_records(news)
+        self._noise.learn(results)
+        self._metadata.set("noise", msgpack.encode(self._noise.alarms))
+        self._report(sum(all(map(self._noise.is_noise, places)) for places, _ in results))
+
+    def _choose(self, waiting: list[Node]) -> tuple[list[Node], Rows]:
+        """The records to fetch now, and today's rows of those whose rows differ from the known
+        ones.
+        """
+        rows, read_in = self._todays_rows() if waiting else ({}, {})
+        this_run = {len(self._freshness.this_pass.runs)}
+        sure, differences, noisy = [], {}, {}
+        for node, known in zip(
+            waiting, self._notes.of_records([n.key for n in waiting]), strict=True
+        ):
+            now = rows.get(node.key, [])
+            is_part = not (now or known) and node.parent in self._skipped
+            if self._freshness.is_due(History.unpack(node.history)) or not (
+                is_part or (now and known)
+            ):
+                sure.append(node)
+            elif not is_part:
+                differences[node] = difference(now, known)
+                noisy.update({node.key: now} if differences[node] else {})
+        if not self._has_compared:
+            self._has_compared = True
+            self._noise.expect(list(differences.values()))
+        # The rows of an earlier run may be out of date, so they teach nothing about noise.
+        for node in [node for node in differences if read_in[node.key] != this_run]:
+            if not all(map(self._noise.is_noise, differences[node])):
+                sure.append(node)
+                del differences[node]
+        suspects = self._suspects(differences)
+        self._asked = {node.key: (differences[node], False) for node in suspects}
+        if not (sure or suspects):
+            suspects = self._samples(differences)
+            self._asked = {node.key: (differences[node], True) for node in suspects}
+        return sure + suspects, noisy
+
+    def _suspects(self, differences: dict[Node, Difference]) -> list[Node]:
+        """The records that differ in a field that matters, and enough others to test each untested
+        field.
+        """
+        noise, tests, chosen = self._noise, Counter[int](), []
+        counts = Counter(place for places in differences.values() for place in places)
+        needed = {place: noise.tests_needed(place) for place in counts if not noise.is_noise(place)}
+        for node in sorted(differences, key=lambda node: len(differences[node])):
+            places = differences[node] & needed.keys()
+            if any(tests[place] < needed[place] or not needed[place] for place in places):
+                tests.update(places)
+                chosen.append(node)
+        return chosen
+
+    def _samples(self, unchanged: Iterable[Node]) -> list[Node]:
+        by_rule: defaultdict[Rule | None, list[Node]] = defaultdict(list)
+        for node in unchanged:
+            by_rule[self._rule_of(node)].append(node)
+        chosen = []
+        for rule, nodes in by_rule.items():
+            nodes.sort(key=lambda node: History.unpack(node.history).visited)
+            chosen += nodes[: self._sample_size(rule, len(nodes))]
+        return chosen
+
+    def _sample_size(self, rule: Rule | None, records: int) -> int:
+        audit = self._audits[rule]
+        if audit.is_failed:
+            if not audit.is_over and rule is not None:
+                logger.warning(
+                    "The listings of %s%s cannot be trusted: %d of %d records had changed although "
+                    "their rows had not. All of its records are now fetched.",
+                    *(rule.glob.host, rule.glob, audit.finds, audit.samples),
+                )
+            audit.is_over = True
+            return records
+        if not audit.samples:
+            return math.ceil(self._config.audit * records)
+        if audit.finds and not audit.is_widened:
+            audit.is_widened = True
+            # With this many samples, the finds would be within the limit.
+            enough = _ONE_IN * audit.finds
+            return max(enough - audit.samples, min(enough, math.ceil(audit.samples / 4)))
+        return 0
+
+    def _learn(self) -> None:
+        results = []
+        for key, node in self._frontier.nodes.get(self._asked).items():
+            places, is_sample = self._asked[key]
+            audit = self._audits[self._rule_of(node)]
+            is_read = History.unpack(node.history).last_pass == self._freshness.this_pass.number
+            has_changed = is_read and self._has_changed(node)
+            # A page without an answer counts as changed, so that no field passes for noise.
+            results.append((places, has_changed or not is_read))
+            if is_sample and not audit.is_over:
+                audit.samples, audit.finds = audit.samples + 1, audit.finds + has_changed
+                self._context.stats["frontier/changes/sampled"] += 1
+                self._following.other_samples += 1
+        self._noise.learn(results)
+        self._asked = {}
+
+    def _has_changed(self, node: Node, steps: int = _LONGEST_CHAIN) -> bool:
+        """Whether the record changed in this pass.
+
+        Its item may be on a further page, as after a redirect.
+        """
+        history, last = History.unpack(node.history), self._frontier.graph.get(node.key)
+        if history.last_pass != self._freshness.this_pass.number:
+            return False
+        if history.has_changed or not steps or last is None or last.new_items:
+            return history.has_changed
+        links = self._frontier.nodes.get(last.link_keys).values()
+        return any(self._has_changed(n, steps - 1) for n in links if n.parent == node.key)
+
+    def _todays_rows(self) -> tuple[Rows, dict[int, set[int]]]:
+        """Each record's rows in the listings that were read in this pass, and the runs that read
+        them.
+        """
+        rows: defaultdict[int, set[bytes]] = defaultdict(set)
+        read_in: defaultdict[int, set[int]] = defaultdict(set)
+        following, this = self._following, self._freshness.this_pass
+        for nodes in self._frontier.nodes.scan(FINISHED):
+            listings = [
+                n
+                for n in nodes
+                if self._notes.is_listing(n) and (n.flags & ROOT or following.follows(n.url))
+            ]
+            for node, own in zip(
+                listings, self._notes.of_listings([n.key for n in listings]), strict=True
+            ):
+                history = History.unpack(node.history)
+                for key in own if history.last_pass == this.number else ():
+                    rows[key].update(own[key])
+                    read_in[key].add(bisect(this.runs, history.visited))
+        return {key: sorted(own) for key, own in rows.items()}, read_in
+
+    def _is_feed(self, rule: Rule) -> bool:
+        """Whether its pages lead only to each other, as an entry does to the one before it."""
+        rules = self._following.plan.hosts[rule.glob.host].rules
+        return [each for each in rules if each.items] == [rule] and rule.items <= rule.pages
+
+    def _rule_of(self, node: Node) -> Rule | None:
+        return self._following.plan.rule_for(node.url)
+
+    def _report(self, unchanged: int) -> None:
+        audits, plan, mode = self._audits.values(), self._following.plan, self._config.revisit
+        by_plan = sum(max(host.full_crawl - host.requests, 0) for host in plan.hosts.values())
+        if mode == "all":
+            by_plan *= not self._following.is_followed
+            savings = Savings(mode, possible=round(unchanged * (1 - self._config.audit)) + by_plan)
+        else:
+            skipped = sum(audit.skipped for audit in audits)
+            savings = Savings(mode, skipped + by_plan * bool(skipped), skipped)
+            savings.sampled = sum(audit.samples for audit in audits)
+            savings.unseen_at_most = sum(map(_unseen_at_most, audits))
+        savings.write(self._metadata)
+        if savings.requests or (savings.possible and unchanged):
+            self._context.stats["frontier/requests_saved"] += savings.requests
+            logger.info("%s", savings)
+
+
+def _unseen_at_most(audit: _Audit) -> int:
+    """The upper end of a 95% interval for a count of rare events, scaled to the skipped records."""
+    most = audit.finds + 2 * math.sqrt(audit.finds) + 3
+    return math.ceil(audit.skipped * min(most / max(audit.samples, 1), 1))

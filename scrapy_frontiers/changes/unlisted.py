@@ -1,0 +1,194 @@
+"""``FRONTIER_UNLISTED``: what becomes of the known pages that nothing links to any more."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.changes.forgetting import forget, is_known
+from scrapy_frontiers.changes.history import History
+from scrapy_frontiers.changes.today import Links, Pass
+from scrapy_frontiers.frontier.filters import is_filtered
+from scrapy_frontiers.model.answers import has_answered
+from scrapy_frontiers.model.drops import Drop, drop_of
+from scrapy_frontiers.model.nodes import (
+    ADDED,
+    EXEMPT,
+    FINISHED,
+    INFERRED,
+    INJECTED,
+    REDIRECTED,
+    REVISIT,
+    ROOT,
+    UNFILTERED,
+    Node,
+    State,
+)
+from scrapy_frontiers.patterns.outlines import outline
+from scrapy_frontiers.plans.plan import Role
+from scrapy_frontiers.plans.surveying import read_items
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.context import Context
+    from scrapy_frontiers.plans.following import PlanFollowing
+
+logger = logging.getLogger(__name__)
+
+
+class Unlisted:
+    """A record's page is treated as the setting says. Any other, such as a cursor, is forgotten."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._frontier, config = context, context.frontier, context.config
+        self._nodes = self._frontier.nodes
+        is_kept = config.unlisted == "revisit" and config.revisit == "none"
+        self._policy = "keep" if is_kept else config.unlisted
+
+    def settle(self, following: PlanFollowing, this: Pass) -> bool:
+        """Return True if it has queued pages, and must be asked again once they are done."""
+        links = Links(self._frontier)
+        pages, leftovers, absent = [], [], []
+        for nodes in self._nodes.scan({State.STALE, State.DROPPED, State.FAILED}):
+            linked = links.among(nodes)
+            for node in nodes:
+                if node.state is State.STALE or (node not in linked and _is_lost(node)):
+                    pages.append(node)
+                elif node not in linked and _is_leftover(node):
+                    leftovers.append(node)
+                elif node.state is State.DROPPED and is_known(node):
+                    absent.append(node)
+        records = self._records(pages, following)
+        asked = [n for n in pages if n.state is State.STALE and self._is_revisited(n, n in records)]
+        if asked:
+            self._frontier.requeue(asked, REVISIT)
+            return True
+        doubted = self._doubted(pages, records, this)
+        for node in pages:
+            is_kept = node in doubted or (node in records and self._policy != "remove")
+            if not (is_kept or self._is_excluded(node, following)):
+                self._context.stats["frontier/pages_forgotten"] += 1
+                forget(self._frontier, node, is_linked=False)
+            else:
+                absent.append(node)
+        for node in absent:
+            self._frontier.graph.remove(node.key)  # the pages that it links to may be forgotten
+            if node.state is State.STALE:
+                self._nodes.move(node, State.DONE, node.score)
+        for node in leftovers:
+            forget(self._frontier, node, is_linked=False)
+        return False
+
+    def _is_revisited(self, node: Node, is_record: bool) -> bool:
+        is_added = node.flags & ROOT and node.flags & (ADDED | INFERRED)
+        return bool(is_added) or (is_record and self._policy == "revisit")
+
+    def _is_excluded(self, node: Node, following: PlanFollowing) -> bool:
+        """The user has kept it out of this pass, which does not make its items gone."""
+        rule = following.plan.rule_for(node.url)
+        return bool(self._frontier.filter.rule_against_queued(node) or (rule and rule.is_banned))
+
+    def _records(self, pages: list[Node], following: PlanFollowing) -> set[Node]:
+        """The pages that are records.
+
+        A record has items that no page of this pass has, and is not a later page of a listing.
+        """
+        if not self._context.tracker.site_stats.total.items and not self._context.config.item_key:
+            return set(filter(is_known, pages))  # without items to tell, any page may be one
+        items = {node: own for node, own in self._items(pages).items() if own}
+        elsewhere = self._held_today(set[int]().union(*items.values()))
+        parents = self._nodes.get({node.parent for node in items if node.parent is not None})
+        of_parents = self._items(list(parents.values()))
+        records = set()
+        for node, own in items.items():
+            parent, rule = parents.get(node.parent or 0), following.plan.rule_for(node.url)
+            is_skipped = following.is_followed and rule and rule.role is Role.SKIP
+            is_listing = (
+                parent is not None
+                and _path(parent) == _path(node)
+                and max(len(own), len(of_parents[parent])) > 1
+                and not (rule and rule.is_of_records)
+            )
+            if not (own & elsewhere or is_listing or is_skipped):
+                records.add(node)
+        return records
+
+    def _items(self, nodes: list[Node]) -> dict[Node, set[int]]:
+        items = {}
+        notes = read_items(self._frontier.metadata, [node.key for node in nodes])
+        for node, note in zip(nodes, notes, strict=True):
+            items[node] = set(note.items if note else ())
+            if note is None and (last := self._frontier.graph.get(node.key)) is not None:
+                # An earlier release kept only their number.
+                items[node] = {hash((node.key, number)) for number in range(last.new_items)}
+        return items
+
+    def _held_today(self, wanted: set[int]) -> set[int]:
+        found: set[int] = set()
+        for nodes in self._nodes.scan(FINISHED) if wanted else ():
+            for note in filter(None, read_items(self._frontier.metadata, [n.key for n in nodes])):
+                found |= wanted.intersection(note.items)
+        return found
+
+    def _doubted(self, pages: list[Node], records: set[Node], this: Pass) -> set[Node]:
+        """The pages that may only seem unlisted, because a listing of their host has failed or is
+        empty.
+        """
+        if not pages or self._context.config.confirm_removals:
+            return set()
+        paths = {_path(node) for node in pages if node not in records}
+        # A failure is a reason for doubt in every pass. A listing that lost its links is one only
+        # in that pass.
+        failing, emptied = set(), {node.host for node in pages if _is_sitemap(node)}
+        sound = set()
+        for node in (node for nodes in self._nodes.scan(FINISHED) for node in nodes):
+            history = History.unpack(node.history)
+            if not has_answered(node) and (
+                _is_sitemap(node) or (not history.checksum and _path(node) in paths)
+            ):
+                failing.add(node.host)
+            elif history.has_lost_links and history.visited >= this.runs[0]:
+                emptied.add(node.host)
+            else:
+                sound.add(node.key)
+        doubted = {
+            node
+            for node in pages
+            if node.host in failing
+            or (
+                node.host in emptied
+                and node.parent not in sound
+                and self._frontier.graph.get(node.key)
+            )
+        }
+        if doubted & records and self._policy == "remove":
+            logger.warning(
+                "A listing of %s has failed or lost its links. The records that seem to be "
+                "unlisted are kept until the next pass.",
+                min(node.host for node in doubted & records),
+            )
+        return doubted
+
+
+def _path(node: Node) -> object:
+    return outline(node.url)[:2]
+
+
+def _is_sitemap(node: Node) -> bool:
+    return node.flags & (ROOT | EXEMPT | UNFILTERED) == ROOT | EXEMPT | UNFILTERED
+
+
+def _is_lost(node: Node) -> bool:
+    """Its request could not be stored, so only a link could have brought it back."""
+    return node.state is State.DROPPED and not node.reason and is_known(node)
+
+
+def _is_leftover(node: Node) -> bool:
+    """Whether the node can be deleted, since it was never fetched or is gone.
+
+    A link that a filter dropped stays: the graph cannot show whether it is still linked.
+    """
+    if node.state is State.FAILED:
+        return History.unpack(node.history).is_retired and not node.flags & (
+            ROOT | INJECTED | REDIRECTED
+        )
+    return not (is_filtered(node) or is_known(node) or drop_of(node) is Drop.MAX_PAGES_PER_HOST)

@@ -1,0 +1,348 @@
+"""Follow each request through Scrapy, and keep the frontier and its extensions in step."""
+
+from __future__ import annotations
+
+import logging
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from scrapy import Request, signals
+from scrapy.exceptions import CloseSpider, DontCloseSpider
+
+from scrapy_frontiers import clock
+from scrapy_frontiers.blocks.refusals import Refusals
+from scrapy_frontiers.context import ERROR, Context, guarded
+from scrapy_frontiers.crawl.outcomes import Outcomes
+from scrapy_frontiers.crawl.request_adapter import RequestAdapter
+from scrapy_frontiers.crawl.slow_pages import MAX_UNRANKED, SlowPages
+from scrapy_frontiers.engine.alarm import Alarm
+from scrapy_frontiers.engine.hooks import Hooks
+from scrapy_frontiers.errors import FrontierError, StoreError, UnrestorableError
+from scrapy_frontiers.frontier.extension import Extension
+from scrapy_frontiers.model import meta
+from scrapy_frontiers.politeness.pacing import Pacing
+
+if TYPE_CHECKING:
+    from twisted.internet.defer import Deferred
+
+    from scrapy_frontiers.crawl.environment import ScrapyEnvironment
+    from scrapy_frontiers.model.visits import Visit
+
+logger = logging.getLogger(__name__)
+
+_TICK = 0.25
+_QUICK_TICK = 0.005
+_MAX_SKIPS = 100  # in one turn of the event loop
+_PATIENCE = 5.0  # with one callback, at concurrency 1
+_ENOUGH_REQUESTS = 100  # for a lazy start(), where CONCURRENT_REQUESTS sets no limit
+
+
+class Crawl:
+    """The listener of ``engine.hooks``, and what a scheduler or a priority queue calls."""
+
+    def __init__(self, context: Context, env: ScrapyEnvironment) -> None:
+        self.context, self.env, self.frontier = context, env, context.frontier
+        self._engine, self._scoring, self._visits = context.engine, context.scoring, context.visits
+        self._extensions = self.frontier.extensions
+        self._adapter = RequestAdapter(context, env)
+        self._outcomes = Outcomes(context)
+        self._pacing = Pacing(context)
+        self._extensions.append(self._pacing)
+        self._refusals = Refusals(context, self._submit)
+        self._extensions.append(self._refusals)
+        self._slow_pages = SlowPages()
+        self._replacement: tuple[Request, Visit] | None = None
+        self._seed_error: Exception | None = None
+        self._last_download = 0.0
+        self._has_started = self._is_start_lazy = False
+        #: Nothing between the engine and the frontier wants to see each request.
+        self.is_only_filter = False
+        self._wake = Alarm(self._engine.wake)
+        self._ticks = Alarm(self._tick)
+        self._hurry = Alarm(self._quick_tick)
+        connect = context.crawler.signals.connect
+        connect(self._idle, signals.spider_idle)
+        connect(self._correct_finish_reason, signals.spider_closed)
+        connect(self._correct_finish_reason, signals.feed_exporter_closed)
+        connect(self._engine_stopped, signals.engine_stopped)
+        self.hooks = Hooks(context.crawler, self)
+
+    # What the scheduler calls.
+
+    def enqueue(self, request: Request, seen: bool | None = None) -> bool:
+        is_accepted = self._enqueue(request, seen)
+        if (error := self._seed_error) is not None:
+            self._seed_error = None
+            raise error  # on a start request, the engine expects it and shuts down
+        return bool(is_accepted)
+
+    @guarded
+    def next_request(self) -> Request | None:
+        now = clock.now()
+        if self._scoring.is_full:
+            return None
+        # The engine asks before the last callback has run, and its links may be the best.
+        is_serial = self.frontier.slots == 1
+        if is_serial and self.frontier.in_flight and now < self._last_download + _PATIENCE:
+            self._wake.set(self._last_download + _PATIENCE - now)
+            return None
+        if (visit := self._lease(now)) is None:
+            if (when := self.frontier.dispatcher.next_wake(now)) is not None:
+                self._wake.set(when - now)
+            self._hurry_if_starving()
+            self._extensions.notify(Extension.starved)
+            return None
+        if visit.request in self._visits:  # the engine cannot run one object twice at once
+            visit.request = visit.request.copy()
+        visit.request.meta.pop(meta.REWARD, None)  # it would be a copy of the parent's
+        self._visits[visit.request] = visit
+        self.env.count("dequeued")
+        return visit.request
+
+    @guarded
+    def has_work(self) -> bool:
+        return self.frontier.has_work(clock.now())
+
+    async def close(self, reason: str) -> None:
+        for extension in self._extensions.having(Extension.closing):
+            await extension.closing()
+        if not self.context.is_closed:
+            self._wind_up(reason)
+            self.context.is_closed = True
+            for alarm in (self._wake, self._ticks, self._hurry):
+                alarm.cancel()
+            self._scoring.close()
+            if not self._has_started:
+                self.frontier.backend.close()
+
+    # What the engine's hooks call.
+
+    async def starting(self) -> None:
+        try:
+            self._extensions.notify(Extension.open)
+            await self.context.assessor.fetch_goals(self._engine.download)
+            for extension in self._extensions.having(Extension.start):
+                await extension.start()
+            self.frontier.ranker.recall()
+        except FrontierError as error:
+            self.context.error = error
+            logger.error("%s", error)
+            raise error.with_traceback(None) from None
+        self._has_started = True
+        self._tick()
+        self._extensions.notify(Extension.queue_changed)
+
+    async def stopped(self) -> None:
+        if self.context.error is not None:
+            raise self.context.error.with_traceback(None)  # for the exit status
+
+    def hold_start(self) -> Deferred[None] | None:
+        return next(filter(None, self._extensions.ask(Extension.hold_start)), None)
+
+    @guarded
+    def start_should_wait(self) -> bool:
+        self._is_start_lazy = True
+        room = max((self.frontier.slots or _ENOUGH_REQUESTS) - self.frontier.in_flight, 1)
+        return self._count_waiting(room) >= room
+
+    @guarded
+    def start_ended(self) -> None:
+        self._is_start_lazy = False
+        self.frontier.chain.end_seeds()
+        self._extensions.notify(Extension.start_ended)
+        self._engine.wake()
+
+    @guarded
+    def hides_scheduler_empty(self) -> bool:
+        # A lazy start() goes on as soon as there is room, or one slow host would hold up all.
+        return bool(self.start_should_wait() if self._is_start_lazy else self._count_waiting(1))
+
+    @guarded
+    def downloaded(self, request: Request, result: object) -> bool:
+        if (visit := self._visits.get(request)) is None:
+            return False
+        if self._pacing.is_postponed(visit):
+            del self._visits[request]
+            self.frontier.retry(visit, request)
+            self.env.count("dequeued", change=-1)
+            self._extensions.notify(Extension.queue_changed)
+            return True
+        self._last_download = clock.now()
+        if isinstance(result, Request):
+            self._replacement = result, visit
+        self._outcomes.note(visit, result)
+        is_hidden = not all(self._extensions.ask(Extension.downloaded, visit, result))
+        if self._pacing.held:
+            self._hurry.set(_QUICK_TICK)
+        visit.is_muted = is_hidden and meta.holds_resource(request)
+        return is_hidden and not visit.is_muted
+
+    def yielded(self, output: object, parent: Request) -> bool:
+        if (visit := self._visits.get(parent)) is None:
+            return True
+        if visit.is_muted or isinstance(output, Request):
+            return not visit.is_muted
+        visit.items += 1
+        return self._passes(visit, output) is not False
+
+    @guarded
+    def takes_repeat(self, link: Request, parent: Request) -> bool:
+        visit = self._visits.get(parent) if self.is_only_filter else None
+        return visit is not None and not visit.is_muted and self._adapter.take_repeat(link, visit)
+
+    @guarded
+    def finished(self, request: Request) -> None:
+        self._replacement = None
+        if (visit := self._visits.pop(request, None)) is not None:
+            self._outcomes.end(visit)
+            self._extensions.notify(Extension.page_ended, visit)
+            self._slow_pages.forget(visit)
+            if self._refusals.withholds(visit):
+                self._pacing.release(visit)
+                self._extensions.notify(Extension.queue_changed)
+            else:
+                self._submit(visit, final=True)
+
+    # Signals.
+
+    def _idle(self) -> None:
+        reason = self._ask_extensions_when_idle()
+        if reason := self.context.stop_reason or reason:
+            raise CloseSpider(reason)
+
+    @guarded
+    def _ask_extensions_when_idle(self) -> str | None:
+        """Return the finish reason, if one of them names it."""
+        extensions = self._extensions
+        extensions.notify(Extension.idle)
+        if self.context.stop_reason:
+            return None
+        has_more = extensions.any(Extension.refill) or extensions.any(Extension.review)
+        if has_more or self.context.config.keep_open:
+            extensions.notify(Extension.queue_changed)
+            if self.frontier.has_work(clock.now()) and not self.frontier.backend.shared:
+                self._engine.wake()
+            raise DontCloseSpider
+        return next(filter(None, extensions.ask(Extension.finish_reason)), None)
+
+    def _correct_finish_reason(self) -> None:
+        """A pipeline or a feed may fail when the reason has been chosen."""
+        has_failed = self.context.error is not None or self.context.lost_items
+        if has_failed and self.context.crawler.stats is not None:
+            self.context.crawler.stats.set_value("finish_reason", ERROR)
+
+    def _engine_stopped(self) -> None:
+        with closing(self.frontier.backend):
+            self._extensions.notify(Extension.stopped)
+
+    # The steps of a page.
+
+    @guarded
+    def _passes(self, visit: Visit, item: object) -> bool:
+        for extension in self._extensions.having(Extension.item_found):
+            if not extension.item_found(visit, item):
+                return False
+        return True
+
+    @guarded
+    def _enqueue(self, request: Request, seen: bool | None) -> bool:
+        if self._replacement is not None and self._replacement[0] is request:
+            visit, self._replacement = self._replacement[1], None
+            return self._replace(visit, request, seen)
+        source, is_seed = self.hooks.parents.pop(request, None), request is self.hooks.start.seed
+        parent = None if source is None else self._visits.get(source)
+        try:
+            is_accepted = self._adapter.add(request, parent, seen, is_seed=is_seed)
+        except StoreError:
+            raise
+        except Exception as error:  # most likely from the project's fingerprinter
+            self.context.stats["frontier/dropped/error"] += 1
+            if is_seed:
+                self._seed_error = error
+            else:
+                logger.exception("Cannot schedule %s", request)
+            return False
+        if parent is None:
+            self._extensions.notify(Extension.queue_changed)
+        elif is_accepted and len(parent.unranked) >= MAX_UNRANKED:
+            self._submit(parent, final=False)
+        elif is_accepted and len(parent.unranked) == 1:
+            self._slow_pages.watch(parent)
+            self._hurry_if_starving()
+        return is_accepted
+
+    def _replace(self, visit: Visit, request: Request, seen: bool | None) -> bool:
+        if seen is not False and self._adapter.is_echo(visit, request):
+            return False
+        del self._visits[visit.request]
+        is_accepted = self._adapter.replace(visit, request, seen)
+        self._extensions.notify(Extension.queue_changed)
+        return is_accepted
+
+    def _lease(self, now: float) -> Visit | None:
+        for _ in range(_MAX_SKIPS):
+            try:
+                visit = self.frontier.lease(now)
+            except UnrestorableError as error:
+                logger.error("%s. It is set aside as failed.", error)
+                self.context.stats["frontier/unrestorable"] += 1
+                continue
+            if visit is None or all(self._extensions.ask(Extension.before_request, visit)):
+                return visit
+            self.frontier.dispatcher.hosts.release(visit.node.host, None)
+            self._outcomes.refund(visit)
+            self._submit(visit, final=True)
+        self._wake.set(0)
+        return None
+
+    def _count_waiting(self, enough: int) -> int:
+        # A start chain holds the queue until start() has ended, so start() must not wait for it.
+        is_held = self.frontier.chain.holds_queue
+        return 0 if is_held else self.frontier.dispatcher.count_waiting(enough)
+
+    def _submit(self, visit: Visit, *, final: bool) -> None:
+        self._scoring.submit(visit, final=final)
+        self._drain()
+        self._engine.wake()
+        if self._scoring:
+            self._hurry.set(_QUICK_TICK)
+
+    def _drain(self) -> None:
+        if not self.frontier.backend.shared:
+            self._scoring.drain()
+        elif self._scoring:  # with the next round trip, several pages at once
+            self._extensions.notify(Extension.queue_changed)
+
+    def _hurry_if_starving(self) -> None:
+        if self._slow_pages and not len(self.frontier):
+            self._hurry.set(_QUICK_TICK)
+
+    @guarded
+    def _quick_tick(self) -> None:
+        if self._scoring or self._pacing.held:
+            self._drain()
+            self._pacing.release_if_idle()
+            self._engine.wake()
+            self._hurry.set(_QUICK_TICK)
+        if not len(self.frontier):
+            self._submit_stalled()
+        self._hurry_if_starving()
+
+    @guarded
+    def _tick(self) -> None:
+        self._ticks.set(_TICK)
+        self._submit_stalled()
+        self._extensions.notify(Extension.tick)
+
+    def _submit_stalled(self) -> None:
+        for visit in self._slow_pages.stalled():
+            self._submit(visit, final=False)
+
+    @guarded
+    def _wind_up(self, reason: str) -> None:
+        self._scoring.is_paused = False
+        self._scoring.drain(wait=True)
+        for extension in self._extensions.having(Extension.close):
+            if self.context.error is None:
+                extension.close(reason)
+        self.frontier.ranker.close()

@@ -1,1 +1,0 @@
-"""The features of a crawl. Each hears of a page's life through ``frontier.extension``."""

@@ -1,1 +1,0 @@
-"""``FRONTIER_PLAN``: follow a plan, audit it, and write the next one."""

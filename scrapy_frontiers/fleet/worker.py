@@ -1,0 +1,140 @@
+"""Decide when a worker talks to Redis: once in a turn of the event loop, for all of its pages."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, cast
+
+from scrapy.exceptions import DontCloseSpider, NotConfigured
+from twisted.internet.defer import Deferred
+
+from scrapy_frontiers.context import Context, CrawlExtension, guarded
+from scrapy_frontiers.engine.alarm import Alarm
+from scrapy_frontiers.errors import UnavailableError
+from scrapy_frontiers.jobs.checkpoints import Checkpoints
+from scrapy_frontiers.model.nodes import PageRecord, State
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.backends.redis.dispatcher import RedisDispatcher
+    from scrapy_frontiers.model.pages import Page
+    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
+
+logger = logging.getLogger(__name__)
+
+_MAX_UNSENT = 500  # operations
+_LEASES_AT_ONCE = 100
+_SHORTEST_POLL, _LONGEST_POLL = 0.01, 0.25
+
+
+class Worker(CrawlExtension):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if not self.frontier.backend.shared:
+            raise NotConfigured
+        self._dispatcher = cast("RedisDispatcher", self.frontier.dispatcher)
+        self._session = self._dispatcher.session
+        self._checkpoints = self.frontier.extensions.find(Checkpoints)
+        self._alarm = Alarm(self.turn)
+        self._poll = _SHORTEST_POLL
+        self._is_talking = False
+        self._is_due = False
+        self._misses = 0
+        self._seeds_wait: Deferred[None] | None = None
+
+    def queue_changed(self) -> None:
+        """Something has happened that Redis should hear of."""
+        if self._session.unsent >= _MAX_UNSENT and not self._session.is_down:
+            self.turn()
+        elif not self._is_due:
+            self._is_due = True
+            self._alarm.set(0)
+
+    def tick(self) -> None:
+        self._session.has_started = True
+
+    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        self._misses = self.frontier.metadata.misses
+
+    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        """Redis may have gone away in the middle of its transaction."""
+        if record is not None and self.frontier.metadata.misses > self._misses:
+            self.frontier.run_again(visit.node.key)
+
+    def starved(self) -> None:
+        if self._dispatcher.has_news:
+            self.queue_changed()
+
+    def hold_start(self) -> Deferred[None] | None:
+        """What ``start()`` must wait for, so that an outage cannot fill the memory."""
+        if self._session.is_down and self._session.unsent >= _MAX_UNSENT:
+            self._seeds_wait = Deferred()
+        return self._seeds_wait
+
+    def start_ended(self) -> None:
+        self._dispatcher.is_seeding = False
+        self.queue_changed()
+
+    @guarded
+    def turn(self) -> None:
+        if self._is_talking:  # a signal's handler has scheduled a request
+            return
+        self._is_talking, self._is_due = True, False
+        try:
+            self._alarm.cancel()
+            self._alarm.set(self._talk())
+        except UnavailableError:
+            self._alarm.set(_LONGEST_POLL)
+        finally:
+            self._is_talking = False
+
+    def idle(self) -> None:
+        """A RedisSpider's scheduler says that it has no work while other workers have some."""
+        if self._dispatcher.fleet_has_work or self._dispatcher.has_work(0):
+            raise DontCloseSpider
+
+    def close(self, reason: str) -> None:
+        self._alarm.cancel()
+        try:
+            self._dispatcher.exchange(0)
+        except UnavailableError:
+            logger.warning(
+                "Redis is still unavailable, so this worker's latest pages will run again."
+            )
+        self._dispatcher.report_duplicates()
+
+    def _talk(self) -> float:
+        """Return the seconds until the next turn, unless something happens sooner."""
+        frontier, dispatcher = self.frontier, self._dispatcher
+        engine, scoring = self.context.engine, self.context.scoring
+        if not self._session.is_down:  # without Redis, it is not known which links are new
+            scoring.drain()
+        is_serial = frontier.slots == 1 and (frontier.in_flight or dispatcher.has_grants)
+        free = frontier.slots - dispatcher.hosts.active
+        if not frontier.slots:  # CONCURRENT_REQUESTS=0 sets no limit
+            free = 0 if dispatcher.has_grants else _LEASES_AT_ONCE
+        wanted = 0 if is_serial or engine.is_stopping else free
+        if self._session.staged:
+            is_starving = not (dispatcher.hosts.active or frontier.nodes.counts[State.PENDING])
+            self._checkpoints.checkpoint_soon(
+                now=is_starving or self._session.unsent >= _MAX_UNSENT
+            )
+        if self._session.is_down:
+            return _LONGEST_POLL
+        had_news = bool(self._session.unsent)
+        wait = dispatcher.exchange(0 if scoring.is_full else wanted)
+        dispatcher.report_duplicates()
+        if (seeds := self._seeds_wait) is not None:
+            self._seeds_wait = None
+            seeds.callback(None)
+        if dispatcher.has_grants or not frontier.has_work(0):
+            engine.wake()
+        is_busy = had_news or dispatcher.has_grants or bool(self._session.staged)
+        self._poll = _SHORTEST_POLL if is_busy else min(1.5 * self._poll, _LONGEST_POLL)
+        if self._session.needs_reconciling:
+            return 0.0
+        if wanted > 0:
+            return min(self._poll, max(wait, 0.001))
+        # The leader ranks the queue from the other workers' pages, so it must hear of them soon.
+        is_relied_on = frontier.backend.workers > 1 and frontier.ranker.is_leader
+        return self._poll if self._session.staged or is_relied_on else _LONGEST_POLL

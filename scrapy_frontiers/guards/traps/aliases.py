@@ -1,0 +1,163 @@
+"""Learn which differences between a host's URLs make no difference to the page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+from scrapy_frontiers.model.keys import digest
+from scrapy_frontiers.model.urls import split
+from scrapy_frontiers.site_stats.alias_rules import (
+    PAGES_TO_BE_SURE,
+    proven_rules,
+    rules_of,
+    token_rule,
+    without,
+)
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.guards.traps.novelty import Content
+    from scrapy_frontiers.site_stats.tracker import Tracker
+
+_MAX_RULES, _MAX_RULES_PER_URL, _MAX_LINKS = 200, 6, 300
+_UNREAD = "unread"  # in place of a mark
+
+
+class Sent(NamedTuple):
+    """A fact: a request was sent whose URL is this one, after the rule has been applied to it."""
+
+    reader: str
+    url: str
+    rule: str = ""
+
+
+class Read(NamedTuple):
+    """A fact: a page with this URL, after the rule, was read. ``mark`` is its content's digest."""
+
+    reader: str
+    url: str
+    rule: str = ""
+    mark: str = ""
+
+
+class Voted(NamedTuple):
+    """A fact: this content, or this token, has already voted for the rule."""
+
+    host: str
+    rule: str
+    voter: str
+
+
+class Refuted(NamedTuple):
+    """A fact: the rule is wrong for URLs of this pattern, even if it holds for others.
+
+    An empty rule stands for any rule that was in force.
+    """
+
+    rule: str
+    pattern: str
+
+
+class Aliases:
+    """A ``reader`` is a callback with its arguments. Requests with two readers are no aliases."""
+
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker, self._site_stats, self._facts = (
+            tracker,
+            tracker.site_stats,
+            tracker.site_stats.facts,
+        )
+
+    def is_refuted(self, url: str) -> bool:
+        """Whether a URL that was set aside as an alias has since turned out not to be one."""
+        was_wrong = self._facts.has(Refuted("", str(self._site_stats.pattern_of(url))))
+        return was_wrong or without(url, self._proven(url)) == without(url)
+
+    def rule_against(self, url: str, reader: str) -> str | None:
+        """The rule by which the page has been asked for already under another URL."""
+        if not (proven := self._proven(url)) or self._facts.has(Sent(reader, own := without(url))):
+            return None
+        plain = without(url, proven)
+        if not any(self._facts.has(Sent(reader, plain, rule)) for rule in ("", *proven)):
+            return None
+        return next((rule for rule in proven if without(url, [rule]) != own), None)
+
+    def note_sent(self, url: str, reader: str) -> None:
+        self._facts.note(Sent(reader, without(url)))
+        proven = self._proven(url)
+        for rule in self._candidates(url):
+            self._facts.note(Sent(reader, without(url, [rule, *proven]), rule))
+
+    def record(self, url: str, reader: str, content: Content, *, has_new_item: bool) -> None:
+        """Let a page vote on each rule that would make it an alias of an earlier one."""
+        facts, own, proven = self._facts, without(url), self._proven(url)
+        if facts.has(Read(reader, own)):
+            return
+        in_force = [rule for rule in proven if without(url, [rule]) != own]
+        for rule in dict.fromkeys(in_force + self._candidates(url)):
+            rules = [rule, *proven]
+            plain, marks = without(url, rules), {_mark(content), _mark(content, rules)}
+            is_same = False in [facts.note(Read(reader, plain, "", mark)) for mark in marks]
+            is_again = not facts.note(Read(reader, plain, rule))
+            # The plain page's links may have the token that its URL lacks, so only its text counts.
+            may_have_same_text = any(
+                facts.has(Read(reader, plain, "", mark)) for mark in (content.signature, _UNREAD)
+            )
+            if is_same and not has_new_item:
+                self._agree(url, rule, content)
+            elif is_again or (
+                facts.has(Read(reader, plain)) and (has_new_item or not may_have_same_text)
+            ):
+                self._tracker.note_alias(split(url).host, rule, agrees=False)
+                for name in (rule, "") if rule in in_force else (rule,):
+                    facts.note(Refuted(name, str(self._site_stats.pattern_of(url))))
+        for mark in ("", content.signature, _mark(content)):
+            facts.note(Read(reader, own, "", mark))
+
+    def record_unread(self, url: str, reader: str) -> None:
+        """Only a new item can then show that another URL is no alias of this one."""
+        for mark in ("", _UNREAD):
+            self._facts.note(Read(reader, without(url), "", mark))
+
+    def record_redirect(self, url: str, target: str) -> None:
+        for rule in self._candidates(url) if without(url) != without(target) else ():
+            if without(url, [rule]) == without(target, [rule]):
+                self._tracker.note_alias(split(url).host, rule, agrees=True)
+
+    def _agree(self, url: str, rule: str, content: Content) -> None:
+        """Count a vote for the rule.
+
+        Each content and each token votes once, since a page that repeats may be an error page.
+        """
+        parts = split(url)
+        voters = [content.signature]
+        voters += [pair for pair in parts.parameters if rule == token_rule(pair)]
+        votes = [Voted(parts.host, rule, voter) for voter in voters]
+        if any(map(self._facts.has, votes)):
+            return
+        for vote in votes:
+            self._facts.note(vote)
+        for _ in range(1 + (content.document.canonical == without(url, [rule]))):
+            self._tracker.note_alias(parts.host, rule, agrees=True)
+
+    def _proven(self, url: str) -> list[str]:
+        rules = proven_rules(self._site_stats.host(split(url).host).aliases)
+        pattern_of = self._site_stats.pattern_of
+        return [rule for rule in rules if not self._facts.has(Refuted(rule, str(pattern_of(url))))]
+
+    def _candidates(self, url: str) -> list[str]:
+        """The rules that would change the URL, and that pages have not yet disproved."""
+        known = self._site_stats.host(split(url).host).aliases
+        untested = (0, 0) if len(known) < _MAX_RULES else (0, PAGES_TO_BE_SURE)
+        rules = dict.fromkeys(rules_of(url, known))
+        votes = ((rule, *known.get(rule, untested)) for rule in rules)
+        return [r for r, yes, no in votes if no < PAGES_TO_BE_SURE or yes > 5 * no][
+            :_MAX_RULES_PER_URL
+        ]
+
+
+def _mark(content: Content, rules: Iterable[str] = ()) -> str:
+    links = islice(content.document.targets, _MAX_LINKS)
+    tidy = {without(link, rules) for link in links} if rules else links
+    return digest(content.signature, *sorted(tidy))

@@ -1,0 +1,1 @@
+"""See that each item reaches the pipelines and the feeds."""

@@ -1,0 +1,143 @@
+"""Checkpoints: the moments at which the pages finished so far become done for good."""
+
+from __future__ import annotations
+
+import logging
+import time
+from typing import TYPE_CHECKING
+
+from scrapy.crawler import Crawler
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
+
+from scrapy_frontiers import signals
+from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.engine.components import has_receivers
+from scrapy_frontiers.errors import FrontierError, StoreError
+from scrapy_frontiers.frontier.extension import Extension
+from scrapy_frontiers.jobs.lost_pages import LostPages
+from scrapy_frontiers.jobs.runs import LastRun
+from scrapy_frontiers.model.nodes import PageRecord, State
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.visits import Visit
+
+logger = logging.getLogger(__name__)
+
+_WINDOW_PAGES = 25
+_WINDOW_SECONDS = 1.0
+
+
+class Checkpoints(CrawlExtension):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._run = LastRun(context)
+        self._lost = LostPages(self.frontier, self._run)
+        self._ending = self._run.last_ending
+        self._was_empty = not self.frontier.nodes.counts.total()
+        self._pages = 0
+        self._saved_at = time.monotonic()
+        self._flushing: Deferred[None] | None = None
+
+    async def start(self) -> None:
+        self._lost.run_again()
+        self._log_resumption()
+        self._commit()
+
+    def checkpoint_soon(self, *, now: bool) -> None:
+        """Other workers wait for these pages' links.
+
+        So commit now, unless a pipeline is filling a batch.
+        """
+        if now or not self._has_batches:
+            self._make_checkpoint()
+
+    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        self._pages += 1
+        if self._pages >= _WINDOW_PAGES:
+            self._make_checkpoint()
+
+    def tick(self) -> None:
+        if time.monotonic() - self._saved_at >= _WINDOW_SECONDS:
+            self._make_checkpoint()
+
+    def refill(self) -> bool:
+        """Another worker may have lost items, and left."""
+        return self.frontier.backend.shared and self._lost.run_again()
+
+    async def closing(self) -> None:
+        """Wait for a batch that is being written, whose items are not safe yet."""
+        if self._flushing is not None:
+            await maybe_deferred_to_future(self._flushing)
+
+    def close(self, reason: str) -> None:
+        """The pipelines have closed by now, so they need no signal."""
+        self._commit(reason or "closed")
+
+    def stopped(self) -> None:
+        if lost := self.context.lost_pages:
+            try:
+                self._lost.store(lost)
+            except StoreError as error:
+                logger.error(
+                    "%s So up to %d pages stay done whose items are lost. To get them, run "
+                    "scrapy frontier reset, and crawl again.",
+                    *(error, len(lost)),
+                )
+
+    def _log_resumption(self) -> None:
+        frontier, config = self.frontier, self.config
+        backend, counts = frontier.backend, frontier.nodes.counts
+        place = config.job_folder or config.redis_name(self.context.spider.name)
+        has_ended = backend.workers == 1 if backend.shared else self._ending == b"finished"
+        if self._was_empty and self._ending is None:
+            return
+        if not has_ended or self._was_empty or len(frontier) or counts[State.LEASED]:
+            done = counts[State.DONE]
+            logger.info("Resuming %s: %d pages done, %d pending", place, done, len(frontier))
+
+    @property
+    def _has_batches(self) -> bool:
+        return bool(self._pages) and has_checkpoint_handlers(self.context.crawler)
+
+    def _make_checkpoint(self) -> None:
+        scoring = self.context.scoring
+        if scoring.is_paused or self.context.engine.is_closing:
+            return
+        if self._has_batches:
+            # No page may finish meanwhile, or it would be done while its items are still in a
+            # batch.
+            scoring.is_paused = True
+            self._flushing = deferred_from_coro(self._flush_pipelines())
+        else:
+            self._commit()
+
+    async def _flush_pipelines(self) -> None:
+        results = await self.context.engine.send(signals.checkpoint)
+        try:
+            if any(isinstance(result, (Exception, Failure)) for _, result in results):
+                raise FrontierError(
+                    "A handler of the checkpoint signal failed, so the latest pages are not "
+                    "stored as done. Mend the cause, then run the same command to resume."
+                )
+            self._commit()
+        except Exception as error:
+            self.context.fail(error)
+        self.context.scoring.is_paused = False
+
+    def _commit(self, ending: str = "") -> None:
+        extensions = self.frontier.extensions
+        extensions.notify(Extension.checkpoint, final=bool(ending))
+        if self.context.error is not None:
+            return
+        if ending.encode() != self._ending:
+            self._ending = ending.encode()
+            self._run.set("ending", self._ending)
+        self.frontier.dispatcher.flush()
+        extensions.notify(Extension.committed)
+        self._pages, self._saved_at = 0, time.monotonic()
+
+
+def has_checkpoint_handlers(crawler: Crawler) -> bool:
+    return has_receivers(crawler, signals.checkpoint)

@@ -1,0 +1,1 @@
+"""What a crawl may fetch, and when it has had enough."""

@@ -1,0 +1,1 @@
+"""Patterns of URLs: those that users write, and those that a crawl learns."""

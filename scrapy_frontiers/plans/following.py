@@ -1,0 +1,158 @@
+"""Skip the links that the plan does not follow, and keep them for its audit."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from scrapy import Request
+from scrapy.exceptions import NotConfigured
+
+from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.drops import Drop, Reason, drop_of
+from scrapy_frontiers.model.nodes import REDIRECTED, SAMPLE, Node, PageRecord, State
+from scrapy_frontiers.patterns.globs import kind_of, parts_of
+from scrapy_frontiers.plans.plan import Plan, Role, without_parameters
+from scrapy_frontiers.plans.plan_file import read_plan
+from scrapy_frontiers.plans.revision import Revision
+from scrapy_frontiers.plans.state import PlanStore, Review, Stage
+from scrapy_frontiers.plans.surveying import read_survey
+from scrapy_frontiers.site_stats.hashes import HashSet, hash_of
+from scrapy_frontiers.strategies.traversal import ChangeFilter
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
+
+
+def makes_plans(context: Context) -> bool:
+    """Whether the crawl makes a plan. The change filter always does, for a later quick pass."""
+    is_in_passes = isinstance(context.frontier.ranker.strategy, ChangeFilter)
+    return context.config.plan is not None or (is_in_passes and not context.config.continuous)
+
+
+class PlanFollowing(CrawlExtension):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        if not makes_plans(context):
+            raise NotConfigured
+        path, spider = self.config.plan, context.spider.name
+        self.store = PlanStore(self.frontier.metadata)
+        self.from_file = Plan() if path is None else read_plan(path)
+        if self.from_file.spider not in ("", spider):
+            raise SettingError(
+                f"FRONTIER_PLAN, {path}, is the plan of the spider {self.from_file.spider!r}, not "
+                f"of {spider!r}. Give each its own, as in FRONTIER_PLAN=plans/%(name)s.json."
+            )
+        #: False under FRONTIER_REVISIT=all, where the job's plan is only kept up to date.
+        self.is_followed = path is not None or self.config.revisit != "all"
+        self.plan, self.state = Plan(), Review()
+        #: The records that a quick pass has sampled. They count toward the least size of the audit.
+        self.other_samples = 0
+        self._asked = HashSet(megabytes=4)
+        self._on_trial: list[int] = []
+
+    async def start(self) -> None:
+        is_first = self.frontier.backend.workers == 1
+        if self.from_file.hosts or (self.config.plan and is_first):
+            self.plan = self.from_file
+            if is_first:  # for workers on machines that lack the file
+                self.store.write_plan(self.plan)
+        else:
+            self.plan = self.store.read_plan()
+        if self.config.revisit == "none" and not self.plan.hosts:
+            self.plan = self._plan_of_old_job()
+        self.state = self.store.read_review()
+        if is_first and self.state.stage is Stage.DONE:
+            self.state = Review()
+            self.store.write_review(self.state)
+
+    def tick(self) -> None:
+        if self.frontier.backend.shared and not self.frontier.ranker.is_leader:
+            self.state = self.store.read_review(self.state)
+
+    def skips(self, url: str, *, is_from_items: bool) -> bool:
+        if not (self.is_followed and (rule := self.plan.rule_for(url))):
+            return False
+        is_in_force = rule.is_edited or rule.glob.host not in self.state.changed_hosts
+        return is_in_force and rule.skips(is_from_items=is_from_items)
+
+    def follows(self, url: str) -> bool:
+        """Whether it is a listing or a record, in the plan as it stands."""
+        rule = self.plan.rule_for(url)
+        return rule is None or rule.role is not Role.SKIP
+
+    @property
+    def samples(self) -> set[int]:
+        """The keys of the audit's pages, whose links are not followed."""
+        return set() if self.state.changed_hosts else set(self.state.samples)
+
+    def admitted(self, node: Node, request: Request) -> None:
+        if plain := self._plain(node.url):
+            self._asked.add(hash_of(plain))
+
+    def link_found(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
+        state = self.state
+        if state.allowance > 0 and link.is_open and kind_of(link.url) in state.on_trial:
+            state.allowance -= 1
+            link.flags |= SAMPLE
+            self._on_trial.append(link.key)
+
+    def defers(self, visit: Visit, node: Node) -> bool:
+        """A further link to a skipped page changes nothing, unless the plan follows that link."""
+        is_held = drop_of(node) is Drop.PLAN and self.frontier.admission.has_request(node)
+        return is_held and self._holds(visit, node.url)
+
+    def holds(self, visit: Visit, link: DiscoveredLink) -> Drop | None:
+        """Skip a link by the plan.
+
+        A form is never skipped: it may bring no item, and still log the crawl in.
+        """
+        if (request := link.request) is None or request.method != "GET":
+            return None
+        is_exempt = (
+            request.meta.get(meta.ALLOW_TRAP) or visit.node.depth + 1 < self.config.start_chain
+        )
+        return Drop.PLAN if not is_exempt and self._holds(visit, link.url) else None
+
+    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+        if self._on_trial:
+            self.try_out(self._on_trial)
+            self._on_trial = []
+
+    def try_out(self, keys: list[int]) -> None:
+        """Have the trap guard let go of those that it has set aside."""
+        for node in self.frontier.nodes.get(keys).values():
+            if (drop := drop_of(node)) and drop.is_audited:
+                node.flags |= SAMPLE
+                self.frontier.admission.release(node)
+
+    def _plan_of_old_job(self) -> Plan:
+        """An earlier release stored nothing that would tell its records from its listings."""
+        backend = self.frontier.backend
+        if len(self.frontier) or backend.nodes.counts[State.STALE]:
+            return Plan()
+        survey = read_survey(backend, self.context.tracker.site_stats, Plan())
+        self.store.write_plan(plan := Revision(survey, Plan(), set()).without_trials())
+        return plan
+
+    def _holds(self, visit: Visit, url: str) -> bool:
+        if self.skips(url, is_from_items=visit.items > 0):
+            return True
+        if not self.is_followed or parts_of(url).host in self.state.changed_hosts:
+            return False
+        if self.is_sample(visit.node):  # or else each sample would begin a crawl of its own
+            return True
+        plain = self._plain(url)
+        return bool(plain) and plain != url and hash_of(plain) in self._asked
+
+    def is_sample(self, node: Node) -> bool:
+        if not node.flags & SAMPLE or parts_of(node.url).host in self.state.changed_hosts:
+            return False
+        is_auditing = self.state.stage in (Stage.SAMPLES, Stage.LINKS)
+        is_redirect = is_auditing and bool(node.flags & REDIRECTED)
+        return is_redirect or Reason.unpack(node.reason).drop is Drop.PLAN
+
+    def _plain(self, url: str) -> str:
+        host = self.plan.hosts.get(parts_of(url).host) if self.is_followed else None
+        return without_parameters(url, host.ignored) if host and host.ignored else ""

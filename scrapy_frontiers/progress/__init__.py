@@ -1,0 +1,1 @@
+"""Tell the user how far the crawl has come."""

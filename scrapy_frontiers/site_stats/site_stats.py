@@ -1,0 +1,115 @@
+"""What a job's requests have brought, for each host and pattern, in bounded memory."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterator
+
+import msgspec
+
+from scrapy_frontiers.patterns.outlines import Pattern, outline
+from scrapy_frontiers.site_stats.counts import Counts, Credit, Outcome
+from scrapy_frontiers.site_stats.curve import Curve
+from scrapy_frontiers.site_stats.hashes import Facts, HashSet
+from scrapy_frontiers.site_stats.hosts import HostStats
+from scrapy_frontiers.site_stats.rates import Reward
+
+_MAX_PATTERNS = 30_000
+
+
+class Entry(msgspec.Struct, omit_defaults=True):
+    """A change to the statistics. The fields are stored by name."""
+
+    writer: str = ""
+    number: int = 0
+    page: Outcome | None = None
+    #: Changes in the number of pending requests.
+    pending: list[tuple[Pattern, int]] = []
+    #: The same for the pages that a block has failed.
+    refused: list[tuple[Pattern, int]] = []
+    #: The pattern, the rule, a change in the number of drops, and an example.
+    drops: list[tuple[Pattern, str, int, str]] = []
+    #: A host, a rule of ``traps.aliases``, and whether a page agreed with it.
+    aliases: list[tuple[str, str, bool]] = []
+    credits: list[Credit] = []
+    #: In format 1, in place of ``credits``.
+    routes: list[str] = []
+    #: Hashes, as little-endian 64-bit integers. Those of facts are in ``urls``.
+    items: bytes = b""
+    texts: bytes = b""
+    urls: bytes = b""
+
+
+class SiteStats:
+    """It changes only by entries, so that another worker or a later run can do the same."""
+
+    def __init__(self) -> None:
+        self.items = HashSet(megabytes=16)
+        self.texts = Facts(megabytes=16, most_news=150)
+        self.facts = Facts(megabytes=8, most_news=300)
+        self.total = Counts()
+        self.item_curve, self.relevant_curve = Curve(), Curve()
+        #: The host that was used last comes last.
+        self.hosts: OrderedDict[str, HostStats] = OrderedDict()
+        self.size = 0
+
+    def host(self, name: str) -> HostStats:
+        if name not in self.hosts:
+            self.hosts[name] = HostStats()
+            self.size += 1
+        return self.hosts[name]
+
+    def pattern_counts(self) -> Iterator[tuple[Pattern, Counts]]:
+        return (row for host in self.hosts.values() for row in host.pattern_counts())
+
+    def pattern_of(self, url: str, callback: str = "") -> Pattern:
+        pattern = outline(url, callback)
+        host = self.hosts.get(pattern.host)
+        return pattern if host is None else host.tree.fold(pattern)
+
+    def remember(self, entry: Entry) -> None:
+        """Take in the hashes of another process."""
+        self.items.load(entry.items)
+        self.texts.load(entry.texts)
+        self.facts.load(entry.urls)
+
+    def apply(self, entry: Entry) -> Reward:
+        """Return what its page has earned."""
+        reward = Reward.NONE
+        if (page := entry.page) is not None:
+            host = self.host(page.pattern.host)
+            self.hosts.move_to_end(page.pattern.host)
+            self.size -= len(host)
+            reward = host.add(page)
+            self.size += len(host)
+            self.total.add(page)
+        if page is not None and page.is_answer:
+            self.item_curve.add(page.new_items, page.queued)
+            self.relevant_curve.add(page.is_relevant, page.queued)
+        for pattern, change in entry.pending:
+            self._open(pattern).pending += change
+        for pattern, change in entry.refused:
+            self._open(pattern).refused += change
+        for pattern, rule, change, url in entry.drops:
+            counts = self._open(pattern)
+            if change < 0 and not counts.dropped.get(rule):  # its callback was not known
+                counts = self.host(pattern.host).counts_with_drops(pattern, rule) or counts
+            counts.dropped[rule] = max(counts.dropped.get(rule, 0) + change, 0)
+            counts.dropped_example = counts.dropped_example or url
+        for credit in (*entry.credits, *map(Credit, entry.routes)):
+            self._open(pattern := outline(credit.url))
+            self.host(pattern.host).credit(pattern, credit)
+        for name, rule, agrees in entry.aliases:
+            rules = self.host(name).aliases
+            agreed, disagreed = rules.get(rule, (0, 0))
+            rules[rule] = agreed + agrees, disagreed + (not agrees)
+        while self.size > _MAX_PATTERNS:
+            self.size -= 1 + len(self.hosts.popitem(last=False)[1])
+        return reward
+
+    def _open(self, pattern: Pattern) -> Counts:
+        host = self.host(pattern.host)
+        before = len(host)
+        counts = host.open(pattern)
+        self.size += len(host) - before
+        return counts

@@ -1,0 +1,200 @@
+"""``FRONTIER_SITEMAPS``: find a site's sitemaps, and note the URLs that they list."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
+
+from scrapy import Request, signals
+from scrapy.http import Response
+from scrapy.spiders import SitemapSpider
+
+from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.frontier.backend import BATCH
+from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.answers import Answer
+from scrapy_frontiers.model.drops import Drop, Reason
+from scrapy_frontiers.model.keys import derived_key
+from scrapy_frontiers.model.nodes import (
+    ADDED,
+    EXEMPT,
+    INFERRED,
+    REDIRECTED,
+    UNFILTERED,
+    UNSTORED,
+    Node,
+    State,
+)
+from scrapy_frontiers.model.urls import split
+from scrapy_frontiers.model.visits import DiscoveredLink, Filtering, Visit
+from scrapy_frontiers.parsing import is_url
+from scrapy_frontiers.patterns.outlines import outline
+from scrapy_frontiers.sitemaps.files import Listing, named_sitemaps, read_sitemap
+from scrapy_frontiers.sitemaps.inference import Inference
+from scrapy_frontiers.unreadable import reading
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.model.pages import Page
+
+logger = logging.getLogger(__name__)
+
+_DEEPEST = 8  # redirects and indexes below robots.txt
+#: How a file was found. It is stored in the meta of its request.
+_ROBOTS, _GUESSED, _NAMED = "robots", "guessed", "named"
+
+
+class _File(NamedTuple):
+    listing: Listing
+    #: For the files that it names.
+    how: str = _NAMED
+    depth: int = 1
+
+
+class Sitemaps(CrawlExtension):
+    """The files are requests of the frontier like any other, but the spider never sees them."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._inference = self.frontier.extensions.find(Inference)
+        self._origins: set[str] = set()
+        self._read: dict[Visit, _File] = {}
+        is_obeying = context.crawler.settings.getbool("ROBOTSTXT_OBEY")
+        if is_obeying and not (self.config.sitemaps or isinstance(context.spider, SitemapSpider)):
+            context.crawler.signals.connect(self._advise, signals.response_received)
+
+    def listing_of(self, visit: Visit) -> Listing | None:
+        return self._read[visit].listing if visit in self._read else None
+
+    def root_found(self, node: Node, request: Request, *, is_seed: bool) -> None:
+        if is_seed:
+            self._look_at_site(request.url)
+
+    def downloaded(self, visit: Visit, result: object) -> bool:
+        if meta.SITEMAP in visit.request.meta:
+            if isinstance(result, Request):  # a retry
+                return True
+            self._read[visit] = self._read_file(visit, result)
+        elif visit.node.flags & ADDED and isinstance(result, Response) and result.status == 200:
+            listing = self._parse(result)
+            if listing is not None and not self._is_for_the_spider(visit.request):
+                self._read[visit] = _File(listing)
+        if visit not in self._read:
+            return True
+        self.context.tracker.observe(visit.request).note.is_sitemap = True
+        self._add_links(visit, self._read[visit].listing)
+        return False
+
+    def abandoned(self, visit: Visit) -> None:
+        self._read.pop(visit, None)
+
+    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        if (file := self._read.pop(visit, None)) is not None:
+            flags, callback = visit.node.flags & ADDED, self._inference.users_callback(visit)
+            for url in file.listing.sitemaps if file.depth <= _DEEPEST else ():
+                self._add_file(Request(url, callback), file.how, file.depth, flags=flags)
+            self._keep_pages(visit, links)
+        elif visit.items or (visit.node.flags & REDIRECTED and not visit.node.depth):
+            self._look_at_site(visit.node.url)
+
+    def _look_at_site(self, url: str) -> None:
+        if (
+            self.config.sitemaps
+            and is_url(url)
+            and (origin := split(url).origin) not in self._origins
+        ):
+            self._origins.add(origin)
+            self._add_file(Request(f"{origin}/robots.txt"), _ROBOTS, 0, flags=0)
+
+    def _add_file(self, request: Request, how: str, depth: int, *, flags: int) -> None:
+        # Its key is its own, so that the spider's request for the same URL is not taken for a
+        # duplicate.
+        key = derived_key(self.context.page_key(request), 0, -3)
+        request.meta.update({meta.SITEMAP: [how, depth], meta.FORCE: True, "dont_redirect": True})
+        flags |= EXEMPT | UNFILTERED
+        self.frontier.admission.add_root(
+            request, key, Filtering.BY_STORE, is_seed=False, flags=flags
+        )
+
+    def _read_file(self, visit: Visit, result: object) -> _File:
+        (how, depth), url = visit.request.meta[meta.SITEMAP], visit.node.url
+        listing = None
+        if isinstance(result, Response) and 300 <= result.status < 400:
+            with reading(self.context.crawler, url, "as a redirect"):
+                target = result.urljoin((result.headers.get("Location") or b"").decode("latin-1"))
+                return _File(Listing({}, [Request(target).url]), how, depth + 1)
+        elif isinstance(result, Response) and result.status == 200:
+            listing = Listing({}, named_sitemaps(result)) if how == _ROBOTS else self._parse(result)
+        is_refused = visit.answer is Answer.REFUSED
+        if listing is None and (how == _NAMED or is_refused):
+            logger.warning("Cannot read %s for sitemaps: %s.", url, visit.reason or "it is not one")
+        if how != _NAMED and not is_refused:  # a site need not have the file
+            visit.outcome, visit.reason = State.DONE, None
+        if how == _ROBOTS and not (listing and listing.sitemaps):
+            return _File(Listing({}, [f"{split(url).origin}/sitemap.xml"]), _GUESSED, depth + 1)
+        return _File(listing or Listing({}, []), _NAMED, depth + 1)
+
+    def _parse(self, response: Response) -> Listing | None:
+        with reading(self.context.crawler, response.url, "as a sitemap"):
+            return read_sitemap(response, self.context.crawler)
+        return None
+
+    def _is_for_the_spider(self, request: Request) -> bool:
+        """Whether it reads such sitemaps itself."""
+        name = getattr(request.callback, "__name__", "")
+        return "sitemap" in name.lower() or self._inference.examples.has_example(request.url)
+
+    def _add_links(self, visit: Visit, listing: Listing) -> None:
+        """As links with no request, they enter the link graph and are not scored."""
+        for url in listing.pages:
+            key = self.context.page_key(Request(url))
+            link = DiscoveredLink(url, len(visit.links), is_open=False, key=key, page_key=key)
+            visit.links.setdefault(key, link)
+        self.context.stats["frontier/sitemaps/listed"] += len(visit.links)
+
+    def _keep_pages(self, visit: Visit, links: Sequence[DiscoveredLink]) -> None:
+        frontier, sitemap, rest = self.frontier, visit.node, iter(links)
+        while batch := list(islice(rest, BATCH)):
+            known = frontier.nodes.get([link.key for link in batch])
+            for link in batch:
+                request = Request(link.url, self._inference.users_callback(visit))
+                if request.callback is not None:  # the user has chosen it
+                    frontier.admission.add_root(
+                        request, link.key, Filtering.BY_STORE, is_seed=False, flags=ADDED
+                    )
+                elif _is_free(earlier := known.get(link.key)) and not frontier.filter.rule_against(
+                    link.url
+                ):
+                    node = Node(link.key, link.key, link.url, frontier.env.host_of(request))
+                    node.state, node.reason = State.DROPPED, Reason(Drop.UNLINKED).pack()
+                    node.flags = INFERRED | EXEMPT * bool(sitemap.flags & ADDED)
+                    node.depth, node.parent = 1, sitemap.key
+                    if earlier is not None:
+                        node.history = earlier.history
+                        frontier.nodes.remove(earlier)
+                    frontier.nodes.add(node, request)
+                    self.context.tracker.change_drops(
+                        outline(link.url), Drop.UNLINKED, +1, link.url[:500]
+                    )
+                    self._inference.may_have_unlinked = True
+
+    def _advise(self, response: Response) -> None:
+        if (
+            response.url.endswith("/robots.txt")
+            and response.status == 200
+            and named_sitemaps(response)
+        ):
+            self.context.crawler.signals.disconnect(self._advise, signals.response_received)
+            logger.info(
+                "%s names a sitemap. To also fetch the pages in it that no link leads to, set "
+                "FRONTIER_SITEMAPS=True.",
+                response.url,
+            )
+
+
+def _is_free(node: Node | None) -> bool:
+    """Whether the job has no request for the URL, as after it has forgotten the page."""
+    return node is None or (
+        node.state is State.DROPPED and not node.reason and bool(node.flags & UNSTORED)
+    )
