@@ -39,5 +39,5 @@ try-scrapy: .venv/development
 	touch $@
 
 .venv/development: .venv/base
-	$(BIN)/pip install --quiet --editable ".[docs,semantic,test]" import-linter mypy ruff tox types-python-dateutil
+	$(BIN)/pip install --quiet --editable ".[docs,semantic,test]" import-linter mypy ruff tox types-cachetools types-python-dateutil
 	touch $@

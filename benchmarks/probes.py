@@ -24,9 +24,7 @@ from benchmarks.spider import QUIET
 from scrapy_frontiers.backends.codec import RequestCodec
 from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
 from scrapy_frontiers.config import Config
-from scrapy_frontiers.fleet.worker import Worker
 from scrapy_frontiers.frontier.ranking import Ranker
-from scrapy_frontiers.jobs.checkpoints import Checkpoints
 from scrapy_frontiers.model.keys import key_of
 from scrapy_frontiers.model.nodes import Node, PageRecord, State
 from scrapy_frontiers.strategies.pagerank import PageRank
@@ -90,7 +88,7 @@ class Filling(Spider):
         self._scheduler = self.crawler.engine._slot.scheduler
         self._scheduler.enqueue_request(self._link(0, "https://shop.example/"))
         if (crawl := getattr(self._scheduler, "_crawl", None)) and crawl.frontier.backend.shared:
-            crawl.frontier.extensions.find(Worker).turn()
+            crawl.features.worker.turn()
         before, self._stall = memory(), 0.0
         tenths = [self._visit(self.size, n * self.size // 10) for n in range(10)]
         self.result.update(
@@ -131,7 +129,7 @@ class Filling(Spider):
             if crawl is not None:
                 crawl.finished(page)
                 if crawl.frontier.backend.shared:
-                    crawl.frontier.extensions.find(Worker).turn()
+                    crawl.features.worker.turn()
             taken += time.perf_counter() - began
             seconds, self._stall = seconds + taken, max(self._stall, taken)
         return seconds / (size // 10)
@@ -166,9 +164,9 @@ class Injecting(Spider):
         for request in requests:
             scheduler.enqueue_request(request)
         if (crawl := getattr(scheduler, "_crawl", None)) is not None:
-            crawl.frontier.extensions.find(Checkpoints).checkpoint_soon(now=True)
+            crawl.features.job.checkpoints.checkpoint_soon(now=True)
             if crawl.frontier.backend.shared:
-                crawl.frontier.extensions.find(Worker).turn()
+                crawl.features.worker.turn()
         self._began, self.result["pages"] = time.process_time(), 0
         self.result["enqueue"] = (self._began - began) / self.size
         self.result["wall"] = (time.perf_counter() - wall) / self.size

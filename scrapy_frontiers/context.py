@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,8 +13,8 @@ from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 
+from scrapy_frontiers.engine.engine import is_run_by_a_command
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.strategies.traversal import ChangeFilter
 
 if TYPE_CHECKING:
@@ -109,12 +108,12 @@ class Context:
         """The crawl has closed. Give ``scrapy crawl`` the exit status 1."""
         logger.error("%s", error)
         # Scrapy raises nothing in such a case, and a script that runs crawls may rely on that.
-        if "scrapy.commands.crawl" in sys.modules:
+        if is_run_by_a_command():
             self.error = self.error or error
 
 
-class CrawlExtension(Extension):
-    """As in Scrapy, the constructor raises NotConfigured if the crawl has no use for it."""
+class CrawlPart:
+    """A feature, or a helper of one, with the crawl at hand."""
 
     def __init__(self, context: Context) -> None:
         self.context = context

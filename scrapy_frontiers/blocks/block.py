@@ -10,11 +10,11 @@ from itertools import cycle
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers import clock, signals
-from scrapy_frontiers.blocks.blocked_hosts import BlockedHosts
 from scrapy_frontiers.blocks.probes import PAUSE, Probes
 from scrapy_frontiers.blocks.signatures import Kind, Signature, of_redirect
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.blocks.blocked_hosts import BlockedHosts
     from scrapy_frontiers.blocks.suspicion import GoodPage, Suspect
     from scrapy_frontiers.context import Context
 
@@ -31,12 +31,17 @@ class Block:
     """One suspicion of one host, from its test to its end."""
 
     def __init__(
-        self, context: Context, probes: Probes, suspect: Suspect, good_pages: list[GoodPage]
+        self,
+        context: Context,
+        probes: Probes,
+        hosts: BlockedHosts,
+        suspect: Suspect,
+        good_pages: list[GoodPage],
     ) -> None:
         self._context, self._probes, self._good_pages = context, probes, good_pages
         self.suspect, self.host = suspect, suspect.node.host
         self._metadata = context.frontier.metadata
-        self._blocked_hosts = context.frontier.extensions.find(BlockedHosts)
+        self._blocked_hosts = hosts
         self._signatures = {suspect.signature}
         #: When the test showed it to be real.
         self.confirmed_at = math.inf
@@ -70,7 +75,8 @@ class Block:
         request = suspect.request.replace(url=good_page.url, method=method, body=good_page.body)
         signature = await self._probes.ask(self.host, request, is_resting=self.is_resting)
         # The suspect may be the page to which the block redirects.
-        if signature.kind is of_redirect(suspect.request).kind is Kind.REDIRECT:
+        is_target = of_redirect(suspect.request).kind is Kind.REDIRECT
+        if is_target and signature.kind is Kind.REDIRECT:
             self._signatures.add(signature)
         # After a single odd page, only the same signature is proof. Any other error may come from
         # an old token in the suspect's headers.

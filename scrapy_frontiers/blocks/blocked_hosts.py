@@ -3,30 +3,20 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING
 
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.frontier.extension import Extension
-
-if TYPE_CHECKING:
-    from scrapy_frontiers.frontier.backend import Metadata
+from scrapy_frontiers.frontier.budget import Off
 
 logger = logging.getLogger(__name__)
 
-#: The counters that are 1 for each host that the last run gave up waiting for.
-_BLOCKED = "blocked"
 _REASON = "frontier_blocked"
 #: Up to this share of a crawl's hosts may be blocked without making it an error.
 _FEW = 0.25
 
 
-def blocked_hosts(metadata: Metadata) -> list[str]:
-    return sorted(+metadata.counters(_BLOCKED))
-
-
-class BlockedHosts(CrawlExtension):
-    """A blocked host is retired until the next run begins, so that no worker asks it."""
+class BlockedHosts(CrawlPart):
+    """A blocked host is off until the next run begins, so that no worker asks it."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -34,7 +24,7 @@ class BlockedHosts(CrawlExtension):
         self._has_failed = False
 
     def hosts(self) -> list[str]:
-        return blocked_hosts(self._metadata)
+        return sorted(Off.BLOCKED.hosts(self._metadata))
 
     def excused_requests(self) -> int:
         """The number of queued requests of blocked hosts, if only a few hosts are blocked."""
@@ -44,20 +34,18 @@ class BlockedHosts(CrawlExtension):
         return sum(sizes.get(host, 0) for host in hosts)
 
     def give_up(self, host: str) -> None:
-        self._metadata.increment(_BLOCKED, host, 1 - self._metadata.counters(_BLOCKED)[host])
-        self._budget.retire(host)
+        self._budget.switch(host, Off.BLOCKED, is_off=True)
         self.context.stats["frontier/blocked_hosts"] += 1
         logger.warning(
             "%s still refuses the crawl after %g s (FRONTIER_BLOCK_WAIT), so no more of its pages "
             "are asked for in this run.",
             *(host, self.config.block_wait),
         )
-        self.frontier.extensions.notify(Extension.queue_changed)
+        self.frontier.dispatcher.note_change()
 
-    async def start(self) -> None:
+    def let_all_in(self) -> None:
         for host in self.hosts() if self.frontier.backend.workers == 1 else ():
-            self._metadata.increment(_BLOCKED, host, -self._metadata.counters(_BLOCKED)[host])
-            self._budget.retire(host, is_retired=False)
+            self._budget.switch(host, Off.BLOCKED, is_off=False)
 
     def finish_reason(self) -> str | None:
         if not (hosts := self.hosts()):
@@ -67,7 +55,7 @@ class BlockedHosts(CrawlExtension):
             return _REASON
         return "finished" if self.excused_requests() == len(self.frontier) else None
 
-    def stopped(self) -> None:
+    def report_failure(self) -> None:
         if self._has_failed:
             remedy = "With JOBDIR, a crawl goes on where it stopped."
             if self.frontier.backend.durable:

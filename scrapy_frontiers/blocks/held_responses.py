@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Protocol
 
 from scrapy_frontiers.blocks.signatures import Kind
-from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.model.answers import REFUSED, Answer
 from scrapy_frontiers.model.nodes import FINISHED
 
@@ -67,10 +66,11 @@ class HeldResponses:
             if (visit := self._take(suspect)) is None:
                 self._queue_again(suspect)
             else:
-                self._frontier.extensions.notify(Extension.abandoned, visit)
+                for handler in visit.handlers:
+                    handler.abandoned(visit)
                 self._frontier.retry(visit, _afresh(visit.request))
                 self._frontier.env.admitted(stored=True)
-        self._frontier.extensions.notify(Extension.queue_changed)
+        self._frontier.dispatcher.note_change()
         self._context.engine.wake()
 
     def queue_if_due(self, key: int) -> None:
@@ -78,8 +78,8 @@ class HeldResponses:
         if key in self._to_queue:
             node = self._frontier.nodes.find(key)
             if node is not None and node.state in FINISHED:
-                self._frontier.admission.hold(node, _afresh(self._to_queue.pop(key)))
-                self._frontier.admission.release(node)
+                self._frontier.skipped.keep_request(node, _afresh(self._to_queue.pop(key)))
+                self._frontier.skipped.release(node)
 
     def queue_all_due(self) -> None:
         for key in list(self._to_queue):

@@ -13,7 +13,6 @@ from twisted.internet.defer import Deferred
 from scrapy_frontiers import clock
 from scrapy_frontiers.blocks import signatures
 from scrapy_frontiers.engine.engine import Timer, call_later
-from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.unreadable import reading
 
@@ -66,7 +65,7 @@ class Probes:
 
     def pause(self, host: str, until: float) -> None:
         self._hosts.pause(host, until)
-        self._context.frontier.extensions.notify(Extension.queue_changed)
+        self._context.frontier.dispatcher.note_change()
 
     async def sleep(self, seconds: float) -> None:
         self._check_open()

@@ -126,13 +126,15 @@ class Suspicion:
         """
         if page.is_sign or page.is_retried or page.signature.is_error:
             return []
-        return self.take(
-            lambda other: (
-                other.ended <= page.started
-                and not (other.signature.kind is Kind.REDIRECT and page.is_temporary)
-                and not (other.is_sign and page.pattern != other.pattern in self._good_pages)
-            )
-        )
+
+        def is_cleared(other: Suspect) -> bool:
+            if other.signature.kind is Kind.REDIRECT and page.is_temporary:
+                return False
+            needs_own_pattern = other.is_sign and other.pattern in self._good_pages
+            is_comparable = page.pattern == other.pattern or not needs_own_pattern
+            return is_comparable and other.ended <= page.started
+
+        return self.take(is_cleared)
 
     def run(self) -> Suspect | None:
         """The first sign of a run that is long enough to test, if there is one."""

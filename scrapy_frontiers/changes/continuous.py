@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers.changes.detection import Verdict
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.policy import Policy
-from scrapy_frontiers.errors import UnavailableError
+from scrapy_frontiers.frontier.outage import attempt
 from scrapy_frontiers.model.nodes import FINISHED, FIRST, LAST, REVISIT, UNSTORED, Node, State
 
 if TYPE_CHECKING:
@@ -53,10 +53,10 @@ class Continuous:
     def tick(self) -> bool:
         """Return whether any page has joined the queue."""
         now = time.time()
-        try:
-            self._adopt(next(self._adoption, []), now)
-        except UnavailableError:
+        if (nodes := attempt(lambda: next(self._adoption, []), otherwise=None)) is None:
             self.start()
+        else:
+            self._adopt(nodes, now)
         due = []
         if any(_is_due(node, now) for node in self._nodes.next_revisits(1)):
             due = [node for node in self._nodes.next_revisits(_PER_TICK) if _is_due(node, now)]
@@ -94,7 +94,8 @@ class Continuous:
         """Take up what earlier runs left: revisits in the queue, and pages with no due time."""
         for node in nodes:
             if node.state is State.PENDING:
-                self._at_the_end.extend([node.key] if node.flags & LAST else [])
+                if node.flags & LAST:
+                    self._at_the_end.append(node.key)
             elif node.due is None and not (node.flags & UNSTORED or _is_retired(node)):
                 node.due = now
                 state = State.DONE if node.state is State.STALE else node.state

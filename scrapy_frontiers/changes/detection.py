@@ -35,6 +35,10 @@ class Verdict(Enum):
     GONE = "gone"
     SKIPPED = "skipped"
 
+    @property
+    def stat(self) -> str:
+        return f"frontier/changes/{self.value}"
+
 
 class SpiderVersion(NamedTuple):
     """The spider sees an unchanged page again if its ``digest`` differs from that of the last

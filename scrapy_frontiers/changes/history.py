@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from scrapy_frontiers.frontier.page_data import Column, Field
+
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Metadata
 
@@ -15,6 +17,9 @@ _PRIOR_CHANGES, _PRIOR_QUIET = 0.4, 2.0
 _HALF_LIFE = 12.0  # changes come in bursts, so old visits count for less
 _KEPT_CHANGES = 8
 _LINKS_IN_A_NODE = 1000  # Redis gives a history 64 KB
+_MANY_LINKS: Column[list[int]] = Column(
+    Field.UNFILTERED_LINKS, msgspec.msgpack.Decoder(list[int]).decode
+)
 
 
 class History(msgspec.Struct, array_like=True):
@@ -80,11 +85,11 @@ class History(msgspec.Struct, array_like=True):
         self.has_many_links = len(keys) > _LINKS_IN_A_NODE
         self.unfiltered_links = [] if self.has_many_links else keys
         if self.has_many_links:
-            metadata.set(f"unfiltered/{node}", msgspec.msgpack.encode(keys))
+            _MANY_LINKS.set(metadata, node, keys)
 
     def all_unfiltered_links(self, node: int, metadata: Metadata) -> list[int]:
-        stored = metadata.get(f"unfiltered/{node}") if self.has_many_links else None
-        return msgspec.msgpack.decode(stored, type=list[int]) if stored else self.unfiltered_links
+        stored = _MANY_LINKS.get(metadata, node) if self.has_many_links else None
+        return stored or self.unfiltered_links
 
     def observe(self, interval: float, usual: float, *, has_changed: bool) -> None:
         if interval <= 0:

@@ -4,27 +4,20 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from scrapy.exceptions import NotConfigured
-
-from scrapy_frontiers.blocks.blocked_hosts import BlockedHosts
-from scrapy_frontiers.changes.detection import Verdict
-from scrapy_frontiers.changes.forgetting import forget, is_known
-from scrapy_frontiers.changes.freshness import Freshness
+from scrapy_frontiers.changes.forgetting import Forgetting, is_known
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.quick_pass import QuickPass
+from scrapy_frontiers.changes.row_notes import RowNotes
 from scrapy_frontiers.changes.today import Links, Pass
 from scrapy_frontiers.changes.unlisted import Unlisted
-from scrapy_frontiers.context import Context, CrawlExtension
-from scrapy_frontiers.errors import UnavailableError
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.frontier.backend import TOTALS
-from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.guards import versions
 from scrapy_frontiers.model.drops import Drop, Reason, drop_of
 from scrapy_frontiers.model.nodes import (
-    CONFIRMED,
     FINISHED,
     INJECTED,
     QUEUE_FLAGS,
@@ -36,20 +29,22 @@ from scrapy_frontiers.model.nodes import (
     PageRecord,
     State,
 )
-from scrapy_frontiers.plans.following import PlanFollowing
 from scrapy_frontiers.plans.plan import Role
-from scrapy_frontiers.site_stats.page_notes import read_notes
+from scrapy_frontiers.site_stats.page_notes import NOTES
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.model.pages import Page
-    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
+    from scrapy_frontiers.blocks.blocked_hosts import BlockedHosts
+    from scrapy_frontiers.changes.freshness import Freshness
+    from scrapy_frontiers.limits.feature import Limits
+    from scrapy_frontiers.plans.following import PlanFollowing
+
 
 logger = logging.getLogger(__name__)
 
 _NAME, _ENDED = "pass", b"ended"
 
 
-class Passes(CrawlExtension):
+class Passes(CrawlPart):
     """A pass begins by making every page stale, which counts as unseen.
 
     A changed page then yields its links afresh, with today's arguments, and an unchanged one has
@@ -57,21 +52,32 @@ class Passes(CrawlExtension):
     queue is empty. What is still stale after that is unlisted.
     """
 
-    def __init__(self, context: Context) -> None:
+    def __init__(
+        self,
+        context: Context,
+        freshness: Freshness,
+        following: PlanFollowing,
+        blocked_hosts: BlockedHosts,
+        limits: Limits,
+        forgetting: Forgetting,
+    ) -> None:
         super().__init__(context)
-        if not context.makes_passes:
-            raise NotConfigured
         self._nodes, self._metadata = self.frontier.nodes, self.frontier.metadata
-        find = self.frontier.extensions.find
-        self._freshness, self._following = find(Freshness), find(PlanFollowing)
-        self._blocked_hosts = find(BlockedHosts)
-        self._quick, self._unlisted = QuickPass(context), Unlisted(context)
+        self._freshness, self.following = freshness, following
+        self._blocked_hosts, self._limits, self._forgetting = blocked_hosts, limits, forgetting
+        self.rows = RowNotes(context, following)
+        self._quick = QuickPass(context, freshness, following, self.rows)
+        self._unlisted = Unlisted(context, forgetting)
         #: The queue has been empty once. From then on any page's link queues a stale page, and not
         #: only its parent's.
-        self._is_late = False
+        self.is_late = False
         self.has_ended = self.is_split = False
 
-    async def start(self) -> None:
+    @property
+    def number(self) -> int:
+        return self._freshness.this_pass.number
+
+    def start(self) -> None:
         counts, this = self._nodes.counts, Pass.read(self._metadata)
         finished = counts[State.DONE] + counts[State.FAILED]
         state, self._freshness.this_pass = self._metadata.get(_NAME), this
@@ -89,7 +95,7 @@ class Passes(CrawlExtension):
             logger.info("Looking for changes in %d known pages", finished)
             self._begin()
 
-    def tick(self) -> None:
+    def follow_fleet(self) -> None:
         if self.frontier.backend.workers > 1:  # it may have joined before the pass had begun
             stored = Pass.read(self._metadata)
             self._freshness.this_pass = stored if stored.number else self._freshness.this_pass
@@ -97,64 +103,17 @@ class Passes(CrawlExtension):
     def has_more(self) -> bool:
         return self._nodes.counts[State.STALE] > 0
 
-    def before_request(self, visit: Visit) -> bool:
-        """Have the spider see a page that was out of the last pass, since its stored links are
-        lost.
-        """
-        check = self._freshness.check_of(visit)
-        was_away = check.before.last_pass != self._freshness.this_pass.number - 1
-        was_read = check.before.checksum and not check.is_second_try
-        if was_read and was_away and not self.frontier.graph.get(visit.node.key):
-            check.force(visit.request)
-        return True
-
-    def defers(self, visit: Visit, node: Node) -> bool:
-        """Wait for the link of the page's usual parent.
-
-        The arguments of a page in two listings would otherwise depend on which answered first.
-        """
-        if node.state is not State.STALE or node.flags & CONFIRMED:
-            return node.state is State.STALE
-        if node.parent is None or node.parent == visit.node.key:
-            return False
-        parent = self._nodes.find(node.parent)
-        is_coming = parent is not None and parent.state in {State.PENDING, State.LEASED}
-        return is_coming and not self._freshness.is_new_link(visit, node)
-
     def postpones(self, node: Node) -> bool:
-        """Wait if a sitemap or a listing may yet show that the page has not changed."""
-        return (self.config.sitemaps and not self._is_late) or self._quick.may_skip(node)
+        """Whether a sitemap or a listing may yet show that the page has not changed."""
+        return (self.config.sitemaps and not self.is_late) or self._quick.may_skip(node)
 
-    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
-        """Follow the stored links of a page whose callback has not run."""
-        node, check = visit.node, self._freshness.check_of(visit)
-        if not visit.is_repeat or self._following.is_sample(node):
-            return
-        if (last := self.frontier.graph.get(node.key)) is None:
-            return
-        linked = self._nodes.get(keys := self._link_keys(node, last))
-        is_confirmed = check.verdict in {Verdict.UNCHANGED, Verdict.SKIPPED}
-        for child in (linked[key] for key in keys if key in linked):
-            is_open = child.state is State.STALE and not child.flags & CONFIRMED
-            is_ours = self._is_late or child.parent == node.key
-            if not (is_open and is_ours) or self._is_skipped(child, bool(last.new_items)):
-                continue
-            if not self.postpones(child):
-                self.frontier.requeue([child], REVISIT | CONFIRMED * is_confirmed)
-            elif is_confirmed:
-                child.flags |= REVISIT | CONFIRMED
-                self._nodes.move(child, State.STALE, child.score)
+    def queue_linked_pages(self) -> bool:
+        self.is_late = True
+        is_open = not self._has_ended() and self.frontier.ranker.is_leader
+        return is_open and self._queue_linked_pages()
 
-    def refill(self) -> bool:
-        self._is_late = True
-        if self._has_ended() or not self.frontier.ranker.is_leader:
-            return False
-        try:
-            return self._queue_linked_pages()
-        except UnavailableError:
-            return True
-
-    def review(self) -> bool:
+    def end(self) -> bool:
+        """Settle the unlisted pages, and end the pass. Return whether it goes on instead."""
         frontier = self.frontier
         if self._has_ended() or len(frontier) > self._blocked_hosts.excused_requests():
             return False
@@ -162,12 +121,9 @@ class Passes(CrawlExtension):
             return False
         if not frontier.ranker.is_leader:
             return True
-        try:
-            if self._unlisted.settle(self._following, self._freshness.this_pass):
-                return True
-            self._quick.settle()
-        except UnavailableError:
+        if self._unlisted.settle(self.following, self._freshness.this_pass):
             return True
+        self._quick.settle()
         self.has_ended = True
         self._metadata.set(_NAME, _ENDED)
         return False
@@ -179,7 +135,7 @@ class Passes(CrawlExtension):
 
     def _begin(self) -> None:
         for nodes in self._nodes.scan({*FINISHED, State.DROPPED, State.STALE}):
-            self.frontier.extensions.notify(Extension.pass_began, nodes)
+            self._limits.forget_depths(nodes)
             for node in nodes:
                 if (state := _state_for_a_new_pass(node)) is not node.state or state is State.STALE:
                     node.due, node.flags = None, node.flags & ~QUEUE_FLAGS
@@ -189,9 +145,9 @@ class Passes(CrawlExtension):
 
     def _queue_linked_pages(self) -> bool:
         """Queue the stale pages that are still linked, although their parent did not queue them."""
-        if not (self.has_more() or self._following.is_followed):
+        if not (self.has_more() or self.following.is_followed):
             return False
-        links, before = Links(self.frontier, self._following.samples), len(self.frontier)
+        links, before = Links(self.frontier, self.following.samples), len(self.frontier)
         stale = {node.key: node for nodes in self._nodes.scan({State.STALE}) for node in nodes}
         linked = links.among(list(stale.values()))
         self._set_aside_dropped(links)
@@ -200,13 +156,13 @@ class Passes(CrawlExtension):
             waiting = []
             for node, is_from_items in linked.items():
                 del stale[node.key]
-                if self._is_skipped(node, is_from_items):
+                if self.is_skipped(node, is_from_items):
                     self._set_aside(node)
                     left_out.add(node.url)
                 elif self._quick.may_skip(node):
                     waiting.append(node)
                 else:
-                    self._quick.fetch(node)
+                    self.frontier.skipped.release(node)
             skipped = self._quick.decide(waiting) if len(self.frontier) == before else []
             linked = {stale[key]: True for key in self._links_of(skipped) if key in stale}
         if left_out or len(self.frontier) == before:
@@ -216,27 +172,27 @@ class Passes(CrawlExtension):
     def _links_of(self, nodes: Iterable[Node]) -> set[int]:
         pages = ((node, self.frontier.graph.get(node.key)) for node in nodes)
         return {
-            key for node, last in pages if last is not None for key in self._link_keys(node, last)
+            key for node, last in pages if last is not None for key in self.link_keys(node, last)
         }
 
-    def _link_keys(self, node: Node, last: PageRecord) -> list[int]:
+    def link_keys(self, node: Node, last: PageRecord) -> list[int]:
         unfiltered = History.unpack(node.history).all_unfiltered_links(node.key, self._metadata)
         return list(dict.fromkeys([*last.link_keys, *unfiltered]))
 
-    def _is_skipped(self, node: Node, is_from_items: bool) -> bool:
+    def is_skipped(self, node: Node, is_from_items: bool) -> bool:
         is_link = not node.flags & (ROOT | REDIRECTED)
-        return is_link and self._following.skips(node.url, is_from_items=is_from_items)
+        return is_link and self.following.skips(node.url, is_from_items=is_from_items)
 
     def _set_aside_dropped(self, links: Links) -> None:
         """What the plan skips is for the plan to audit, and no longer for the trap guard."""
-        for nodes in self._nodes.scan({State.DROPPED}) if self._following.is_followed else ():
+        for nodes in self._nodes.scan({State.DROPPED}) if self.following.is_followed else ():
             linked = links.among(nodes)
             for node in nodes:
                 drop = drop_of(node)
-                if drop is not None and drop.is_audited and self._following.plan.hosts:
+                if drop is not None and drop.is_audited and self.following.plan.hosts:
                     if node not in linked:
-                        forget(self.frontier, node, is_linked=False)
-                    elif self._is_skipped(node, linked[node]):
+                        self._forgetting.forget(node, is_linked=False)
+                    elif self.is_skipped(node, linked[node]):
                         self._set_aside(node)
                 elif drop is Drop.PLAN and self._is_redundant(node) and is_known(node):
                     self._set_aside(node)
@@ -247,11 +203,11 @@ class Passes(CrawlExtension):
         If other pages have its items it is forgotten, or it would hide their removal.
         """
         if self._is_redundant(node):
-            forget(self.frontier, node, is_linked=True)
-        self.frontier.admission.set_aside(node, Drop.PLAN)
+            self._forgetting.forget(node, is_linked=True)
+        self.frontier.skipped.set_aside(node, Drop.PLAN)
 
     def _is_redundant(self, node: Node) -> bool:
-        rule = self._following.plan.rule_for(node.url)
+        rule = self.following.plan.rule_for(node.url)
         return rule is not None and rule.role is Role.SKIP and not rule.is_edited
 
     def _ask_for_copies(self, unlisted: set[str]) -> None:
@@ -263,7 +219,7 @@ class Passes(CrawlExtension):
         ):
             copies = [node for node in nodes if Reason.unpack(node.reason).drop is Drop.CHECKSUM]
             for node, note in zip(
-                copies, read_notes(self._metadata, [n.key for n in copies]), strict=True
+                copies, NOTES.get_many(self._metadata, [n.key for n in copies]), strict=True
             ):
                 if note is not None and note.original in unlisted:
                     versions.outdate(self._metadata, note.original, time.time())

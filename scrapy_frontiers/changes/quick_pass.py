@@ -14,17 +14,18 @@ from msgspec import msgpack
 
 from scrapy_frontiers.changes.detection import REDIRECT
 from scrapy_frontiers.changes.forgetting import is_known
-from scrapy_frontiers.changes.freshness import Freshness
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.noise import Difference, Noise, difference
-from scrapy_frontiers.changes.row_notes import RowNotes, Rows
 from scrapy_frontiers.changes.savings import Savings
-from scrapy_frontiers.model.nodes import CONFIRMED, FINISHED, REDIRECTED, REVISIT, ROOT, Node, State
-from scrapy_frontiers.plans.following import PlanFollowing
+from scrapy_frontiers.frontier.bound import Group, most_missed
+from scrapy_frontiers.model.nodes import FINISHED, REDIRECTED, ROOT, Node, State
 from scrapy_frontiers.plans.plan import Role
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.changes.freshness import Freshness
+    from scrapy_frontiers.changes.row_notes import RowNotes, Rows
     from scrapy_frontiers.context import Context
+    from scrapy_frontiers.plans.following import PlanFollowing
     from scrapy_frontiers.plans.plan import Rule
 
 logger = logging.getLogger(__name__)
@@ -52,11 +53,12 @@ class _Audit:
 class QuickPass:
     """It chooses records in rounds. A round begins each time that the queue is empty."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(
+        self, context: Context, freshness: Freshness, following: PlanFollowing, notes: RowNotes
+    ) -> None:
         self._context, self._frontier, self._config = context, context.frontier, context.config
-        find = self._frontier.extensions.find
-        self._freshness, self._following = find(Freshness), find(PlanFollowing)
-        self._notes, self._metadata = find(RowNotes), self._frontier.metadata
+        self._freshness, self._following = freshness, following
+        self._notes, self._metadata = notes, self._frontier.metadata
         stored = self._metadata.get("noise")
         self._noise = Noise(
             msgpack.decode(stored, type=dict[int, tuple[int, int]]) if stored else {}
@@ -90,10 +92,6 @@ class QuickPass:
         targets = self._frontier.nodes.get(last.link_keys).values()
         return any(self._has_items(target, redirects - 1) for target in targets)
 
-    def fetch(self, node: Node) -> None:
-        is_yielded = node.flags & (CONFIRMED | REVISIT) == CONFIRMED
-        self._frontier.requeue([node], node.flags & CONFIRMED | REVISIT * (not is_yielded))
-
     def decide(self, waiting: list[Node]) -> list[Node]:
         """Queue the next round of the waiting records.
 
@@ -106,7 +104,7 @@ class QuickPass:
         else:
             chosen, rows = self._choose(waiting)
         for node in chosen:
-            self.fetch(node)
+            self._frontier.skipped.release(node)
         if chosen:
             return []
         self._notes.set_records(rows)  # or tomorrow's rows would be compared with older noise
@@ -160,7 +158,8 @@ class QuickPass:
                 sure.append(node)
             elif not is_part:
                 differences[node] = difference(now, known)
-                noisy.update({node.key: now} if differences[node] else {})
+                if differences[node]:
+                    noisy[node.key] = now
         if not self._has_compared:
             self._has_compared = True
             self._noise.expect(list(differences.values()))
@@ -283,20 +282,18 @@ class QuickPass:
         audits, plan, mode = self._audits.values(), self._following.plan, self._config.revisit
         by_plan = sum(max(host.full_crawl - host.requests, 0) for host in plan.hosts.values())
         if mode == "all":
-            by_plan *= not self._following.is_followed
-            savings = Savings(mode, possible=round(unchanged * (1 - self._config.audit)) + by_plan)
+            possible = round(unchanged * (1 - self._config.audit))
+            savings = Savings(
+                mode, possible=possible + (0 if self._following.is_followed else by_plan)
+            )
         else:
             skipped = sum(audit.skipped for audit in audits)
-            savings = Savings(mode, skipped + by_plan * bool(skipped), skipped)
+            savings = Savings(mode, skipped + by_plan if skipped else 0, skipped)
             savings.sampled = sum(audit.samples for audit in audits)
-            savings.unseen_at_most = sum(map(_unseen_at_most, audits))
+            savings.unseen_at_most = most_missed(
+                Group(each.skipped, each.samples, each.finds) for each in audits
+            )
         savings.write(self._metadata)
         if savings.requests or (savings.possible and unchanged):
             self._context.stats["frontier/requests_saved"] += savings.requests
             logger.info("%s", savings)
-
-
-def _unseen_at_most(audit: _Audit) -> int:
-    """The upper end of a 95% interval for a count of rare events, scaled to the skipped records."""
-    most = audit.finds + 2 * math.sqrt(audit.finds) + 3
-    return math.ceil(audit.skipped * min(most / max(audit.samples, 1), 1))

@@ -14,8 +14,8 @@ import numpy as np
 from scrapy_frontiers.changes.change_log import Change, ChangeLog
 from scrapy_frontiers.changes.doubts import Doubts
 from scrapy_frontiers.changes.history import History
-from scrapy_frontiers.errors import UnavailableError
 from scrapy_frontiers.frontier.backend import BATCH, TOTALS
+from scrapy_frontiers.frontier.outage import Lookups
 from scrapy_frontiers.items.records import Doubt, PageItems
 from scrapy_frontiers.model.nodes import UNSTORED, Node, State
 
@@ -50,7 +50,7 @@ class Removals:
 
         An item that left a page counts as removed only when every page has been visited since.
         """
-        misses = self._frontier.metadata.misses
+        lookups = Lookups(self._frontier.metadata)
         self.arrivals, since = set(), self._records.judged_until
         until = time.time() if self._frontier.config.continuous else math.inf
         doubts = Doubts(self._frontier, is_split=is_split)
@@ -83,14 +83,14 @@ class Removals:
         self.arrivals = None
         if not is_due.any() or self._is_held(len(gone)):
             return
-        self._check_lookups(misses)
+        lookups.check()
         doubted = {node: gone & page.departures.keys() for node, page in waiting.items()}
         sure = list(gone.difference(*doubted.values()))
         for start in range(0, len(sure), BATCH):
             self._remove(sure[start : start + BATCH])
         judged = float(np.array(times)[is_due].max())
         self._put_off({node: items for node, items in doubted.items() if items}, judged)
-        self._check_lookups(misses)
+        lookups.check()
         self._records.judged_until = judged
 
     def _check_holders(self, holders: dict[Node, PageItems], moved: set[int]) -> None:
@@ -107,10 +107,6 @@ class Removals:
                 digests |= dict.fromkeys(others, 0)
                 self._records.set_page(node.key, PageItems.of(digests, page.departures, page.doubt))
                 self._run_again(node)
-
-    def _check_lookups(self, misses: int) -> None:
-        if self._frontier.metadata.misses > misses:
-            raise UnavailableError("The store was away during the search for removed items.")
 
     def _put_off(self, doubted: dict[Node, set[int]], judged: float) -> None:
         when = max(time.time(), judged + 1e-3)

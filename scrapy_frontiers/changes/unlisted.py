@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.changes.forgetting import forget, is_known
+from scrapy_frontiers.changes.forgetting import Forgetting, is_known
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.today import Links, Pass
 from scrapy_frontiers.frontier.filters import is_filtered
@@ -27,6 +27,7 @@ from scrapy_frontiers.model.nodes import (
 from scrapy_frontiers.patterns.outlines import outline
 from scrapy_frontiers.plans.plan import Role
 from scrapy_frontiers.plans.surveying import read_items
+from scrapy_frontiers.site_stats.upgrade import note_of_old_page
 
 if TYPE_CHECKING:
     from scrapy_frontiers.context import Context
@@ -38,7 +39,8 @@ logger = logging.getLogger(__name__)
 class Unlisted:
     """A record's page is treated as the setting says. Any other, such as a cursor, is forgotten."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, forgetting: Forgetting) -> None:
+        self._forget = forgetting.forget
         self._context, self._frontier, config = context, context.frontier, context.config
         self._nodes = self._frontier.nodes
         is_kept = config.unlisted == "revisit" and config.revisit == "none"
@@ -67,7 +69,7 @@ class Unlisted:
             is_kept = node in doubted or (node in records and self._policy != "remove")
             if not (is_kept or self._is_excluded(node, following)):
                 self._context.stats["frontier/pages_forgotten"] += 1
-                forget(self._frontier, node, is_linked=False)
+                self._forget(node, is_linked=False)
             else:
                 absent.append(node)
         for node in absent:
@@ -75,7 +77,7 @@ class Unlisted:
             if node.state is State.STALE:
                 self._nodes.move(node, State.DONE, node.score)
         for node in leftovers:
-            forget(self._frontier, node, is_linked=False)
+            self._forget(node, is_linked=False)
         return False
 
     def _is_revisited(self, node: Node, is_record: bool) -> bool:
@@ -116,10 +118,9 @@ class Unlisted:
         items = {}
         notes = read_items(self._frontier.metadata, [node.key for node in nodes])
         for node, note in zip(nodes, notes, strict=True):
-            items[node] = set(note.items if note else ())
             if note is None and (last := self._frontier.graph.get(node.key)) is not None:
-                # An earlier release kept only their number.
-                items[node] = {hash((node.key, number)) for number in range(last.new_items)}
+                note = note_of_old_page(last)
+            items[node] = set(note.items if note else ())
         return items
 
     def _held_today(self, wanted: set[int]) -> set[int]:

@@ -128,7 +128,7 @@ class Comparison:
         frontier = Frontier(self._config, strategy, MemoryBackend(), Environment())
         coverage = ReplayedCoverage(frontier, self.coverage)
         if may_sample:
-            frontier.extensions.append(coverage)
+            frontier.features.append(coverage)
         run, missing, has_stopped = Run(strategy, []), set(self.corpus.targets), not may_sample
         for number, step in enumerate(replay(self.corpus, frontier, self._about), 1):
             if step.page in missing:

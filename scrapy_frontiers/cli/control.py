@@ -23,9 +23,11 @@ from scrapy_frontiers.cli.terminal import progress, warn
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.frontier.backend import BATCH, Backend
+from scrapy_frontiers.frontier.budget import Off
 from scrapy_frontiers.frontier.environment import Environment
 from scrapy_frontiers.frontier.frontier import Frontier
 from scrapy_frontiers.jobs.commands import JobCommand, can_be_allowed
+from scrapy_frontiers.jobs.upgrade import upgrade_job
 from scrapy_frontiers.limits.host_budgets import host_name
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.nodes import UNSEEN, UNSTORED
@@ -150,7 +152,7 @@ def undeny(job: StoredJob, arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def pause(job: StoredJob, hosts: Sequence[str], *, is_paused: bool) -> dict[str, Any]:
-    queues, paused = job.backend.nodes.queue_sizes(), job.paused_hosts()
+    queues, paused = job.backend.nodes.queue_sizes(), job.hosts_off(*Off)
     names = [host if host in queues or host in paused else _without_port(host) for host in hosts]
     for name in names:
         if not (is_paused or name in paused):
@@ -215,6 +217,7 @@ def _carry_out(job: StoredJob, backend: Backend, commands: list[JobCommand]) -> 
         def seed(self) -> tuple[float, ...]:
             return job.about.seed
 
+    upgrade_job(backend)
     frontier = Frontier(Config(), build_strategy(Seeding, Config()), backend, Environment())
     for command in progress(commands, "Writing"):
         if command.callback:

@@ -77,7 +77,9 @@ class Corpus:
     def _read(self, job: StoredJob) -> int:
         """Return how many pages have no record."""
         records = zip(
-            self.pages.values(), recording.read(job.backend.metadata, list(self.pages)), strict=True
+            self.pages.values(),
+            recording.RECORDS.get_many(job.backend.metadata, self.pages),
+            strict=True,
         )
         missing = 0
         for known, record in progress(records, "Recording", len(self.pages)):

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from scrapy_frontiers.frontier.filters import any_of
+from scrapy_frontiers.patterns.entries import any_of
 from scrapy_frontiers.patterns.outlines import ANY, NUMBER, Pattern, PatternTree
 
 if TYPE_CHECKING:

@@ -67,7 +67,9 @@ def graph_of(job: StoredJob) -> nx.DiGraph:
             graph.add_edges_from((url, nodes[key].url) for key in page.link_keys if key in nodes)
             fetched.append(page.page)
     if job.config.record:
-        for key, record in zip(fetched, recording.read(backend.metadata, fetched), strict=True):
+        for key, record in zip(
+            fetched, recording.RECORDS.get_many(backend.metadata, fetched), strict=True
+        ):
             graph.nodes[nodes[key].url].update({"title": printable(record.title)} if record else {})
     return graph
 

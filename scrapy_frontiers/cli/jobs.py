@@ -22,7 +22,7 @@ from scrapy_frontiers.backends.sqlite import database
 from scrapy_frontiers.backends.sqlite.backend import REQUESTS_NAME, SqliteBackend
 from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.frontier.budget import RETIRED
+from scrapy_frontiers.frontier.budget import Off
 from scrapy_frontiers.frontier.filters import UrlFilter, denials
 from scrapy_frontiers.jobs import job_folders
 from scrapy_frontiers.jobs.about import About, read_about, read_waiting
@@ -83,12 +83,14 @@ class StoredJob(ABC):
             found |= command.deny
         return {name: entry for name, entry in found.items() if entry is not None}
 
-    def paused_hosts(self) -> set[str]:
-        """With the retired ones."""
-        found = {host: count > 0 for host, count in self.backend.metadata.counters(RETIRED).items()}
+    def hosts_off(self, *reasons: Off) -> set[str]:
+        """As they will be once the waiting commands are carried out."""
+        hosts = set[str]().union(*(reason.hosts(self.backend.metadata) for reason in reasons))
         for command in self.waiting_commands():
-            found |= command.retire
-        return {host for host, is_paused in found.items() if is_paused}
+            hosts -= {host for host, is_paused in command.retire.items() if not is_paused}
+            if Off.PAUSED in reasons:
+                hosts |= {host for host, is_paused in command.retire.items() if is_paused}
+        return hosts
 
     @cached_property
     def about(self) -> About:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.limits.stopping_rule import StoppingRule
 from scrapy_frontiers.model.document import EMPTY
+from scrapy_frontiers.model.hooks import Feature, PageHandler
 from scrapy_frontiers.site_stats.counts import Outcome
 from scrapy_frontiers.site_stats.site_stats import Entry, SiteStats
 from scrapy_frontiers.site_stats.tracker import outline_of
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import Visit
 
 
-class ReplayedCoverage(Extension):
+class ReplayedCoverage(Feature, PageHandler):
     """It keeps only those parts of the site's statistics that the stopping rule reads."""
 
     def __init__(self, frontier: Frontier, share: float) -> None:
@@ -27,10 +28,13 @@ class ReplayedCoverage(Extension):
         self._site_stats, self._entry = SiteStats(), Entry()
         self.rule = StoppingRule(frontier, self._site_stats, share)
 
-    def admitted(self, node: Node, request: Request) -> None:
+    def queued(self, node: Node, request: Request) -> None:
         self._entry.pending.append((outline_of(request), +1))
 
-    def acknowledging(self, visit: Visit, record: PageRecord | None) -> None:
+    def visit(self, visit: Visit) -> Iterable[PageHandler]:
+        return (self,)
+
+    def save(self, visit: Visit, record: PageRecord | None) -> None:
         entry, pattern = self._entry, outline_of(visit.request)
         entry.page = Outcome(
             pattern,

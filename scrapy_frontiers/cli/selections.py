@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.cli.denials import expression_for, expression_for_url
 from scrapy_frontiers.errors import FrontierError, SettingError
-from scrapy_frontiers.frontier.filters import any_of
+from scrapy_frontiers.patterns.entries import ONLY_GLOB, any_of, is_only_glob
+from scrapy_frontiers.plans.state import PlanStore
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
@@ -33,9 +34,10 @@ def name_of(argument: str) -> str:
 
 
 def select(job: StoredJob, arguments: Sequence[str]) -> list[Selection]:
-    """Each is a row of the table of patterns, a URL, or as an entry of FRONTIER_DENY."""
+    """Each is a row of the table of patterns, a rule of the plan, a URL, or any other entry."""
     pattern_counts = job.site_stats.pattern_counts() if arguments else ()
     rows = {str(pattern._replace(callback="")): pattern for pattern, _ in pattern_counts}
+    planned = _planned(job) if arguments else set()
     selections = []
     for name in map(name_of, arguments):
         if not name or not name.isprintable():
@@ -44,12 +46,22 @@ def select(job: StoredJob, arguments: Sequence[str]) -> list[Selection]:
         row = bare if bare in rows and (bare == name or rows[bare].has_wildcard) else ""
         if row:
             entry = expression_for(rows[row])
+        elif is_only_glob(name) or name in planned:
+            entry = ONLY_GLOB + name
         elif bare != name and not _NOT_IN_A_URL.search(name):
             entry = expression_for_url(name)
         else:
             entry = name
         selections.append(Selection(name, entry, matcher(entry), row))
     return selections
+
+
+def _planned(job: StoredJob) -> set[str]:
+    """The patterns of the job's plan that are more than a path, with and without their hosts."""
+    hosts = PlanStore(job.backend.metadata).read_plan().hosts
+    globs = [rule.glob for host in hosts.values() for rule in host.rules]
+    wild = (glob for glob in globs if "*" in str(glob) or "|" in str(glob) or glob.parameters)
+    return {name for glob in wild for name in (str(glob), f"{glob.host}{glob}")}
 
 
 def matcher(*entries: str) -> Callable[[str], bool]:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from scrapy_frontiers.blocks.blocked_hosts import blocked_hosts
 from scrapy_frontiers.changes.change_log import KINDS
 from scrapy_frontiers.changes.savings import Savings
 from scrapy_frontiers.frontier.backend import TOTALS
+from scrapy_frontiers.frontier.budget import Off
 from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.progress.notes import Progress, read_progress
 from scrapy_frontiers.site_stats.curve import Estimate
@@ -30,7 +30,7 @@ def status(job: StoredJob) -> dict[str, Any]:
     queues = backend.nodes.queue_sizes()
     waiting = job.waiting_hosts() if workers else {}
     progress = read_progress(backend.metadata)
-    blocked = blocked_hosts(backend.metadata)
+    blocked = job.hosts_off(Off.BLOCKED)
     before, now = progress.before, progress.now
     return {
         "job": job.name,
@@ -58,8 +58,8 @@ def status(job: StoredJob) -> dict[str, Any]:
         "item_changes": {kind: totals[f"item_changes/{kind}"] for kind in KINDS},
         "last_pass": msgspec.to_builtins(Savings.read(backend.metadata)),
         "workers": workers,
-        "paused_hosts": sorted(job.paused_hosts() - set(blocked)),
-        "blocked_hosts": blocked,
+        "paused_hosts": sorted(job.hosts_off(Off.PAUSED) | (job.hosts_off(Off.RETIRED) - blocked)),
+        "blocked_hosts": sorted(blocked),
         "denied": list(job.denials()),
         "busiest_hosts": [
             {"host": host, "pending": queues[host]}

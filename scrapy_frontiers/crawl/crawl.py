@@ -1,4 +1,4 @@
-"""Follow each request through Scrapy, and keep the frontier and its extensions in step."""
+"""Follow each request through Scrapy, and keep the frontier and its features in step."""
 
 from __future__ import annotations
 
@@ -10,22 +10,24 @@ from scrapy import Request, signals
 from scrapy.exceptions import CloseSpider, DontCloseSpider
 
 from scrapy_frontiers import clock
-from scrapy_frontiers.blocks.refusals import Refusals
 from scrapy_frontiers.context import ERROR, Context, guarded
+from scrapy_frontiers.crawl.features import Features
 from scrapy_frontiers.crawl.outcomes import Outcomes
 from scrapy_frontiers.crawl.request_adapter import RequestAdapter
 from scrapy_frontiers.crawl.slow_pages import MAX_UNRANKED, SlowPages
 from scrapy_frontiers.engine.alarm import Alarm
+from scrapy_frontiers.engine.engine import exit_with_failure, is_run_by_a_command
 from scrapy_frontiers.engine.hooks import Hooks
 from scrapy_frontiers.errors import FrontierError, StoreError, UnrestorableError
-from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.model import meta
-from scrapy_frontiers.politeness.pacing import Pacing
+from scrapy_frontiers.model.drops import Reason
+from scrapy_frontiers.model.nodes import State
 
 if TYPE_CHECKING:
     from twisted.internet.defer import Deferred
 
     from scrapy_frontiers.crawl.environment import ScrapyEnvironment
+    from scrapy_frontiers.model.hooks import Decision
     from scrapy_frontiers.model.visits import Visit
 
 logger = logging.getLogger(__name__)
@@ -43,13 +45,11 @@ class Crawl:
     def __init__(self, context: Context, env: ScrapyEnvironment) -> None:
         self.context, self.env, self.frontier = context, env, context.frontier
         self._engine, self._scoring, self._visits = context.engine, context.scoring, context.visits
-        self._extensions = self.frontier.extensions
+        self._dispatcher = self.frontier.dispatcher
+        self.features = Features(context, self._submit)
+        self._politeness = self.features.politeness
         self._adapter = RequestAdapter(context, env)
         self._outcomes = Outcomes(context)
-        self._pacing = Pacing(context)
-        self._extensions.append(self._pacing)
-        self._refusals = Refusals(context, self._submit)
-        self._extensions.append(self._refusals)
         self._slow_pages = SlowPages()
         self._replacement: tuple[Request, Visit] | None = None
         self._seed_error: Exception | None = None
@@ -87,10 +87,10 @@ class Crawl:
             self._wake.set(self._last_download + _PATIENCE - now)
             return None
         if (visit := self._lease(now)) is None:
-            if (when := self.frontier.dispatcher.next_wake(now)) is not None:
+            if (when := self._dispatcher.next_wake(now)) is not None:
                 self._wake.set(when - now)
             self._hurry_if_starving()
-            self._extensions.notify(Extension.starved)
+            self.features.starved()
             return None
         if visit.request in self._visits:  # the engine cannot run one object twice at once
             visit.request = visit.request.copy()
@@ -104,8 +104,7 @@ class Crawl:
         return self.frontier.has_work(clock.now())
 
     async def close(self, reason: str) -> None:
-        for extension in self._extensions.having(Extension.closing):
-            await extension.closing()
+        await self.features.closing()
         if not self.context.is_closed:
             self._wind_up(reason)
             self.context.is_closed = True
@@ -119,25 +118,24 @@ class Crawl:
 
     async def starting(self) -> None:
         try:
-            self._extensions.notify(Extension.open)
-            await self.context.assessor.fetch_goals(self._engine.download)
-            for extension in self._extensions.having(Extension.start):
-                await extension.start()
-            self.frontier.ranker.recall()
+            await self.features.start()
         except FrontierError as error:
             self.context.error = error
             logger.error("%s", error)
             raise error.with_traceback(None) from None
         self._has_started = True
         self._tick()
-        self._extensions.notify(Extension.queue_changed)
+        self._dispatcher.note_change()
 
     async def stopped(self) -> None:
-        if self.context.error is not None:
-            raise self.context.error.with_traceback(None)  # for the exit status
+        if self.context.error is None:
+            return
+        if not is_run_by_a_command():
+            raise self.context.error.with_traceback(None)
+        exit_with_failure(self.context.crawler)
 
     def hold_start(self) -> Deferred[None] | None:
-        return next(filter(None, self._extensions.ask(Extension.hold_start)), None)
+        return self.features.worker.hold_start() if self.features.worker else None
 
     @guarded
     def start_should_wait(self) -> bool:
@@ -149,7 +147,7 @@ class Crawl:
     def start_ended(self) -> None:
         self._is_start_lazy = False
         self.frontier.chain.end_seeds()
-        self._extensions.notify(Extension.start_ended)
+        self.features.start_requests_ended()
         self._engine.wake()
 
     @guarded
@@ -161,18 +159,19 @@ class Crawl:
     def downloaded(self, request: Request, result: object) -> bool:
         if (visit := self._visits.get(request)) is None:
             return False
-        if self._pacing.is_postponed(visit):
+        if self._politeness.is_postponed(visit):
             del self._visits[request]
             self.frontier.retry(visit, request)
             self.env.count("dequeued", change=-1)
-            self._extensions.notify(Extension.queue_changed)
+            self._dispatcher.note_change()
             return True
         self._last_download = clock.now()
         if isinstance(result, Request):
             self._replacement = result, visit
         self._outcomes.note(visit, result)
-        is_hidden = not all(self._extensions.ask(Extension.downloaded, visit, result))
-        if self._pacing.held:
+        answers = [handler.downloaded(visit, result) for handler in visit.handlers]
+        is_hidden = not all(answers)
+        if self._politeness.held:
             self._hurry.set(_QUICK_TICK)
         visit.is_muted = is_hidden and meta.holds_resource(request)
         return is_hidden and not visit.is_muted
@@ -183,7 +182,7 @@ class Crawl:
         if visit.is_muted or isinstance(output, Request):
             return not visit.is_muted
         visit.items += 1
-        return self._passes(visit, output) is not False
+        return not visit.handlers.of_items or self._passes(visit, output) is not False
 
     @guarded
     def takes_repeat(self, link: Request, parent: Request) -> bool:
@@ -195,35 +194,33 @@ class Crawl:
         self._replacement = None
         if (visit := self._visits.pop(request, None)) is not None:
             self._outcomes.end(visit)
-            self._extensions.notify(Extension.page_ended, visit)
+            self.features.statistics.count_items(visit)
             self._slow_pages.forget(visit)
-            if self._refusals.withholds(visit):
-                self._pacing.release(visit)
-                self._extensions.notify(Extension.queue_changed)
+            if self.features.blocks.withholds(visit):
+                self._politeness.release(visit)
+                self._dispatcher.note_change()
             else:
                 self._submit(visit, final=True)
 
     # Signals.
 
     def _idle(self) -> None:
-        reason = self._ask_extensions_when_idle()
+        reason = self._go_on_or_end()
         if reason := self.context.stop_reason or reason:
             raise CloseSpider(reason)
 
     @guarded
-    def _ask_extensions_when_idle(self) -> str | None:
-        """Return the finish reason, if one of them names it."""
-        extensions = self._extensions
-        extensions.notify(Extension.idle)
+    def _go_on_or_end(self) -> str | None:
+        """Return the finish reason, if a feature names one."""
+        goes_on = self.features.go_on()
         if self.context.stop_reason:
             return None
-        has_more = extensions.any(Extension.refill) or extensions.any(Extension.review)
-        if has_more or self.context.config.keep_open:
-            extensions.notify(Extension.queue_changed)
-            if self.frontier.has_work(clock.now()) and not self.frontier.backend.shared:
-                self._engine.wake()
-            raise DontCloseSpider
-        return next(filter(None, extensions.ask(Extension.finish_reason)), None)
+        if not (goes_on or self.context.config.keep_open):
+            return self.features.finish_reason()
+        self._dispatcher.note_change()
+        if self.frontier.has_work(clock.now()) and not self.frontier.backend.shared:
+            self._engine.wake()
+        raise DontCloseSpider
 
     def _correct_finish_reason(self) -> None:
         """A pipeline or a feed may fail when the reason has been chosen."""
@@ -233,16 +230,13 @@ class Crawl:
 
     def _engine_stopped(self) -> None:
         with closing(self.frontier.backend):
-            self._extensions.notify(Extension.stopped)
+            self.features.stopped()
 
     # The steps of a page.
 
     @guarded
     def _passes(self, visit: Visit, item: object) -> bool:
-        for extension in self._extensions.having(Extension.item_found):
-            if not extension.item_found(visit, item):
-                return False
-        return True
+        return all(handler.item(visit, item) for handler in visit.handlers.of_items)
 
     @guarded
     def _enqueue(self, request: Request, seen: bool | None) -> bool:
@@ -263,7 +257,7 @@ class Crawl:
                 logger.exception("Cannot schedule %s", request)
             return False
         if parent is None:
-            self._extensions.notify(Extension.queue_changed)
+            self._dispatcher.note_change()
         elif is_accepted and len(parent.unranked) >= MAX_UNRANKED:
             self._submit(parent, final=False)
         elif is_accepted and len(parent.unranked) == 1:
@@ -276,7 +270,7 @@ class Crawl:
             return False
         del self._visits[visit.request]
         is_accepted = self._adapter.replace(visit, request, seen)
-        self._extensions.notify(Extension.queue_changed)
+        self._dispatcher.note_change()
         return is_accepted
 
     def _lease(self, now: float) -> Visit | None:
@@ -287,18 +281,31 @@ class Crawl:
                 logger.error("%s. It is set aside as failed.", error)
                 self.context.stats["frontier/unrestorable"] += 1
                 continue
-            if visit is None or all(self._extensions.ask(Extension.before_request, visit)):
+            if visit is None:
+                return None
+            if (decision := visit.handlers.skip(visit)) is None:
+                visit.is_sent = True
+                for handler in visit.handlers:
+                    handler.sending(visit)
                 return visit
-            self.frontier.dispatcher.hosts.release(visit.node.host, None)
-            self._outcomes.refund(visit)
-            self._submit(visit, final=True)
+            self._skip(visit, decision)
         self._wake.set(0)
         return None
+
+    def _skip(self, visit: Visit, decision: Decision) -> None:
+        if decision.drop:
+            visit.outcome, visit.reason = State.DROPPED, Reason(decision.drop)
+            self.env.dropped_late(visit.request, decision.drop)
+        else:
+            self.env.note_decision(visit.request, decision)
+        self._dispatcher.hosts.release(visit.node.host, None)
+        self._outcomes.refund(visit)
+        self._submit(visit, final=True)
 
     def _count_waiting(self, enough: int) -> int:
         # A start chain holds the queue until start() has ended, so start() must not wait for it.
         is_held = self.frontier.chain.holds_queue
-        return 0 if is_held else self.frontier.dispatcher.count_waiting(enough)
+        return 0 if is_held else self._dispatcher.count_waiting(enough)
 
     def _submit(self, visit: Visit, *, final: bool) -> None:
         self._scoring.submit(visit, final=final)
@@ -311,7 +318,7 @@ class Crawl:
         if not self.frontier.backend.shared:
             self._scoring.drain()
         elif self._scoring:  # with the next round trip, several pages at once
-            self._extensions.notify(Extension.queue_changed)
+            self._dispatcher.note_change()
 
     def _hurry_if_starving(self) -> None:
         if self._slow_pages and not len(self.frontier):
@@ -319,9 +326,9 @@ class Crawl:
 
     @guarded
     def _quick_tick(self) -> None:
-        if self._scoring or self._pacing.held:
+        if self._scoring or self._politeness.held:
             self._drain()
-            self._pacing.release_if_idle()
+            self._politeness.release_if_idle()
             self._engine.wake()
             self._hurry.set(_QUICK_TICK)
         if not len(self.frontier):
@@ -332,7 +339,7 @@ class Crawl:
     def _tick(self) -> None:
         self._ticks.set(_TICK)
         self._submit_stalled()
-        self._extensions.notify(Extension.tick)
+        self.features.tick()
 
     def _submit_stalled(self) -> None:
         for visit in self._slow_pages.stalled():
@@ -342,7 +349,5 @@ class Crawl:
     def _wind_up(self, reason: str) -> None:
         self._scoring.is_paused = False
         self._scoring.drain(wait=True)
-        for extension in self._extensions.having(Extension.close):
-            if self.context.error is None:
-                extension.close(reason)
+        self.features.close(reason)
         self.frontier.ranker.close()

@@ -13,9 +13,12 @@ from scrapy.utils.request import referer_str
 from scrapy_frontiers.frontier.environment import Environment
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.site_stats.feature import uncount
 
 if TYPE_CHECKING:
     from scrapy_frontiers.engine.engine import Engine
+    from scrapy_frontiers.model.hooks import Decision
+    from scrapy_frontiers.model.nodes import Node
     from scrapy_frontiers.site_stats.tracker import Tracker
 
 logger = logging.getLogger(__name__)
@@ -77,6 +80,17 @@ class ScrapyEnvironment(Environment):
                 "Dropped %s (referer: %s) by the rule '%s'%s",
                 *(request, referer_str(request), drop.value),
                 "" if self._logs_all_drops else ". Set DUPEFILTER_DEBUG to see each one.",
+                extra={"spider": self._crawler.spider},
+            )
+
+    def replaced(self, node: Node, request: Request | None) -> None:
+        uncount(self._tracker, node, request)
+
+    def note_decision(self, request: Request, decision: Decision) -> None:
+        if self._logs_all_drops:
+            logger.debug(
+                "Decided to %s %s by the rule '%s'",
+                *(decision.action.name.lower(), request, decision.rule),
                 extra={"spider": self._crawler.spider},
             )
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapy import Request, Spider
-from scrapy.exceptions import NotConfigured
 
 from scrapy_frontiers.backends.codec import RequestCodec
 from scrapy_frontiers.backends.memory.backend import MemoryBackend
@@ -21,7 +20,6 @@ from scrapy_frontiers.config import Config
 from scrapy_frontiers.context import Context
 from scrapy_frontiers.crawl.crawl import Crawl
 from scrapy_frontiers.crawl.environment import ScrapyEnvironment
-from scrapy_frontiers.crawl.features import EXTENSIONS
 from scrapy_frontiers.engine.compatibility import check_version
 from scrapy_frontiers.engine.components import keep_spider_state_in
 from scrapy_frontiers.engine.engine import Engine, abandon
@@ -32,7 +30,7 @@ from scrapy_frontiers.frontier.scoring_queue import ScoringQueue
 from scrapy_frontiers.jobs import job_folders
 from scrapy_frontiers.jobs.ownership import claim_job
 from scrapy_frontiers.jobs.takeover import take_over
-from scrapy_frontiers.model import events
+from scrapy_frontiers.jobs.upgrade import upgrade_job
 from scrapy_frontiers.model.keys import page_keys
 from scrapy_frontiers.relevance.assessor import Assessor
 from scrapy_frontiers.site_stats.tracker import Tracker
@@ -101,12 +99,8 @@ def _open(crawler: Crawler, cls: type[Strategy] | None, *, is_scheduler: bool) -
             env.stats,
             is_scheduler,
         )
-        for extension in EXTENSIONS:
-            with suppress(NotConfigured):
-                frontier.extensions.append(extension(context))
         crawl = Crawl(context, env)
         on_error.pop_all()
-    crawler.signals.send_catch_log(events.frontier_opened, context=context)
     return crawl
 
 
@@ -127,6 +121,7 @@ def _open_frontier(
         backend = SqliteBackend(config.job_folder, RequestCodec(crawler.spider))
         on_error.callback(backend.close)
         claim_job(backend, crawler.spider, config)
+        upgrade_job(backend)
         take_over(crawler, env, backend, config.job_folder)
     slots = crawler.settings.getint("CONCURRENT_REQUESTS")
     return Frontier(config, strategy, backend, env, slots), page_keys(crawler.request_fingerprinter)

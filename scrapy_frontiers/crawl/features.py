@@ -1,106 +1,150 @@
-"""The extensions of every crawl, in the order in which they hear of it."""
+"""Build the features of a crawl, and take them through its start, its empty queue and its end."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.blocks.blocked_hosts import BlockedHosts
-from scrapy_frontiers.changes.freshness import Freshness
-from scrapy_frontiers.changes.item_changes import ItemChanges
-from scrapy_frontiers.changes.passes import Passes
-from scrapy_frontiers.changes.row_notes import RowNotes
-from scrapy_frontiers.fleet.worker import Worker
-from scrapy_frontiers.items.feed_errors import FeedErrors
-from scrapy_frontiers.items.feed_mending import FeedMending
-from scrapy_frontiers.items.pipeline_errors import PipelineErrors
-from scrapy_frontiers.items.remote_feeds import RemoteFeeds
-from scrapy_frontiers.jobs.about import Description
-from scrapy_frontiers.jobs.checkpoints import Checkpoints
-from scrapy_frontiers.jobs.commands import Commands
-from scrapy_frontiers.jobs.pauses import Pauses
-from scrapy_frontiers.jobs.recording import Recording
-from scrapy_frontiers.jobs.rerank import Reranking
-from scrapy_frontiers.jobs.rounds import Rounds
-from scrapy_frontiers.jobs.spider_state import SpiderStateKeeper
-from scrapy_frontiers.limits.coverage import Coverage
-from scrapy_frontiers.limits.depth_limit import DepthLimit
-from scrapy_frontiers.limits.filtering import UrlFiltering
-from scrapy_frontiers.limits.host_budgets import HostBudgets
-from scrapy_frontiers.limits.request_budget import RequestBudget
-from scrapy_frontiers.limits.stopping import Stopping
-from scrapy_frontiers.plans.following import PlanFollowing
-from scrapy_frontiers.plans.reviewing import PlanReview
-from scrapy_frontiers.progress.advice import Advice
-from scrapy_frontiers.progress.notes import ProgressNotes
-from scrapy_frontiers.progress.stats import Stats
-from scrapy_frontiers.site_stats.counting import Counting
-from scrapy_frontiers.sitemaps.inference import Inference
-from scrapy_frontiers.sitemaps.reading import Sitemaps
+from scrapy_frontiers.blocks.feature import Blocks
+from scrapy_frontiers.changes.feature import Changes, check_settings
+from scrapy_frontiers.fleet.feature import Worker
+from scrapy_frontiers.frontier.outage import attempt
+from scrapy_frontiers.guards.feature import Guards
+from scrapy_frontiers.items.feature import Items
+from scrapy_frontiers.jobs.feature import Job
+from scrapy_frontiers.limits.feature import Limits
+from scrapy_frontiers.plans.feature import Plans
+from scrapy_frontiers.politeness.feature import Politeness
+from scrapy_frontiers.progress.feature import Reporting
+from scrapy_frontiers.site_stats.feature import Statistics
+from scrapy_frontiers.sitemaps.feature import Sitemaps
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.context import CrawlExtension
+    from scrapy_frontiers.blocks.held_responses import Submit
+    from scrapy_frontiers.context import Context
 
-EXTENSIONS: Sequence[type[CrawlExtension]] = (
-    Counting,
-    Reranking,
-    Description,
-    Commands,
-    UrlFiltering,
-    Pauses,
-    FeedErrors,
-    RemoteFeeds,
-    FeedMending,
-    PipelineErrors,
-    SpiderStateKeeper,
-    Checkpoints,
-    Rounds,
-    Worker,
-    BlockedHosts,
-    Stopping,
-    RequestBudget,
-    HostBudgets,
-    Coverage,
-    Advice,
-    Inference,
-    Sitemaps,
-    DepthLimit,
-    PlanFollowing,
-    PlanReview,
-    Freshness,
-    RowNotes,
-    Passes,
-    ItemChanges,
-    Recording,
-    Stats,
-    ProgressNotes,
-)
 
-#: Why the first of each pair must come before the second. A test holds the list to this.
-ORDER: Mapping[tuple[type[CrawlExtension], type[CrawlExtension]], str] = {
-    (Counting, ProgressNotes): "the note is made from the ledger, once that is flushed",
-    (Reranking, Commands): "a command scores requests, with values that must be this strategy's",
-    (UrlFiltering, Freshness): "a revisit that the filter lets pass is put off by Freshness",
-    (FeedErrors, FeedMending): "a file's size is noted once it is flushed",
-    (FeedErrors, Checkpoints): "the pages whose items a feed lost are stored to run again",
-    (PipelineErrors, Checkpoints): "a page is noted as unflushed before it is committed",
-    (Checkpoints, Rounds): "a job with lost items has not finished",
-    (RemoteFeeds, FeedMending): "the feeds have their final names",
-    (Checkpoints, Worker): "a worker's last round trip carries the last checkpoint",
-    (Checkpoints, Passes): "pages with lost items are queued before a pass may begin",
-    (Worker, Stopping): "a worker stays open while the fleet has work",
-    (BlockedHosts, Stopping): "a blocked host is retired too, but has a finish reason of its own",
-    (BlockedHosts, Passes): "a pass may end without a few blocked hosts",
-    (Inference, Sitemaps): "an added sitemap has the callback that its URLs are to get, if any",
-    (Inference, DepthLimit): "the depth is set in the request that will be sent",
-    (Inference, Freshness): "a page's arguments are those of the request that will be sent",
-    (Sitemaps, Freshness): "the dates of a sitemap are noted once it has been read",
-    (PlanFollowing, PlanReview): "the review is of the plan that is being followed",
-    (PlanReview, Passes): "the audit may find links to pages that seemed to be unlisted",
-    (Coverage, Stats): "the estimate is published",
-    (Coverage, ProgressNotes): "the estimate is noted",
-    (Freshness, RowNotes): "only a page that has changed has new rows",
-    (Freshness, Passes): "a page that has failed keeps its stored links",
-    (RowNotes, Passes): "a quick pass compares the rows",
-    (Passes, ItemChanges): "removals are looked for once the pass has ended",
-}
+class Features:
+    """Each is built after those that it is given, and hears of the crawl in that same order."""
+
+    def __init__(self, context: Context, submit: Submit) -> None:
+        self._context, frontier = context, context.frontier
+        check_settings(context)
+        self.statistics = Statistics(frontier, context.tracker, context.stats)
+        self.politeness = Politeness(context)
+        self.items = Items(context)
+        self.blocks = Blocks(context, submit)
+        self.plans = Plans(context) if context.config.plan or context.makes_passes else None
+        self.sitemaps = Sitemaps(context, self.plans)
+        self.guards = Guards(context)
+        self.limits = Limits(context, self.guards)
+        self.changes = (
+            Changes(context, self.sitemaps, self.plans, self.blocks, self.limits)
+            if context.revisits
+            else None
+        )
+        self.reporting = Reporting(context, self.limits)
+        # Last, so that a checkpoint has all that the others do about its pages.
+        self.job = Job(context) if frontier.backend.durable else None
+        self.worker = Worker(context, self.job) if self.job and frontier.backend.shared else None
+        first = self.statistics, self.politeness, self.items, self.blocks, self.plans, self.sitemaps
+        others = self.guards, self.limits, self.changes, self.reporting, self.job
+        frontier.features = [feature for feature in (*first, *others) if feature]
+
+    async def start(self) -> None:
+        """Everything is open, and no request has gone yet. A FrontierError refuses the crawl."""
+        context = self._context
+        await context.assessor.fetch_goals(context.engine.download)
+        self.items.check_feeds()
+        if self.job:
+            self.job.resume()
+        self.blocks.hosts.let_all_in()
+        self.sitemaps.start()
+        if self.plans:
+            self.plans.start()
+        if self.changes:
+            self.changes.start()
+        context.frontier.ranker.recall()
+        if self.worker:
+            self.worker.start()
+
+    def start_requests_ended(self) -> None:
+        if self.worker:
+            self.worker.start_requests_ended()
+        self.limits.coverage.start_requests_ended()
+
+    def tick(self) -> None:
+        for feature in self._context.frontier.features:
+            attempt(feature.tick, otherwise=None)
+
+    def starved(self) -> None:
+        """The engine has room, and the frontier has no request for it just now."""
+        if self.worker:
+            self.worker.report_hosts()
+        self.limits.stop_if_spent()
+        self.blocks.conclude_if_quiet()
+
+    def go_on(self) -> bool:
+        """The queue is empty, and no page is in progress. Return whether the crawl goes on."""
+        if self.worker and self.worker.fleet_has_work:
+            return True
+        has_more = (self.job and self.job.pauses.has_more()) or (
+            self.changes and self.changes.has_more()
+        )
+        self.limits.stop_if_spent_when_idle(has_more=bool(has_more))
+        if self._context.stop_reason:
+            return False
+        return any(attempt(step, otherwise=True) for step in self._steps_when_idle())
+
+    def _steps_when_idle(self) -> Iterator[Callable[[], bool]]:
+        """Each returns True if it has added requests, or may yet. The rest then wait their turn."""
+        if self.job:
+            yield self.job.pauses.wait_for_unpause
+            yield self.job.checkpoints.queue_lost_pages
+        yield self.sitemaps.queue_unlinked
+        yield self.limits.release_by_depth
+        passes = self.changes.passes if self.changes else None
+        if passes:
+            yield passes.queue_linked_pages
+        yield self.guards.audit
+        if self.plans:
+            yield self.plans.review
+        if passes:
+            yield passes.end
+        if self.changes:
+            yield self.changes.conclude
+
+    def finish_reason(self) -> str | None:
+        """No step has added a request, so the crawl ends."""
+        return self.blocks.hosts.finish_reason() or self.limits.finish_reason()
+
+    async def closing(self) -> None:
+        """The pipelines have closed."""
+        if self.job:
+            await self.job.checkpoints.wait_for_batches()
+        self.blocks.close()
+
+    def close(self, reason: str) -> None:
+        """Every page has finished. An error ends this, so that nothing more is stored."""
+        for step in self._steps_of_closing(reason):
+            if self._context.error is None:
+                step()
+
+    def _steps_of_closing(self, reason: str) -> Iterator[Callable[[], None]]:
+        if job := self.job:
+            yield lambda: job.checkpoints.commit(reason or "closed")
+        if self.worker:
+            yield self.worker.leave
+        yield self.sitemaps.report
+        if self.plans:
+            yield self.plans.write_file
+        if self.changes:
+            yield self.changes.close
+        yield self.reporting.close
+
+    def stopped(self) -> None:
+        """The feeds have closed too. This is called after an error as well."""
+        self.items.report_losses()
+        if self.job:
+            self.job.checkpoints.store_lost_pages()
+        self.blocks.hosts.report_failure()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, cast
@@ -48,6 +49,16 @@ def abandon(crawler: Crawler) -> None:
     engine: Any = crawler.engine
     engine.spider = engine._slot = None
     crawler.spider = None  # or Scrapy 2.13, under asyncio, exits with 0
+
+
+def is_run_by_a_command() -> bool:
+    """False in a script."""
+    return "scrapy.commands.crawl" in sys.modules
+
+
+def exit_with_failure(crawler: Crawler) -> None:
+    """A command exits with 1 if its crawler has no spider. An exception would print a traceback."""
+    crawler.spider = None
 
 
 class Engine:

@@ -19,6 +19,7 @@ from scrapy_frontiers.fleet.takeover import Takeover, TheirFingerprinter
 from scrapy_frontiers.frontier.frontier import Frontier
 from scrapy_frontiers.jobs.ownership import claim_job
 from scrapy_frontiers.jobs.rerank import differences, ranking_of
+from scrapy_frontiers.jobs.upgrade import upgrade_job
 from scrapy_frontiers.model.keys import page_keys
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def join(
         session, RequestCodec(crawler.spider, is_trusted=config.redis_pickle, is_shared=True)
     )
     claim_job(backend, crawler.spider, config)
+    upgrade_job(backend)
     frontier = Frontier(
         config, strategy, backend, env, crawler.settings.getint("CONCURRENT_REQUESTS")
     )

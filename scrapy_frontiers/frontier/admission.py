@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import secrets
-from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from scrapy_frontiers.errors import UnrestorableError
 from scrapy_frontiers.frontier import additions
-from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.frontier.ranking import reads_links
-from scrapy_frontiers.model.drops import Drop, Reason
+from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.model.hooks import Action, Decision
 from scrapy_frontiers.model.keys import Occurrences, derived_key
 from scrapy_frontiers.model.nodes import (
     ADDED,
-    CONFIRMED,
     EXEMPT,
-    FIRST,
     IN_FLIGHT,
     INJECTED,
     OPEN,
-    QUEUE_FLAGS,
     REDIRECTED,
     ROOT,
     SAMPLE,
@@ -48,12 +42,10 @@ class Admission:
     def __init__(self, frontier: Frontier) -> None:
         self._frontier = frontier
         self._nodes, self._ranker, self._env = frontier.nodes, frontier.ranker, frontier.env
-        self._chain, self._extensions = frontier.chain, frontier.extensions
+        self._chain, self._skipped = frontier.chain, frontier.skipped
         self._filter = frontier.filter
         self._reads_links = reads_links(frontier.ranker.strategy, frontier.config)
         self._seeds = Occurrences()
-        #: Dropped requests that may yet be released, and that the backend cannot keep.
-        self._held: dict[int, Request] = {}
 
     def add_root(
         self, request: Request, page: int, filtering: Filtering, *, is_seed: bool, flags: int = 0
@@ -63,7 +55,8 @@ class Admission:
         if filtering is Filtering.NONE:
             occurrence = self._seeds.add(page) if is_seed else secrets.randbits(63)
             key, flags = derived_key(page, 0, occurrence), flags | UNFILTERED
-            flags |= 0 if is_seed else INJECTED
+            if not is_seed:
+                flags |= INJECTED
         if drop := self._filter.rule_against(request.url, seed=is_seed or bool(flags & EXEMPT)):
             return self._filtered(Node(key, page, flags=flags), request, None, drop)
         is_rerun = is_seed and self._chain.must_rerun(key, None)
@@ -71,13 +64,16 @@ class Admission:
         if not flags & ADDED:
             key, earlier = self._beside_addition(request, key, earlier)
         node = Node(key, page, request.url, flags=flags, priority=request.priority)
-        self._extensions.notify(Extension.root_found, node, request, is_seed=is_seed)
+        if is_seed:
+            self._frontier.start_requests.add(node)
+        for feature in self._frontier.features:
+            feature.root_found(node, request, is_seed=is_seed)
         supersedes = earlier and not flags & ADDED and additions.supersedes(request, earlier)
         if not (is_rerun or supersedes) and _is_seen(earlier, filtering):
             return Drop.DUPLICATE
         node.values = self._ranker.seed
         node.score = self._ranker.score(node)
-        self._add(node, request, earlier, is_rerun=is_rerun)
+        self.queue(node, request, earlier, is_rerun=is_rerun)
         return None
 
     def discover(
@@ -102,7 +98,7 @@ class Admission:
         known = self._nodes.peek(key)
         is_new = not _is_seen(known, filtering) or self._chain.must_rerun(key, visit.node)
         if known is not None and not is_new:
-            is_new = additions.supersedes(request, known) or self._may_renew(visit, known)
+            is_new = additions.supersedes(request, known) or known.state in visit.renewable
         if is_new and repeats_only:
             return None
         if is_new and (drop := self._filter.rule_against(request.url)):
@@ -113,8 +109,8 @@ class Admission:
         visit.link_count += 1
         if is_open and self._reads_links:
             link.describe(request)
-        for extension in self._extensions.having(Extension.link_found):
-            extension.link_found(visit, link, request)
+        for handler in visit.handlers.of_links:
+            handler.link(visit, link, request)
         if is_new or link.index < MAX_LINKS:
             visit.links[key] = link
         if not is_new:
@@ -152,12 +148,10 @@ class Admission:
         scores = ranker.scores([arrival.node for arrival in arrivals])
         for arrival, score in zip(arrivals, scores, strict=True):
             arrival.node.score = score
-            pruned = ranker.rule_against(arrival.node, arrival.link, arrival.offer)
-            drop = pruned or self._rule_of_extensions(visit, arrival.link)
-            if drop is None:
-                self._admit(visit, arrival)
+            if (pruned := ranker.rule_against(arrival.node, arrival.link, arrival.offer)) is None:
+                self._decide(visit, arrival, final=final)
             elif final:
-                self._drop(visit, arrival, drop, is_held=pruned is None)
+                self._drop(visit, arrival, pruned, is_held=False)
 
     def redirect(
         self, visit: Visit, request: Request, page: int, filtering: Filtering
@@ -166,7 +160,7 @@ class Admission:
         old = visit.node
         if drop := self._filter.rule_against(request.url, seed=bool(old.flags & ROOT)):
             return self._filtered(Node(page, page, flags=REDIRECTED), request, old, drop)
-        key, flags = page, REDIRECTED | old.flags & (ROOT | ADDED | SAMPLE)
+        key, flags = page, REDIRECTED | (old.flags & (ROOT | ADDED | SAMPLE))
         if filtering is Filtering.NONE:
             flags |= UNFILTERED
         if filtering is Filtering.NONE or self.is_in_chain(page, old):
@@ -174,9 +168,10 @@ class Admission:
         earlier = self._nodes.find(key)
         if not flags & ADDED:
             key, earlier = self._beside_addition(request, key, earlier)
-        self._extensions.notify(Extension.redirected, visit, key)
+        for handler in visit.handlers:
+            handler.redirected(visit, key)
         is_rerun = self._chain.must_rerun(key, old, steps=0)
-        is_renewed = earlier is not None and self._is_renewed(visit, request, earlier)
+        is_renewed = earlier is not None and self._renews_target(visit, request, earlier)
         if not (is_rerun or is_renewed) and _is_seen(earlier, filtering):
             if earlier and (earlier.state in OPEN or self._ranker.strategy.credits_fetched):
                 self._ranker.merge(earlier, old.values)
@@ -190,126 +185,20 @@ class Admission:
         if has_budget and not is_rerun and self._env.host_of(request) != old.host:
             node.state = State.PENDING  # it is a page of its own host, which may have had enough
             self._frontier.dispatcher.budget.charge(old.host, -1)
-        self._add(node, request, earlier, is_rerun=is_rerun)
+        self.queue(node, request, earlier, is_rerun=is_rerun)
+        visit.queued.append(node.url)
         return None
 
-    def hold(self, node: Node, request: Request) -> None:
-        """Keep the request of a dropped node for ``release``, if the backend does not."""
-        if node.flags & UNSTORED:
-            self._held[node.key] = request
-
-    def set_aside(self, node: Node, drop: Drop) -> None:
-        """Drop a stored request that is not queued, and keep it for ``release``."""
-        request = self._held.get(node.key)
-        with suppress(UnrestorableError):
-            request = request if node.flags & UNSTORED else self._nodes.request(node)
-        self._extensions.notify(Extension.replaced, node, request)
-        self._nodes.remove(node)
-        flags, reason = node.flags & ~(QUEUE_FLAGS | SAMPLE), Reason(drop).pack()
-        self._nodes.add(replace(node, state=State.DROPPED, flags=flags, reason=reason), request)
-        if request is not None:
-            self._env.note_drop(request, drop)
-
-    def has_request(self, node: Node) -> bool:
-        return node.key in self._held or not node.flags & UNSTORED
-
-    def release(self, node: Node) -> bool:
-        """Queue a dropped link whose request was kept. Return whether it is in the queue now."""
-        if (request := self._held.pop(node.key, None)) is not None:
-            self._add(replace(node, state=State.PENDING), request, node, is_rerun=False)
-        elif not node.flags & UNSTORED:
-            self._frontier.requeue([node], node.flags & FIRST)
-            self._env.admitted(stored=True)
-        else:  # it was in the memory of another process, so its page must yield it again
-            self._frontier.run_again(node.key)
-            return False
-        return True
-
-    def is_in_chain(self, page: int, node: Node) -> bool:
-        """Whether the redirects that led to the node have been at the page."""
-        while node.page != page and node.flags & REDIRECTED and node.parent is not None:
-            if (parent := self._nodes.find(node.parent)) is None:
-                break
-            node = parent
-        return node.page == page
-
-    def _filtered(self, node: Node, request: Request, parent: Node | None, drop: Drop) -> Drop:
-        node.url, node.priority = request.url, request.priority
-        node.state, node.reason = State.DROPPED, Reason(drop).pack()
-        if parent is not None:
-            node.depth, node.parent = parent.depth + 1, parent.key
-        self._extensions.notify(Extension.filtered, node, request, parent)
-        return drop
-
-    def _beside_addition(
-        self, request: Request, key: int, node: Node | None
-    ) -> tuple[int, Node | None]:
-        if node is not None and node.state in IN_FLIGHT and additions.supersedes(request, node):
-            return (key := additions.key_beside(node)), self._nodes.find(key)
-        return key, node
-
-    def _is_still_new(self, link: DiscoveredLink, node: Node | None, visit: Visit) -> bool:
-        assert link.request is not None
-        if node is None or self._chain.must_rerun(link.key, visit.node):
-            return True
-        if node.state not in UNSEEN and self._rule_of_extensions(visit, link):
-            is_new = False  # an extension would hold this link back, but the page is known already
-        elif node.state in UNSEEN:
-            is_new = not any(self._extensions.ask(Extension.defers, visit, node))
-        else:
-            is_new = self._is_renewed(visit, link.request, node)
-        if not is_new:
-            self._report(link, Drop.DUPLICATE)
-        return is_new
-
-    def _may_renew(self, visit: Visit, node: Node) -> bool:
-        renewers = self._extensions.having(Extension.may_renew)
-        return bool(renewers) and any(e.may_renew(visit, node.state) for e in renewers)
-
-    def _is_renewed(self, visit: Visit, request: Request, node: Node) -> bool:
-        if node.state not in IN_FLIGHT and additions.supersedes(request, node):
-            return True
-        return self._may_renew(visit, node) and any(
-            self._extensions.ask(Extension.renews, visit, request, node)
-        )
-
-    def _rule_of_extensions(self, visit: Visit, link: DiscoveredLink) -> Drop | None:
-        for extension in self._extensions.having(Extension.holds):
-            if drop := extension.holds(visit, link):
-                return drop
-        return None
-
-    def _admit(self, visit: Visit, arrival: _Arrival) -> None:
-        link, node, earlier, _ = arrival
-        assert link.request is not None
-        is_rerun = self._chain.must_rerun(node.key, visit.node)
-        is_stale = earlier is not None and earlier.state is State.STALE and not is_rerun
-        if earlier is not None and is_stale and self._extensions.any(Extension.postpones, earlier):
-            self._postpone(node, link.request, earlier, visit.node.url)
-        else:
-            self._add(node, link.request, earlier, is_rerun=is_rerun, parent_url=visit.node.url)
-        visit.has_unstored_link |= bool(node.flags & UNSTORED)
-        link.request = None
-        if link.index >= MAX_LINKS:
-            visit.links.pop(link.key, None)
-
-    def _postpone(self, node: Node, request: Request, earlier: Node, parent_url: str) -> None:
-        self._replace(earlier, node, request)
-        node.host, node.state = self._env.host_of(request), State.STALE
-        node.flags |= CONFIRMED
-        if not self._nodes.add(node, request, parent_url):  # it could not wait through a restart
-            self._frontier.acks.hold_parent(node)
-            self._frontier.requeue([node], CONFIRMED)
-
-    def _add(
+    def queue(
         self,
         node: Node,
         request: Request,
         earlier: Node | None,
         *,
-        is_rerun: bool,
+        is_rerun: bool = False,
         parent_url: str = "",
     ) -> None:
+        """Add a scored node, in place of an earlier one with its key."""
         self._replace(earlier, node, request)
         node.host, node.due = self._env.host_of(request), self._env.due_of(request)
         if is_rerun:
@@ -325,7 +214,78 @@ class Admission:
         if node.state is State.LEASED:
             self._frontier.dispatcher.retry(Visit(node, request), node.due)
         self._env.admitted(stored=stored)
-        self._extensions.notify(Extension.admitted, node, request)
+        for feature in self._frontier.features:
+            feature.queued(node, request)
+
+    def is_in_chain(self, page: int, node: Node) -> bool:
+        """Whether the redirects that led to the node have been at the page."""
+        while node.page != page and node.flags & REDIRECTED and node.parent is not None:
+            if (parent := self._nodes.find(node.parent)) is None:
+                break
+            node = parent
+        return node.page == page
+
+    def _filtered(self, node: Node, request: Request, parent: Node | None, drop: Drop) -> Drop:
+        node.url, node.priority = request.url, request.priority
+        if parent is not None:
+            node.depth, node.parent = parent.depth + 1, parent.key
+        self._skipped.hold_filtered(node, request, drop, parent.url if parent else "")
+        return drop
+
+    def _beside_addition(
+        self, request: Request, key: int, node: Node | None
+    ) -> tuple[int, Node | None]:
+        if node is not None and node.state in IN_FLIGHT and additions.supersedes(request, node):
+            return (key := additions.key_beside(node)), self._nodes.find(key)
+        return key, node
+
+    def _is_still_new(self, link: DiscoveredLink, node: Node | None, visit: Visit) -> bool:
+        assert link.request is not None
+        if node is None or self._chain.must_rerun(link.key, visit.node):
+            return True
+        decision = visit.handlers.admit(visit, link, node)
+        action = decision and decision.action
+        if node.state in UNSEEN:
+            is_new = action is not Action.IGNORE
+        else:
+            is_new = action is Action.QUEUE or (not action and _supersedes(link.request, node))
+        if not is_new:
+            self._ignore(link, decision)
+        return is_new
+
+    def _renews_target(self, visit: Visit, request: Request, node: Node) -> bool:
+        """A redirect is the server's choice, so no feature may hold it back."""
+        link = DiscoveredLink(request.url, page_key=node.page, key=node.key, request=request)
+        return _supersedes(request, node) or (
+            node.state in visit.renewable
+            and any(d.action is Action.QUEUE for d in visit.handlers.decisions(visit, link, node))
+        )
+
+    def _decide(self, visit: Visit, arrival: _Arrival, *, final: bool) -> None:
+        """The links are decided in turn, since one that is queued may make the next needless."""
+        link, node, earlier, _ = arrival
+        assert link.request is not None
+        is_rerun = self._chain.must_rerun(node.key, visit.node)
+        decision = visit.handlers.admit(visit, link, None if is_rerun else earlier)
+        if decision and decision.drop:
+            if final:
+                self._drop(visit, arrival, decision.drop, is_held=True)
+            return
+        if decision and decision.action is Action.IGNORE:
+            self._ignore(link, decision)
+            return
+        if decision:
+            self._env.note_decision(link.request, decision)
+        if decision and decision.action is Action.POSTPONE:
+            self._replace(earlier, node, link.request)
+            self._skipped.postpone(node, link.request, visit.node.url)
+        else:
+            self.queue(node, link.request, earlier, is_rerun=is_rerun, parent_url=visit.node.url)
+            visit.queued.append(node.url)
+        visit.has_unstored_link |= bool(node.flags & UNSTORED)
+        link.request = None
+        if link.index >= MAX_LINKS:
+            visit.links.pop(link.key, None)
 
     def _drop(self, visit: Visit, arrival: _Arrival, drop: Drop, *, is_held: bool) -> None:
         link, node, earlier, offer = arrival
@@ -333,20 +293,22 @@ class Admission:
         if offer is None:
             node.values = earlier.values if earlier else ()
         self._replace(earlier, node, link.request)
-        node.host, node.state = self._env.host_of(link.request), State.DROPPED
-        node.reason = Reason(drop).pack()
-        keep = not self._chain.is_secret(node, link.request.method)
-        if not self._nodes.add(node, link.request if is_held else None, visit.node.url, keep=keep):
-            self._held[node.key] = link.request
+        store = self._skipped.hold if is_held else self._skipped.prune
+        store(node, link.request, drop, visit.node.url)
         self._report(link, drop)
+
+    def _ignore(self, link: DiscoveredLink, decision: Decision | None) -> None:
+        if decision is not None and link.request is not None:
+            self._env.note_decision(link.request, decision)
+        self._report(link, Drop.DUPLICATE)
 
     def _replace(self, earlier: Node | None, node: Node, request: Request) -> None:
         if earlier is not None:
             if node.order != earlier.order:  # or else it is the same node, released
-                self._extensions.notify(Extension.replaced, earlier, request)
+                self._env.replaced(earlier, request)
             node.history = earlier.history
             self._nodes.remove(earlier)
-            self._held.pop(earlier.key, None)
+            self._skipped.forget(earlier)
 
     def _report(self, link: DiscoveredLink, drop: Drop) -> None:
         assert link.request is not None
@@ -360,6 +322,10 @@ class _Arrival(NamedTuple):
     #: The node that it would replace.
     earlier: Node | None
     offer: Values | None
+
+
+def _supersedes(request: Request, node: Node) -> bool:
+    return node.state not in IN_FLIGHT and additions.supersedes(request, node)
 
 
 def _is_seen(node: Node | None, filtering: Filtering) -> bool:

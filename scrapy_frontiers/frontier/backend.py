@@ -20,6 +20,8 @@ BATCH = 1000
 #: The counters over all runs: pages fetched, relevant, dropped and changed.
 TOTALS = "totals"
 JOURNAL_SIZE = 10_000
+#: The version of job folders and of Redis keys. ``jobs/upgrade.py`` brings older ones up to it.
+FORMAT = 2
 
 
 class Nodes(ABC):
@@ -127,13 +129,16 @@ class Metadata(ABC):
 
     @abstractmethod
     def counters(self, group: str) -> Counter[str]:
-        """Only ``increment`` may change them."""
+        """Only to be read."""
 
     @abstractmethod
     def increment(self, group: str, name: str, change: int = 1) -> None: ...
 
     def get(self, name: str) -> bytes | None:
         return next(self.get_many([name]))
+
+    def set_counter(self, group: str, name: str, value: int) -> None:
+        self.increment(group, name, value - self.counters(group)[name])
 
     def set_many(self, values: Iterable[tuple[str, bytes]]) -> None:
         for name, value in values:
@@ -182,6 +187,8 @@ class Backend(ABC):
     #: Other processes change it too. Its queues show only what is committed.
     shared = False
     workers = 1
+    #: The version of the stored format.
+    format = FORMAT
     _requests_of_run = 0
 
     nodes: Nodes
@@ -206,6 +213,10 @@ class Backend(ABC):
         is_allowed = self._requests_of_run < limit
         self._requests_of_run += is_allowed
         return is_allowed
+
+    def mark_upgraded(self) -> None:
+        """With the next commit, the job has the newest format."""
+        self.format = FORMAT
 
     def return_requests(self) -> None:  # noqa: B027
         """With the next commit, give back what was taken from a budget and not sent."""

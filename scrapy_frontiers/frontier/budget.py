@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 from collections import Counter
+from enum import Enum
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.backend import Metadata
 
-#: The counters that are 1 for each retired host.
-RETIRED = "retired"
 _CATCH_UP = 0.25  # seconds that a late page may make up for
+
+
+class Off(Enum):
+    """Why no page of a host is started. A host may be off for several reasons, and keeps its queue.
+
+    Each value names the stored counters that are 1 for those hosts.
+    """
+
+    #: The project has had enough of it.
+    RETIRED = "retired"
+    #: By ``scrapy frontier pause``.
+    PAUSED = "paused"
+    #: The last run gave up waiting for it.
+    BLOCKED = "blocked"
+
+    def hosts(self, metadata: Metadata) -> set[str]:
+        return set(+metadata.counters(self.value))
 
 
 class Budget:
@@ -37,20 +54,24 @@ class Budget:
         """Each of the host's pages in flight is taken to bring an item."""
         if 0 < self._config.max_pages_per_host <= self._pages_by_host[host]:
             return False
+        for hosts in self._off:
+            if hosts.get(host):
+                return False
         limit = self._config.max_items_per_host
-        return not (
-            self._metadata.counters(RETIRED)[host]
-            or (limit and self._items(host) + in_flight >= limit)
-        )
+        return not limit or self._items(host) + in_flight < limit
 
     def count_items(self, host: str, new_items: int) -> None:
         self._metadata.set(f"items/{host}", b"%d" % (self._items(host) + new_items))
         self._changed_hosts.add(host)
 
-    def retire(self, host: str, *, is_retired: bool = True) -> None:
-        """Start no page of the host, in this run or a later one. Its queue is kept."""
-        self._metadata.increment(RETIRED, host, is_retired - self._metadata.counters(RETIRED)[host])
+    def switch(self, host: str, reason: Off, *, is_off: bool) -> None:
+        """Add a reason for which the host is off, or take it away. It lasts beyond this run."""
+        self._metadata.set_counter(reason.value, host, int(is_off))
         self._changed_hosts.add(host)
+
+    @cached_property
+    def _off(self) -> list[Counter[str]]:
+        return [self._metadata.counters(reason.value) for reason in Off]
 
     def _items(self, host: str) -> int:
         return int(self._metadata.get(f"items/{host}") or 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.frontier.retry_queue import RetryQueue
@@ -25,6 +26,9 @@ class Dispatcher(ABC):
         #: The download slots of each host. Whoever leases a request releases its slot here.
         self.hosts = hosts
         self.budget = budget
+        #: Called when a request has been added outside a page's transaction, or a page waits to
+        #: finish. A worker then talks to Redis.
+        self.note_change: Callable[[], None] = lambda: None
         self._retries = RetryQueue(hosts.changed)
 
     def __len__(self) -> int:

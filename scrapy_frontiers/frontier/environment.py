@@ -10,6 +10,8 @@ from scrapy import Request
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.drops import Drop
+    from scrapy_frontiers.model.hooks import Decision
+    from scrapy_frontiers.model.nodes import Node
 
 
 class Environment:
@@ -23,6 +25,12 @@ class Environment:
 
     def admitted(self, *, stored: bool) -> None:
         """A request has joined the queue."""
+
+    def replaced(self, node: Node, request: Request | None) -> None:
+        """A node that is not queued is about to give way to one with this request, or to none."""
+
+    def note_decision(self, request: Request, decision: Decision) -> None:
+        """A feature has decided something other than a drop."""
 
     def note_drop(self, request: Request, drop: Drop) -> None:
         """Count it, and log the first of its rule."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -11,14 +12,18 @@ from scrapy import Request
 from scrapy_frontiers.frontier.acknowledgements import Acknowledgements
 from scrapy_frontiers.frontier.admission import Admission
 from scrapy_frontiers.frontier.backend import TOTALS, Backend
-from scrapy_frontiers.frontier.extension import Extension, Extensions
 from scrapy_frontiers.frontier.filters import UrlFilter
+from scrapy_frontiers.frontier.outage import Lookups
 from scrapy_frontiers.frontier.ranking import Ranker
+from scrapy_frontiers.frontier.skipped import SkippedRequests
 from scrapy_frontiers.frontier.start_chain import StartChain
 from scrapy_frontiers.frontier.start_requests import StartRequests
 from scrapy_frontiers.model.answers import Answer
+from scrapy_frontiers.model.hooks import NO_HANDLERS, Feature, Handlers
 from scrapy_frontiers.model.nodes import (
+    FIRST,
     IN_FLIGHT,
+    PARKED,
     QUEUE_FLAGS,
     QUEUED,
     RERUN,
@@ -50,9 +55,9 @@ class Frontier:
         self.config, self.backend, self.env, self.slots = config, backend, env, slots
         self.nodes, self.graph, self.metadata = backend.nodes, backend.graph, backend.metadata
         self.filter = UrlFilter(config)
-        self.extensions = Extensions()
-        self.extensions.append(StartRequests(self.nodes))
-        self.ranker = Ranker(strategy, backend, config, self.extensions)
+        self.features: list[Feature] = []
+        self.start_requests = StartRequests(self)
+        self.ranker = Ranker(strategy, backend, config)
         # Each worker of a fleet has cookies of its own, so each must log in.
         is_resumed = backend.shared or any(self.nodes.counts.values())
         self.chain = StartChain(config.start_chain, resumed=is_resumed)
@@ -62,6 +67,7 @@ class Frontier:
         self.withheld = 0
         self.dispatcher = backend.create_dispatcher(self)
         self.acks = Acknowledgements(self.dispatcher)
+        self.skipped = SkippedRequests(self)
         self.admission = Admission(self)
 
     def __len__(self) -> int:
@@ -72,9 +78,15 @@ class Frontier:
 
     def lease(self, now: float) -> Visit | None:
         visit = self.dispatcher.lease(now)
-        self.in_flight += visit is not None
-        if visit is not None and self.ranker.head is not None:
-            self.ranker.head.note_lease(visit.node)
+        if visit is None:
+            return None
+        self.in_flight += 1
+        node = visit.node
+        if self.ranker.head is not None:
+            self.ranker.head.note_lease(node)
+        if visit.handlers is NO_HANDLERS:
+            visit.is_revisit = bool(node.history or node.flags & RERUN)
+            visit.handlers = Handlers([h for each in self.features for h in each.visit(visit)])
         return visit
 
     def withhold(self, change: int) -> None:
@@ -84,7 +96,7 @@ class Frontier:
     def retry(self, visit: Visit, request: Request) -> None:
         """Run another request for the same node. It costs no budget and keeps its values."""
         self.in_flight -= 1
-        self.dispatcher.retry(Visit(visit.node, request), self.env.due_of(request))
+        self.dispatcher.retry(visit.again(request), self.env.due_of(request))
 
     def redirect(
         self, visit: Visit, request: Request, page: int, filtering: Filtering
@@ -103,14 +115,15 @@ class Frontier:
             is_acknowledged = self._acknowledge(visit, None)
         if is_acknowledged:
             self.acks.release_parent(node)
-        self.extensions.notify(Extension.page_done, visit, None)
+        self._done(visit, None)
         return drop
 
     def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
-        node, record = visit.node, None
+        node, record, lookups = visit.node, None, Lookups(self.metadata)
         with self.backend.transaction(node):
             self._read_late_offers(node)
-            self.extensions.notify(Extension.page_finishing, visit, page, links)
+            for handler in visit.handlers:
+                handler.finish(visit, page, links)
             if visit.is_repeat:
                 self._rank_stored_links(visit)
             else:
@@ -122,7 +135,9 @@ class Frontier:
         if is_acknowledged:
             self.acks.release_parent(node)
         self.ranker.advance(record)
-        self.extensions.notify(Extension.page_done, visit, record)
+        if record is not None and lookups.have_missed:
+            self.run_again(node.key)
+        self._done(visit, record)
 
     def prefetch(self, visit: Visit, links: Sequence[DiscoveredLink]) -> None:
         """Let the backend read in one go what several pages that are about to finish will need."""
@@ -135,12 +150,17 @@ class Frontier:
     def requeue(self, nodes: Sequence[Node], flags: int = 0) -> None:
         """Queue stored requests again. ``flags`` replace those that they last had in the queue."""
         for node in nodes:
-            node.flags, node.due = node.flags & ~QUEUE_FLAGS | flags, None
+            node.flags, node.due = (node.flags & ~QUEUE_FLAGS) | flags, None
             if not node.values:  # it was dropped before any page had made it an offer
                 node.values = self.ranker.seed
                 self.nodes.update([node], [node.score])
         for node, score in zip(nodes, self.ranker.scores(nodes), strict=True):
             self.nodes.move(node, State.PENDING, score)
+
+    def bring_forward(self, node: Node) -> None:
+        """Put a pending request at the front of its queue."""
+        node.flags = (node.flags & ~PARKED) | FIRST
+        self.nodes.move(node, State.PENDING, math.inf)
 
     def run_again(self, key: int) -> None:
         """Have the spider see a page again or, if its request is not stored, yield it again."""
@@ -195,11 +215,17 @@ class Frontier:
             )
         return record
 
+    def _done(self, visit: Visit, record: PageRecord | None) -> None:
+        self.start_requests.note_page(visit.node)
+        for handler in visit.handlers:
+            handler.done(visit, record)
+
     def _acknowledge(self, visit: Visit, record: PageRecord | None) -> bool:
         node = visit.node
         self.in_flight -= 1
         node.due = None
-        self.extensions.notify(Extension.acknowledging, visit, record)
+        for handler in visit.handlers:
+            handler.save(visit, record)
         self.chain.end(node)
         return self.acks.acknowledge(
             node, visit.outcome, visit.reason.pack() if visit.reason else None

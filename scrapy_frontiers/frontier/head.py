@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from statistics import median
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
+
 if TYPE_CHECKING:
     from scrapy_frontiers.model.nodes import Node
 
@@ -29,12 +31,10 @@ class Head:
     def __init__(self, tolerance: float) -> None:
         """A score that moves by less than ``tolerance`` is left as it is."""
         self._tolerance = tolerance
-        self._leased: dict[str, deque[float]] = {}
+        self._leased: LRUCache[str, deque[float]] = LRUCache(_MOST_HOSTS)
 
     def note_lease(self, node: Node) -> None:
         if math.isfinite(node.score):
-            if len(self._leased) >= _MOST_HOSTS:
-                self._leased.clear()
             recent = self._leased.setdefault(node.host, deque(maxlen=_RECENT_LEASES))
             recent.append(true_score(node.score))
 
@@ -60,7 +60,7 @@ class Head:
             for host, own in by_host.items()
         }
         return [
-            score - _TAIL * (score < bars[node.host])
+            (score - _TAIL if score < bars[node.host] else score)
             if self._matters(node, score, bars[node.host])
             else None
             for node, score in zip(nodes, scores, strict=True)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.errors import UnavailableError
+from scrapy_frontiers.frontier.outage import attempt
 
 if TYPE_CHECKING:
     from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
@@ -46,9 +46,14 @@ class TaskRunner:
                 return
             self._due = pages + min(pages * self._growth, self._task.at_least_every)
             self.work, stop_at = self._task.run(self._graph), self._allowance - _FIRST_SLICE
-        with suppress(UnavailableError):  # the next pass starts afresh
-            for cost in self.work:
-                self._allowance -= cost
-                if self._allowance <= stop_at:
-                    return
-        self.work = None
+        # After an outage, the next run of the task starts afresh.
+        if not attempt(partial(self._spend, self.work, stop_at), otherwise=False):
+            self.work = None
+
+    def _spend(self, work: Iterator[int], stop_at: float) -> bool:
+        """Return whether any of the work is left."""
+        for cost in work:
+            self._allowance -= cost
+            if self._allowance <= stop_at:
+                return True
+        return False

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.errors import SettingError
-from scrapy_frontiers.frontier.extension import Extension, Extensions
 from scrapy_frontiers.frontier.head import Head
 from scrapy_frontiers.frontier.periodic import ALLOWANCE_PER_PAGE, TaskRunner
 from scrapy_frontiers.model.drops import Drop
@@ -40,14 +39,11 @@ MERGES: dict[str, Callable[[float, float], float]] = {"add": operator.add, "min"
 class Ranker:
     """The only caller of a strategy. It is also the graph that the strategy reads."""
 
-    def __init__(
-        self,
-        strategy: Algorithm,
-        backend: Backend,
-        config: Config,
-        extensions: Extensions | None = None,
-    ) -> None:
-        self.strategy, self._extensions = strategy, extensions or Extensions()
+    def __init__(self, strategy: Algorithm, backend: Backend, config: Config) -> None:
+        self.strategy = strategy
+        #: How far to lower a node's score, in steps of the strategy's ``demotion``. The trap guard
+        #: sets it, and may give a negative number.
+        self.demote: Callable[[Node], int] | None = None
         self._nodes, self._graph = backend.nodes, backend.graph
         self._min_score = config.min_score
         self._name = strategy.source.__name__
@@ -140,15 +136,12 @@ class Ranker:
         except Exception:
             self._report("score some links")
             scores = [0.0] * len(nodes)
-        if not self._extensions.having(Extension.demotion):
+        if self.demote is None:
             return scores
         return [score - self._demotion(node) for node, score in zip(nodes, scores, strict=True)]
 
     def _demotion(self, node: Node) -> float:
-        steps = 0
-        for extension in self._extensions.having(Extension.demotion):
-            steps += extension.demotion(node)
-        return steps * self.strategy.demotion
+        return 0.0 if self.demote is None else self.demote(node) * self.strategy.demotion
 
     def rule_against(self, node: Node, link: Link, offer: Values | None) -> Drop | None:
         """The rule by which a scored link is not followed, if there is one."""

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from array import array
 from typing import TYPE_CHECKING
 
-from scrapy import Request
-
-from scrapy_frontiers.frontier.extension import Extension
-from scrapy_frontiers.model.nodes import FIRST, PARKED, ROOT, Node, PageRecord, State
+from scrapy_frontiers.model.nodes import PARKED, ROOT, Node, State
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.frontier.backend import Nodes
-    from scrapy_frontiers.model.visits import Visit
+    from scrapy_frontiers.frontier.frontier import Frontier
 
 #: The first start requests, up to this number, keep the place that the strategy gives them.
 _AT_ONCE = 16
@@ -21,22 +16,22 @@ _TURN = 8  # requests
 _LOOKED_AT = 200  # in one turn: after a resume, most keys are of finished requests
 
 
-class StartRequests(Extension):
+class StartRequests:
     """Later start requests wait at the end of their queue. Links bring them to the front."""
 
-    def __init__(self, nodes: Nodes) -> None:
-        self._nodes = nodes
+    def __init__(self, frontier: Frontier) -> None:
+        self._frontier = frontier
         self._keys = array("q")  # start() may yield millions
         self._seen = self._next = self._links_done = 0
 
-    def root_found(self, node: Node, request: Request, *, is_seed: bool) -> None:
-        if is_seed:
-            self._seen += 1
-            self._keys.append(node.key)
-            node.flags |= PARKED * (self._seen > _AT_ONCE)
+    def add(self, node: Node) -> None:
+        self._seen += 1
+        self._keys.append(node.key)
+        if self._seen > _AT_ONCE:
+            node.flags |= PARKED
 
-    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
-        if self._seen > _AT_ONCE and not visit.node.flags & ROOT:
+    def note_page(self, node: Node) -> None:
+        if self._seen > _AT_ONCE and not node.flags & ROOT:
             self._links_done += 1
             if self._links_done >= _TURN:
                 self._bring_forward()
@@ -46,11 +41,10 @@ class StartRequests(Extension):
         while wanted and self._next < end:
             keys = self._keys[self._next : self._next + wanted]
             self._next += len(keys)
-            nodes = self._nodes.get(keys)
+            nodes = self._frontier.nodes.get(keys)
             for node in (nodes[key] for key in keys if key in nodes):
                 if node.state is State.PENDING:
-                    node.flags = node.flags & ~PARKED | FIRST
-                    self._nodes.move(node, State.PENDING, math.inf)
+                    self._frontier.bring_forward(node)
                     wanted -= 1
         if self._next == len(self._keys):
             del self._keys[:]

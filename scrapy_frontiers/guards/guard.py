@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from scrapy.http import Response
     from typing_extensions import Self
 
-    from scrapy_frontiers.context import Context
+    from scrapy_frontiers.guards.feature import Guards
     from scrapy_frontiers.model.visits import Visit
     from scrapy_frontiers.site_stats.tracker import Observation, Tracker
 
@@ -64,7 +64,8 @@ class Guard:
     def page_read(self, request: Request, observation: Observation) -> None:
         """See ``tracker.Reader``."""
 
-    def _use_frontier(self, context: Context) -> None:
+    def _use_frontier(self, guards: Guards) -> None:
+        context = guards.context
         self._metadata, self._visits = context.frontier.metadata, context.visits
         self._use(context.tracker, context.visits)
 

@@ -2,34 +2,20 @@
 
 from __future__ import annotations
 
-import time
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.keys import digest
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.changes.history import History
     from scrapy_frontiers.frontier.backend import Metadata
+
+
+def forget(metadata: Metadata, url: str) -> None:
+    metadata.delete(_name(url))
 
 
 def outdate(metadata: Metadata, url: str, when: float) -> None:
     metadata.set(_name(url), b"%r" % when)
-
-
-def renew(metadata: Metadata, history: History, content: str) -> None:
-    """The page is now the original of this content, if there is one, and of no earlier one."""
-    if content and history.content not in ("", content):
-        metadata.delete(history.content)
-    history.content = content or history.content
-
-
-def forget(metadata: Metadata, url: str, history: History) -> None:
-    if history.content:
-        metadata.delete(history.content)
-    if history.last_pass:
-        metadata.delete(_name(url))
-    else:  # an earlier release did not note its content
-        outdate(metadata, url, time.time())
 
 
 def is_outdated(metadata: Metadata, url: str, seen_at: float) -> bool:

@@ -6,27 +6,19 @@ import re
 from array import array
 
 from scrapy import signals
-from scrapy.exceptions import NotConfigured
 from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
-from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage
+from scrapy.extensions.feedexport import FeedExporter, FeedSlot, FileFeedStorage
 
-from scrapy_frontiers.context import Context, CrawlExtension
-from scrapy_frontiers.engine.feeds import FeedHooks, after_export, feed_exporter, wants_feeds
-from scrapy_frontiers.errors import FrontierError, SettingError
+from scrapy_frontiers.context import Context, CrawlPart
+from scrapy_frontiers.engine.feeds import FeedHooks, after_export
+from scrapy_frontiers.errors import FrontierError
 
 
-class FeedErrors(CrawlExtension):
+class FeedErrors(CrawlPart):
     """The listener of ``FeedHooks``. A slot is one file of a feed."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, exporter: FeedExporter) -> None:
         super().__init__(context)
-        if (exporter := feed_exporter(context.crawler)) is None:
-            if wants_feeds(context.crawler):
-                raise SettingError(
-                    "Scrapy has turned all feeds off, for the reason that it has logged above, so "
-                    "every item would be lost. Mend FEEDS, or the -o option."
-                )
-            raise NotConfigured
         self._exporter = exporter
         #: The open slots. For a file that is safe only once it is stored, the keys of the pages
         #: whose items it has.
@@ -41,7 +33,7 @@ class FeedErrors(CrawlExtension):
         context.crawler.signals.connect(self._check_all_stored, signals.feed_exporter_closed)
         self._hooks = FeedHooks(exporter, self)
 
-    async def start(self) -> None:
+    def check_all_open(self) -> None:
         """Scrapy stops opening feeds at the first that fails."""
         opened = {slot.uri_template for slot in self._exporter.slots}
         if missing := [template for template in self._exporter.feeds if template not in opened]:
@@ -50,7 +42,7 @@ class FeedErrors(CrawlExtension):
                 f"has logged above. {self.context.remedy}"
             )
 
-    def checkpoint(self, *, final: bool) -> None:
+    def flush(self) -> None:
         """Flush the open files. A full batch is left alone, since it is being uploaded."""
         for slot in (self._pages.keys() & self._current) - self._broken:
             if slot.file and "postprocessing" not in slot.feed_options and not slot.file.closed:
@@ -59,7 +51,7 @@ class FeedErrors(CrawlExtension):
                 except Exception as error:
                     self.slot_failed(slot, error)
 
-    def stopped(self) -> None:
+    def note_lost_pages(self) -> None:
         for slot in self._broken:
             self.context.lost_pages.update(self._pages[slot])
 

@@ -13,11 +13,10 @@ from urllib.parse import urlparse
 
 import msgspec
 from scrapy import signals
-from scrapy.exceptions import NotConfigured
 from scrapy.exporters import CsvItemExporter
 from scrapy.extensions.feedexport import FeedSlot, FileFeedStorage
 
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.engine.feeds import feed_exporter, overwrites, set_feed_options
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.items.feed_errors import is_line_file, without_password
@@ -40,12 +39,10 @@ class _File(msgspec.Struct):
     encoding: str = "utf-8"
 
 
-class FeedMending(CrawlExtension):
+class FeedMending(CrawlPart):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._run = LastRun(context)
-        if not context.is_scheduler:  # a priority queue leaves feeds to Scrapy, as Scrapy's own do
-            raise NotConfigured
         has_nodes = self.frontier.nodes.counts.total() > 0
         self._is_resumed = has_nodes or self._run.last_ending is not None
         self._saved = self._run.get("feeds")
@@ -65,8 +62,8 @@ class FeedMending(CrawlExtension):
         if any(options.get("batch_item_count") for options in feeds.values()):
             context.crawler.signals.connect(self._adopt_slots, signals.item_scraped)
 
-    def checkpoint(self, *, final: bool) -> None:
-        """Note how much of each file is whole. FeedErrors has flushed them."""
+    def note_sizes(self) -> None:
+        """Note how much of each file is whole. They must have been flushed."""
         self._adopt_slots()
         for slot, path in list(self._slots.items()):
             if slot.file is not None and slot.file.closed:

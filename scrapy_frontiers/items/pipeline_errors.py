@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 from scrapy import signals
 from twisted.python.failure import Failure
 
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.engine.hooks import watch_pipelines_closing
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.jobs.checkpoints import has_checkpoint_handlers
+from scrapy_frontiers.model.hooks import PageHandler
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.model.visits import Visit
 
@@ -22,14 +24,14 @@ if TYPE_CHECKING:
 _LARGEST_BATCH = 10_000  # pages
 
 
-class PipelineErrors(CrawlExtension):
+class PipelineErrors(CrawlPart, PageHandler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._unflushed: deque[int] = deque(maxlen=_LARGEST_BATCH)
         context.crawler.signals.connect(self._item_error, signals.item_error)
         watch_pipelines_closing(context.crawler, self._closing_failed)
 
-    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+    def save(self, visit: Visit, record: PageRecord | None) -> None:
         if visit.items:
             self._unflushed.append(visit.node.key)
 
@@ -37,7 +39,7 @@ class PipelineErrors(CrawlExtension):
         if has_checkpoint_handlers(self.context.crawler):
             self._unflushed.clear()
 
-    def stopped(self) -> None:
+    def report_lost_items(self) -> None:
         context = self.context
         if context.lost_items and context.error is None:
             remedy = context.remedy

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import msgpack
 
+from scrapy_frontiers.frontier.page_data import Column, Field
+
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Metadata
 
@@ -57,7 +59,8 @@ class PageItems(msgspec.Struct, array_like=True):
         return cls(struct.pack(f"<{2 * len(digests)}Q", *numbers), departures, doubt)
 
 
-_decode_item, _decode_page = msgpack.Decoder(ItemRecord).decode, msgpack.Decoder(PageItems).decode
+_decode_item = msgpack.Decoder(ItemRecord).decode
+_PAGES: Column[PageItems] = Column(Field.KEYED_ITEMS, msgpack.Decoder(PageItems).decode)
 
 
 class ItemRecords:
@@ -79,14 +82,13 @@ class ItemRecords:
         self._metadata.delete(_name(identity))
 
     def pages(self, keys: Sequence[int]) -> Iterator[PageItems]:
-        stored = self._metadata.get_many([f"page items/{key}" for key in keys])
-        return (_decode_page(packed) if packed else PageItems() for packed in stored)
+        return (page or PageItems() for page in _PAGES.get_many(self._metadata, keys))
 
     def set_page(self, key: int, page: PageItems) -> None:
-        self._metadata.set(f"page items/{key}", msgpack.encode(page))
+        _PAGES.set(self._metadata, key, page)
 
     def delete_page(self, key: int) -> None:
-        self._metadata.delete(f"page items/{key}")
+        _PAGES.delete(self._metadata, key)
 
     @property
     def judged_until(self) -> float:

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 from scrapy import Spider
-from scrapy.exceptions import NotConfigured
 
 from scrapy_frontiers import clock
 from scrapy_frontiers.config import PARSERS, Config
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.engine.components import has_default_callback
 from scrapy_frontiers.jobs.job_folders import has_placeholders
 
@@ -41,14 +40,12 @@ class About(msgspec.Struct):
     callbacks: list[str] | None = None
 
 
-class Description(CrawlExtension):
+class Description(CrawlPart):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        if not self.frontier.backend.durable:
-            raise NotConfigured
         self._noted_at = 0.0
 
-    async def start(self) -> None:
+    def write(self) -> None:
         given, ranker = self.config.settings, self.frontier.ranker
         names = (name for name in PARSERS if given.get(name) is not None and "_REDIS_" not in name)
         has_delay = float(given["DOWNLOAD_DELAY"]) > 0
@@ -64,7 +61,7 @@ class Description(CrawlExtension):
         )
         self.frontier.metadata.set("about", msgspec.msgpack.encode(about, enc_hook=_plain))
 
-    def tick(self) -> None:
+    def note_waiting_hosts(self) -> None:
         if not self.frontier.backend.shared and time.monotonic() - self._noted_at >= 1:
             self._noted_at, skew = time.monotonic(), clock.skew()
             waiting = self.frontier.dispatcher.hosts.waiting(_WAITING_HOSTS)
@@ -89,12 +86,13 @@ def _filled(name: str, value: object, config: Config) -> object:
 
 
 def _callbacks(spider: Spider) -> list[str]:
-    names = [""] * has_default_callback(spider)
+    names = [""] if has_default_callback(spider) else []
     for name, function in inspect.getmembers(type(spider), inspect.isfunction):
         if not (name.startswith("__") or function.__module__.startswith("scrapy.")):
             with suppress(TypeError):
                 inspect.signature(getattr(spider, name)).bind("response")
-                names += [name] * inspect.ismethod(getattr(spider, name))
+                if inspect.ismethod(getattr(spider, name)):
+                    names.append(name)
     return names
 
 

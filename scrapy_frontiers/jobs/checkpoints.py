@@ -12,15 +12,16 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from scrapy_frontiers import signals
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.engine.components import has_receivers
 from scrapy_frontiers.errors import FrontierError, StoreError
-from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.jobs.lost_pages import LostPages
 from scrapy_frontiers.jobs.runs import LastRun
+from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.nodes import PageRecord, State
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.visits import Visit
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ _WINDOW_PAGES = 25
 _WINDOW_SECONDS = 1.0
 
 
-class Checkpoints(CrawlExtension):
+class Checkpoints(CrawlPart, PageHandler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._run = LastRun(context)
@@ -40,10 +41,10 @@ class Checkpoints(CrawlExtension):
         self._saved_at = time.monotonic()
         self._flushing: Deferred[None] | None = None
 
-    async def start(self) -> None:
+    def resume(self) -> None:
         self._lost.run_again()
         self._log_resumption()
-        self._commit()
+        self.commit()
 
     def checkpoint_soon(self, *, now: bool) -> None:
         """Other workers wait for these pages' links.
@@ -53,29 +54,25 @@ class Checkpoints(CrawlExtension):
         if now or not self._has_batches:
             self._make_checkpoint()
 
-    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+    def done(self, visit: Visit, record: PageRecord | None) -> None:
         self._pages += 1
         if self._pages >= _WINDOW_PAGES:
             self._make_checkpoint()
 
-    def tick(self) -> None:
+    def make_if_due(self) -> None:
         if time.monotonic() - self._saved_at >= _WINDOW_SECONDS:
             self._make_checkpoint()
 
-    def refill(self) -> bool:
+    def queue_lost_pages(self) -> bool:
         """Another worker may have lost items, and left."""
         return self.frontier.backend.shared and self._lost.run_again()
 
-    async def closing(self) -> None:
+    async def wait_for_batches(self) -> None:
         """Wait for a batch that is being written, whose items are not safe yet."""
         if self._flushing is not None:
             await maybe_deferred_to_future(self._flushing)
 
-    def close(self, reason: str) -> None:
-        """The pipelines have closed by now, so they need no signal."""
-        self._commit(reason or "closed")
-
-    def stopped(self) -> None:
+    def store_lost_pages(self) -> None:
         if lost := self.context.lost_pages:
             try:
                 self._lost.store(lost)
@@ -111,7 +108,7 @@ class Checkpoints(CrawlExtension):
             scoring.is_paused = True
             self._flushing = deferred_from_coro(self._flush_pipelines())
         else:
-            self._commit()
+            self.commit()
 
     async def _flush_pipelines(self) -> None:
         results = await self.context.engine.send(signals.checkpoint)
@@ -121,21 +118,23 @@ class Checkpoints(CrawlExtension):
                     "A handler of the checkpoint signal failed, so the latest pages are not "
                     "stored as done. Mend the cause, then run the same command to resume."
                 )
-            self._commit()
+            self.commit()
         except Exception as error:
             self.context.fail(error)
         self.context.scoring.is_paused = False
 
-    def _commit(self, ending: str = "") -> None:
-        extensions = self.frontier.extensions
-        extensions.notify(Extension.checkpoint, final=bool(ending))
+    def commit(self, ending: str = "") -> None:
+        """With the finish reason for the last one. The pipelines have closed by then."""
+        for feature in self.frontier.features:
+            feature.checkpoint(final=bool(ending))
         if self.context.error is not None:
             return
         if ending.encode() != self._ending:
             self._ending = ending.encode()
             self._run.set("ending", self._ending)
         self.frontier.dispatcher.flush()
-        extensions.notify(Extension.committed)
+        for feature in self.frontier.features:
+            feature.committed()
         self._pages, self._saved_at = 0, time.monotonic()
 
 

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 from scrapy import Request, Spider
-from scrapy.exceptions import NotConfigured
 
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.files import write_atomically
 from scrapy_frontiers.frontier.backend import TOTALS
+from scrapy_frontiers.frontier.budget import Off
 from scrapy_frontiers.frontier.filters import set_denial
-from scrapy_frontiers.jobs.pauses import PAUSED
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import (
     ADDED,
@@ -45,7 +44,7 @@ class JobCommand(msgspec.Struct):
     format: int = _FORMAT
     #: The keys of dropped nodes, which no guard may drop again.
     allow: list[int] = []
-    #: Hosts, and whether each is to be retired or brought back.
+    #: Hosts, and whether each is to be paused, or to be let in whatever has kept it off.
     retire: dict[str, bool] = {}
     #: The spider's method for the added URLs.
     callback: str = ""
@@ -60,13 +59,14 @@ class JobCommand(msgspec.Struct):
         metadata = frontier.metadata
         for name, entry in self.deny.items():
             set_denial(metadata, name, entry)
+        frontier.filter.read_denials(metadata)
         failed = frontier.nodes.get(self.retry).values()
         for node in (node for node in failed if node.state is State.FAILED):
             node.flags, node.due = node.flags & ~QUEUE_FLAGS, None
             frontier.nodes.move(node, State.PENDING, node.score)
-        for host, is_retired in self.retire.items():
-            frontier.dispatcher.budget.retire(host, is_retired=is_retired)
-            metadata.increment(PAUSED, host, is_retired - metadata.counters(PAUSED)[host])
+        for host, is_paused in self.retire.items():
+            for reason in [Off.PAUSED] if is_paused else Off:
+                frontier.dispatcher.budget.switch(host, reason, is_off=is_paused)
         for keys, flags in (self.allow, EXEMPT), (self.release, 0):
             dropped = frontier.nodes.get(keys).values()
             allowed = list(filter(can_be_allowed, dropped))
@@ -87,22 +87,17 @@ def can_be_allowed(node: Node) -> bool:
     return is_dropped and node.state not in QUEUED | IN_FLIGHT and not node.flags & UNSTORED
 
 
-class Commands(CrawlExtension):
-    def __init__(self, context: Context) -> None:
+class Commands(CrawlPart):
+    def __init__(self, context: Context, folder: Path) -> None:
         super().__init__(context)
-        if self.config.job_folder is None:
-            raise NotConfigured
-        self._queue = CommandQueue(self.config.job_folder)
+        self._queue = CommandQueue(folder)
 
-    async def start(self) -> None:
-        self.tick()
-
-    def tick(self) -> None:
+    def carry_out(self) -> None:
         for command in self._queue.take():
             command.carry_out(self.frontier, self.context.page_key, self.context.spider)
             self.context.engine.wake()
 
-    def committed(self) -> None:
+    def discard_committed(self) -> None:
         self._queue.discard_taken()
 
 

@@ -7,26 +7,23 @@ import hashlib
 import logging
 import os
 import secrets
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import msgpack
 from scrapy import Spider
 
-from scrapy_frontiers.engine.components import has_default_callback
-from scrapy_frontiers.errors import SettingError, UnrestorableError
-from scrapy_frontiers.jobs.about import read_about
+from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.jobs.upgrade import why_not_restorable
 
 if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.frontier.backend import Backend, Nodes
+    from scrapy_frontiers.frontier.backend import Backend
 
 logger = logging.getLogger(__name__)
 
 _NAME = "spider"
 _OF_SCRAPYD = {"_job", "_version"}  # these may differ in each run
-_HOSTS_TRIED, _REQUESTS_TRIED = 50, 200
 _ROUNDS = 20_000  # an argument may be a password, so its digest is slow to guess
 
 
@@ -43,8 +40,11 @@ def claim_job(backend: Backend, spider: Spider, config: Config) -> None:
     """Raises SettingError if the job is another spider's."""
     place = config.job_folder or config.redis_name(spider.name)
     if (stored := backend.metadata.get(_NAME)) is None:
-        if read_about(backend.metadata).spider != spider.name:
-            _check_restorable(backend.nodes, spider, config)
+        if error := why_not_restorable(backend, spider):
+            raise SettingError(
+                f"The job {place} seems to belong to another spider than {spider.name!r}. {error}. "
+                f"{_remedy(config)}"
+            )
         salt = secrets.token_bytes(16)
         own = Owner(spider.name, salt, _digests(salt))
         stored = backend.metadata.set_default(_NAME, msgpack.encode(own))
@@ -65,20 +65,6 @@ def claim_job(backend: Backend, spider: Spider, config: Config) -> None:
             "has seen still hold. For a crawl of its own, give it another job.",
             *(place, ", -a ".join(sorted(changed))),
         )
-
-
-def _check_restorable(nodes: Nodes, spider: Spider, config: Config) -> None:
-    """A job from before owners were stored goes to the first spider that can run it."""
-    for host in islice(nodes.queue_sizes(), _HOSTS_TRIED):
-        for node in nodes.best(host, _REQUESTS_TRIED):
-            try:
-                if nodes.request(node).callback is None and not has_default_callback(spider):
-                    raise UnrestorableError(node.url, TypeError("the spider has no parse"))
-            except UnrestorableError as error:
-                raise SettingError(
-                    f"The job {config.job_folder or config.redis_name(spider.name)} seems to "
-                    f"belong to another spider than {spider.name!r}. {error}. {_remedy(config)}"
-                ) from None
 
 
 def _remedy(config: Config) -> str:

@@ -4,28 +4,22 @@ from __future__ import annotations
 
 import logging
 
-from scrapy.exceptions import NotConfigured
-
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import Context, CrawlPart
+from scrapy_frontiers.frontier.budget import Off
 
 logger = logging.getLogger(__name__)
 
-#: The counters that are 1 for each host that a command, and not the crawl, has retired.
-PAUSED = "paused"
 
-
-class Pauses(CrawlExtension):
+class Pauses(CrawlPart):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        if not self.frontier.backend.durable:
-            raise NotConfigured
         self._earlier: set[str] = set()
         self._is_waiting = False
 
-    async def start(self) -> None:
+    def note_earlier(self) -> None:
         self._earlier = self._paused()
 
-    def tick(self) -> None:
+    def forget_unpaused(self) -> None:
         if self._earlier:
             self._earlier &= self._paused()
 
@@ -33,7 +27,7 @@ class Pauses(CrawlExtension):
         """A worker hears of an unpaused host only with its next round trip, so it looks again."""
         return self._is_waiting or self._has_paused_work()
 
-    def refill(self) -> bool:
+    def wait_for_unpause(self) -> bool:
         was_waiting, self._is_waiting = self._is_waiting, self._has_paused_work()
         if self._is_waiting and not was_waiting:
             logger.info("Only paused hosts are left. Waiting for scrapy frontier unpause.")
@@ -43,4 +37,4 @@ class Pauses(CrawlExtension):
         return any(self.frontier.nodes.best(host, 1) for host in self._paused() - self._earlier)
 
     def _paused(self) -> set[str]:
-        return set(+self.frontier.metadata.counters(PAUSED))
+        return Off.PAUSED.hosts(self.frontier.metadata)

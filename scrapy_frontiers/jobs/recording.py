@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 from scrapy import Request
-from scrapy.exceptions import NotConfigured
 
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import CrawlPart
+from scrapy_frontiers.frontier.page_data import Column, Field
 from scrapy_frontiers.model.document import Document
-from scrapy_frontiers.model.nodes import UNFILTERED
+from scrapy_frontiers.model.hooks import PageHandler
+from scrapy_frontiers.model.nodes import UNFILTERED, PageRecord
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.frontier.backend import Metadata
-    from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
 
@@ -60,23 +58,28 @@ class RecordedDocument(Document):
         return self._links.get(url, _NO_LINK).path
 
 
-class Recording(CrawlExtension):
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        if not self.config.record:
-            raise NotConfigured
+def _unpacked(packed: bytes) -> Record:
+    return msgspec.msgpack.decode(zlib.decompress(packed), type=Record)
 
-    def link_found(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
+
+def _packed(record: Record) -> bytes:
+    return zlib.compress(msgspec.msgpack.encode(record), 1)
+
+
+RECORDS = Column(Field.RECORDING, _unpacked, _packed)
+
+
+class Recording(CrawlPart, PageHandler):
+    def link(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
         link.describe(request)
 
-    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
-        if visit.is_repeat:
+    def save(self, visit: Visit, record: PageRecord | None) -> None:
+        if record is None:
             return
-        with reading(self.context.crawler, page.url, "to record it"):
-            recorded = list(map(_recorded, links))
-            record = Record(page.title, page.document.language, _valid(page.text), recorded)
-            packed = zlib.compress(msgspec.msgpack.encode(record), 1)
-            self.frontier.metadata.set(f"record/{visit.node.page}", packed)
+        with reading(self.context.crawler, visit.node.url, "to record it"):
+            document, links = visit.document, list(map(_recorded, visit.links.values()))
+            recorded = Record(document.title, document.language, _valid(document.text), links)
+            RECORDS.set(self.frontier.metadata, visit.node.page, recorded)
 
 
 def _recorded(link: DiscoveredLink) -> RecordedLink:
@@ -84,12 +87,6 @@ def _recorded(link: DiscoveredLink) -> RecordedLink:
     return RecordedLink(
         link.page_key, link.url, is_unfiltered, link.callback, link.anchor, link.context, path
     )
-
-
-def read(metadata: Metadata, pages: Sequence[int]) -> Iterator[Record | None]:
-    decode = msgspec.msgpack.Decoder(Record).decode
-    for packed in metadata.get_many([f"record/{page}" for page in pages]):
-        yield decode(zlib.decompress(packed)) if packed else None
 
 
 def _valid(text: str) -> str:

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from scrapy.exceptions import NotConfigured
 
-from scrapy_frontiers.context import Context, CrawlExtension
 from scrapy_frontiers.model.nodes import OPEN, ROOT, Node, PageRecord
 from scrapy_frontiers.model.pages import Link, Page
 
@@ -26,24 +24,16 @@ _OF_RELEVANCE = "FRONTIER_TOPIC", "FRONTIER_GOAL", "FRONTIER_SCORER"
 _OF_TEXT = "FRONTIER_LANGUAGE", "FRONTIER_SEMANTIC_MODEL"
 
 
-class Reranking(CrawlExtension):
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        if not self.frontier.backend.durable:
-            raise NotConfigured
-
-    async def start(self) -> None:
-        frontier = self.frontier
-        now, before = (
-            ranking_of(frontier.ranker.strategy, self.config),
-            frontier.metadata.get("ranking"),
-        )
-        changed = differences(before, now).keys() if before else {*_OF_RELEVANCE}
-        if changed and frontier.nodes.counts.total():
-            logger.info("This job was ranked in another way. Ranking it afresh.")
-            is_same_topic = changed.isdisjoint(_OF_RELEVANCE + _OF_TEXT)
-            _Replay(frontier, self.context.assessor, is_same_topic=is_same_topic).run()
-        frontier.metadata.set("ranking", now)
+def rerank_if_changed(frontier: Frontier, assessor: Assessor) -> None:
+    now = ranking_of(frontier.ranker.strategy, frontier.config)
+    before = frontier.metadata.get("ranking")
+    changed = differences(before, now).keys() if before else {*_OF_RELEVANCE}
+    if changed and frontier.nodes.counts.total():
+        logger.info("This job was ranked in another way. Ranking it afresh.")
+        _Replay(
+            frontier, assessor, is_same_topic=changed.isdisjoint(_OF_RELEVANCE + _OF_TEXT)
+        ).run()
+    frontier.metadata.set("ranking", now)
 
 
 def ranking_of(strategy: Algorithm, config: Config) -> bytes:

@@ -6,7 +6,6 @@ import socket
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scrapy.exceptions import NotConfigured
 from w3lib.url import file_uri_to_path
 
 from scrapy_frontiers.model.keys import digest
@@ -20,8 +19,6 @@ class LastRun:
 
     def __init__(self, context: Context) -> None:
         backend = context.frontier.backend
-        if not backend.durable:
-            raise NotConfigured
         self._metadata = backend.metadata
         paths = sorted(local_path(str(uri)) for uri in context.crawler.settings.getdict("FEEDS"))
         self._suffix = f"/{digest(socket.gethostname(), *paths)[:12]}" if backend.shared else ""

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import logging
 import pickle
+from pathlib import Path
 
-from scrapy.exceptions import NotConfigured
-
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.files import write_atomically
 from scrapy_frontiers.jobs.runs import LastRun
@@ -17,20 +16,18 @@ logger = logging.getLogger(__name__)
 _NAME = "spider.state"
 
 
-class SpiderStateKeeper(CrawlExtension):
+class SpiderStateKeeper(CrawlPart):
     """Scrapy's own extension loads the file, but writes it only at a clean stop."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, folder: Path) -> None:
         super().__init__(context)
-        if self.config.job_folder is None or not context.is_scheduler:
-            raise NotConfigured
-        self._file = self.config.job_folder / _NAME
+        self._file = folder / _NAME
         self._saved = self.frontier.metadata.get(_NAME)
         self._has_warned = False
         if self._saved is not None and (LastRun(context).was_killed or not self._is_file_whole()):
             self._write(self._saved)
 
-    def checkpoint(self, *, final: bool) -> None:
+    def save(self, *, final: bool) -> None:
         if (state := getattr(self.context.spider, "state", None)) is None:
             return
         try:

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import time
-from contextlib import suppress
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.context import Context, CrawlExtension
-from scrapy_frontiers.errors import SettingError, UnavailableError
+from scrapy_frontiers.context import CrawlPart
+from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.frontier.outage import attempt
 from scrapy_frontiers.limits.stopping_rule import StoppingRule
+from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.site_stats.skipped import Skipped, skipped
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.model.visits import Visit
     from scrapy_frontiers.site_stats.curve import Estimate
 
 
-class Coverage(CrawlExtension):
-    def __init__(self, context: Context) -> None:
+class Coverage(CrawlPart, PageHandler):
+    def __init__(self, context: Context, sample_skipped: Callable[[], list[int]]) -> None:
         super().__init__(context)
         self._site_stats = site_stats = context.tracker.site_stats
-        self._rule = StoppingRule(self.frontier, site_stats, self.config.coverage)
+        self._rule = StoppingRule(self.frontier, site_stats, self.config.coverage, sample_skipped)
         self._revisits = context.revisits
         if self.config.coverage and self._revisits:
             raise SettingError(
@@ -48,18 +51,18 @@ class Coverage(CrawlExtension):
             self._recent_until = began + 200 * (time.monotonic() - began)
         return self._recent
 
-    def start_ended(self) -> None:
+    def start_requests_ended(self) -> None:
         self._is_starting = False
 
-    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+    def done(self, visit: Visit, record: PageRecord | None) -> None:
         budget = self.frontier.dispatcher.budget
         is_quiet = not (self.frontier.in_flight or self.frontier.withheld)
         if self._has_stopped and is_quiet and not self._rule.is_reached():
             budget.exhaust(None)  # the pages that were in flight have changed the estimate
             self._has_stopped = False
-        self.tick()
+        attempt(self.advance, otherwise=None)
 
-    def tick(self) -> None:
+    def advance(self) -> None:
         """In a fleet, one worker decides for all."""
         frontier = self.frontier
         is_open = frontier.ranker.is_leader and not (
@@ -67,7 +70,6 @@ class Coverage(CrawlExtension):
         )
         if not (0 < self.config.coverage < 1 and is_open):
             return
-        with suppress(UnavailableError):
-            if self._rule.advance():
-                frontier.dispatcher.budget.exhaust("frontier_coverage")
-                self._has_stopped = True
+        if self._rule.advance():
+            frontier.dispatcher.budget.exhaust("frontier_coverage")
+            self._has_stopped = True

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import logging
 import time
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from scrapy import Request, Spider
-from scrapy.exceptions import IgnoreRequest, NotConfigured
+from scrapy.exceptions import IgnoreRequest
 from scrapy.utils.httpobj import urlparse_cached
 
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.engine.components import check_last
-from scrapy_frontiers.errors import UnavailableError
+from scrapy_frontiers.frontier.outage import attempt
+from scrapy_frontiers.model.hooks import PageHandler
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.nodes import Node, PageRecord
     from scrapy_frontiers.model.visits import Visit
 
@@ -24,25 +25,21 @@ logger = logging.getLogger(__name__)
 _IDLE = 2.0  # seconds without a request, after which other workers may have this one's share
 
 
-class RequestBudget(CrawlExtension):
+class RequestBudget(CrawlPart, PageHandler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        if not (self.config.max_requests or self.config.max_requests_per_run):
-            raise NotConfigured
         self._spent = "FRONTIER_MAX_REQUESTS"
         self._has_warned = False
         self._last_spent = 0.0
         #: Pages whose callback or pipeline may have been refused a download, such as an image.
         self._cut_short: set[Node] = set()
-
-    def open(self) -> None:
         check_last(self.context.crawler, self._spend)
 
-    def checkpoint(self, *, final: bool) -> None:
+    def return_unused(self, *, final: bool) -> None:
         if final or time.monotonic() - self._last_spent > _IDLE:
             self.frontier.backend.return_requests()
 
-    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+    def done(self, visit: Visit, record: PageRecord | None) -> None:
         if visit.node in self._cut_short and self.frontier.backend.durable:
             self.frontier.run_again(visit.node.key)
 
@@ -50,10 +47,11 @@ class RequestBudget(CrawlExtension):
         context, url = self.context, urlparse_cached(request)
         if url.scheme in ("data", "file"):
             return None
-        with suppress(UnavailableError):
-            if self._is_allowed():
-                context.stats["frontier/requests"] += 1
-                return None
+        is_allowed = attempt(self._is_allowed, otherwise=None)
+        if is_allowed:
+            context.stats["frontier/requests"] += 1
+            return None
+        if is_allowed is not None:  # or else the request only waits for the store
             context.stop(self._spent.lower())
         if context.crawler.settings.getbool("DOWNLOADER_STATS"):  # it has been counted already
             context.stats["downloader/request_count"] -= 1

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import heapq
-import math
 import random
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.frontier.extension import Extension
-from scrapy_frontiers.model.nodes import FIRST, IN_FLIGHT, PARKED, Node, State
+from scrapy_frontiers.frontier.outage import attempt
+from scrapy_frontiers.model.nodes import IN_FLIGHT, Node, State
 
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.frontier import Frontier
@@ -25,7 +24,14 @@ _LISTINGS = 3
 class QueueSample:
     """One request of each large untried pattern and of each main listing, and a few at random."""
 
-    def __init__(self, frontier: Frontier, site_stats: SiteStats, many: float) -> None:
+    def __init__(
+        self,
+        frontier: Frontier,
+        site_stats: SiteStats,
+        many: float,
+        sample_skipped: Callable[[], list[int]],
+    ) -> None:
+        self._sample_skipped = sample_skipped
         self._frontier, self._site_stats = frontier, site_stats
         self._dice = random.Random(f"{frontier.config.seed} {site_stats.total.requests}")
         self._wanted = _patterns_to_try(site_stats, many)
@@ -69,12 +75,11 @@ class QueueSample:
     def _bring_forward(self) -> None:
         nodes = self._frontier.nodes
         self._chosen += [key for _, key in self._lots]
-        self._chosen += chain(*self._frontier.extensions.ask(Extension.sample))
+        self._chosen += attempt(self._sample_skipped, otherwise=[])
         self._deadline = self._site_stats.total.requests + 4 * len(self._chosen) + 50
         for node in nodes.get(self._chosen).values():
             if node.state is State.PENDING:
-                node.flags = node.flags & ~PARKED | FIRST
-                nodes.move(node, State.PENDING, math.inf)
+                self._frontier.bring_forward(node)
 
 
 def _patterns_to_try(site_stats: SiteStats, many: float) -> set[Pattern]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.limits.sampling import QueueSample
@@ -20,7 +21,15 @@ _MANY = 10  # pending requests of one pattern, at the least
 class StoppingRule:
     """The estimate must reach the share, and then survive a sample of the queue."""
 
-    def __init__(self, frontier: Frontier, site_stats: SiteStats, share: float) -> None:
+    def __init__(
+        self,
+        frontier: Frontier,
+        site_stats: SiteStats,
+        share: float,
+        sample_skipped: Callable[[], list[int]] = list,
+    ) -> None:
+        """``sample_skipped`` queues samples of the skipped requests, and gives their keys."""
+        self._sample_skipped = sample_skipped
         self._frontier, self._site_stats, self._share = frontier, site_stats, share
         self._has_topic = frontier.config.has_scorer
         self._sample: QueueSample | None = None
@@ -53,9 +62,9 @@ class StoppingRule:
             self._due = max(_GROWTH * requests, self._due + 1)
             if (found := self.estimate()) and found.remaining and found.share >= self._share:
                 many = max(self._may_miss(found) / 2, _MANY)
-                self._sample, self.has_sampled = (
-                    QueueSample(self._frontier, self._site_stats, many),
-                    True,
+                self.has_sampled = True
+                self._sample = QueueSample(
+                    self._frontier, self._site_stats, many, self._sample_skipped
                 )
         return False
 

@@ -49,9 +49,10 @@ class Drop(Enum):
     @property
     def is_audited(self) -> bool:
         """Whether the rule is a guess, which only sets a request aside until the audit."""
-        return self in (Drop.TRAP_SESSION, Drop.TRAP_ALIAS, Drop.TRAP_UNPRODUCTIVE)
+        return self in AUDITED
 
 
+AUDITED = Drop.TRAP_SESSION, Drop.TRAP_ALIAS, Drop.TRAP_UNPRODUCTIVE
 _SETTINGS = {
     Drop.DUPLICATE: "dont_filter",
     Drop.DEPTH_LIMIT: "DEPTH_LIMIT",

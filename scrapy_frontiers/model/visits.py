@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.document import EMPTY, Document
 from scrapy_frontiers.model.drops import Reason
+from scrapy_frontiers.model.hooks import NO_HANDLERS, Handlers
 from scrapy_frontiers.model.nodes import Node, State
 from scrapy_frontiers.model.pages import Link, Page
 
@@ -45,10 +47,19 @@ class DiscoveredLink(Link):
 class Visit:
     node: Node
     request: Request
+    handlers: Handlers = field(default_factory=lambda: NO_HANDLERS)
+    #: The page is expected to bring the items that it brought before.
+    is_revisit: bool = False
+    #: The states in which a page that it links to may have to run again, although it was seen.
+    renewable: Container[State] = ()
+    #: The URLs of the requests that it has added to the queue.
+    queued: list[str] = field(default_factory=list)
     #: Whether it has been counted against the budgets, and never been requested.
     is_refundable: bool = False
     #: The downloader has handed it back unsent, to be tried again.
     is_postponed: bool = False
+    #: It has gone to the engine, and so was not skipped.
+    is_sent: bool = False
     #: When it reached the downloader.
     started: float | None = None
 
@@ -77,6 +88,12 @@ class Visit:
     unranked: list[DiscoveredLink] = field(default_factory=list)
     #: How many unfiltered requests it has yielded for each page.
     repeats: dict[int, int] = field(default_factory=dict)
+
+    def again(self, request: Request) -> Visit:
+        """Another try for the same page."""
+        return Visit(
+            self.node, request, self.handlers, self.is_revisit, self.renewable, self.queued
+        )
 
     def fail(self, message: str) -> None:
         self.outcome, self.reason = State.FAILED, Reason(message=message)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scrapy import Request
-from scrapy.exceptions import NotConfigured
 
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.model import meta
-from scrapy_frontiers.model.drops import Drop, Reason, drop_of
+from scrapy_frontiers.model.drops import AUDITED, Drop, Reason, drop_of
+from scrapy_frontiers.model.hooks import Action, Decision, PageHandler
 from scrapy_frontiers.model.nodes import REDIRECTED, SAMPLE, Node, PageRecord, State
 from scrapy_frontiers.patterns.globs import kind_of, parts_of
 from scrapy_frontiers.plans.plan import Plan, Role, without_parameters
@@ -19,23 +19,14 @@ from scrapy_frontiers.plans.revision import Revision
 from scrapy_frontiers.plans.state import PlanStore, Review, Stage
 from scrapy_frontiers.plans.surveying import read_survey
 from scrapy_frontiers.site_stats.hashes import HashSet, hash_of
-from scrapy_frontiers.strategies.traversal import ChangeFilter
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
 
-def makes_plans(context: Context) -> bool:
-    """Whether the crawl makes a plan. The change filter always does, for a later quick pass."""
-    is_in_passes = isinstance(context.frontier.ranker.strategy, ChangeFilter)
-    return context.config.plan is not None or (is_in_passes and not context.config.continuous)
-
-
-class PlanFollowing(CrawlExtension):
+class PlanFollowing(CrawlPart, PageHandler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        if not makes_plans(context):
-            raise NotConfigured
         path, spider = self.config.plan, context.spider.name
         self.store = PlanStore(self.frontier.metadata)
         self.from_file = Plan() if path is None else read_plan(path)
@@ -52,7 +43,7 @@ class PlanFollowing(CrawlExtension):
         self._asked = HashSet(megabytes=4)
         self._on_trial: list[int] = []
 
-    async def start(self) -> None:
+    def read_plan(self) -> None:
         is_first = self.frontier.backend.workers == 1
         if self.from_file.hosts or (self.config.plan and is_first):
             self.plan = self.from_file
@@ -67,7 +58,7 @@ class PlanFollowing(CrawlExtension):
             self.state = Review()
             self.store.write_review(self.state)
 
-    def tick(self) -> None:
+    def follow_leader(self) -> None:
         if self.frontier.backend.shared and not self.frontier.ranker.is_leader:
             self.state = self.store.read_review(self.state)
 
@@ -87,45 +78,37 @@ class PlanFollowing(CrawlExtension):
         """The keys of the audit's pages, whose links are not followed."""
         return set() if self.state.changed_hosts else set(self.state.samples)
 
-    def admitted(self, node: Node, request: Request) -> None:
-        if plain := self._plain(node.url):
+    def note_queued(self, url: str) -> None:
+        if plain := self._plain(url):
             self._asked.add(hash_of(plain))
 
-    def link_found(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
+    def link(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
         state = self.state
         if state.allowance > 0 and link.is_open and kind_of(link.url) in state.on_trial:
             state.allowance -= 1
             link.flags |= SAMPLE
             self._on_trial.append(link.key)
 
-    def defers(self, visit: Visit, node: Node) -> bool:
-        """A further link to a skipped page changes nothing, unless the plan follows that link."""
-        is_held = drop_of(node) is Drop.PLAN and self.frontier.admission.has_request(node)
-        return is_held and self._holds(visit, node.url)
-
-    def holds(self, visit: Visit, link: DiscoveredLink) -> Drop | None:
-        """Skip a link by the plan.
-
-        A form is never skipped: it may bring no item, and still log the crawl in.
-        """
-        if (request := link.request) is None or request.method != "GET":
+    def admit(self, visit: Visit, link: DiscoveredLink, known: Node | None) -> Decision | None:
+        if (request := link.request) is None or not self._holds(visit, link.url):
             return None
-        is_exempt = (
-            request.meta.get(meta.ALLOW_TRAP) or visit.node.depth + 1 < self.config.start_chain
-        )
-        return Drop.PLAN if not is_exempt and self._holds(visit, link.url) else None
+        if known and drop_of(known) is Drop.PLAN and self.frontier.skipped.has_request(known):
+            return Decision(Action.IGNORE, Drop.PLAN.value)  # it is held already
+        is_in_start_chain = visit.node.depth + 1 < self.config.start_chain
+        # A form may bring no item, and still log the crawl in.
+        if request.method != "GET" or is_in_start_chain or request.meta.get(meta.ALLOW_TRAP):
+            return None
+        return Decision.hold(Drop.PLAN)
 
-    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+    def done(self, visit: Visit, record: PageRecord | None) -> None:
         if self._on_trial:
             self.try_out(self._on_trial)
             self._on_trial = []
 
     def try_out(self, keys: list[int]) -> None:
         """Have the trap guard let go of those that it has set aside."""
-        for node in self.frontier.nodes.get(keys).values():
-            if (drop := drop_of(node)) and drop.is_audited:
-                node.flags |= SAMPLE
-                self.frontier.admission.release(node)
+        nodes = self.frontier.nodes.get(keys).values()
+        self.frontier.skipped.sample(node for node in nodes if drop_of(node) in AUDITED)
 
     def _plan_of_old_job(self) -> Plan:
         """An earlier release stored nothing that would tell its records from its listings."""

@@ -8,16 +8,14 @@ from collections.abc import Iterable
 from random import Random
 from typing import TYPE_CHECKING
 
-from scrapy.exceptions import NotConfigured
-
-from scrapy_frontiers.context import Context, CrawlExtension
-from scrapy_frontiers.errors import SettingError, UnavailableError
+from scrapy_frontiers.context import Context, CrawlPart
+from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.model.answers import REFUSED
-from scrapy_frontiers.model.drops import Drop, drop_of
+from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.nodes import SAMPLE, Node, PageRecord, State
 from scrapy_frontiers.patterns.globs import Glob, parts_of
 from scrapy_frontiers.plans import audit
-from scrapy_frontiers.plans.following import PlanFollowing, makes_plans
 from scrapy_frontiers.plans.plan_file import update_plan
 from scrapy_frontiers.plans.revision import Revision
 from scrapy_frontiers.plans.routes import Trial
@@ -29,6 +27,7 @@ from scrapy_frontiers.plans.surveying import (
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import Visit
+    from scrapy_frontiers.plans.following import PlanFollowing
     from scrapy_frontiers.plans.plan import Plan
 
 logger = logging.getLogger(__name__)
@@ -36,39 +35,34 @@ logger = logging.getLogger(__name__)
 _MOST_TRIALS, _TRIALS_OF_ONE = 40, 3
 
 
-class PlanReview(CrawlExtension):
+class PlanReview(CrawlPart, PageHandler):
     """In a fleet the leader does this, and the other workers stay open until it has finished."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, following: PlanFollowing) -> None:
         super().__init__(context)
-        if not makes_plans(context):
-            raise NotConfigured
-        self._following = self.frontier.extensions.find(PlanFollowing)
+        self._following = following
         self._site_stats = context.tracker.site_stats
         # Each night must draw another sample, unless the user wants runs to repeat.
         is_seeded = context.crawler.settings["FRONTIER_SEED"] is not None
         self._dice = Random(self.config.seed if is_seeded else None)
         self._pages_with_items = 0
 
-    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+    def done(self, visit: Visit, record: PageRecord | None) -> None:
         self._pages_with_items += visit.items > 0
 
-    def review(self) -> bool:
+    def go_on(self) -> bool:
         following, frontier = self._following, self.frontier
         if frontier.dispatcher.budget.spent or not frontier.nodes.counts[State.DONE]:
             return False
-        try:
-            state = following.state = following.store.read_review(following.state)
-            if state.stage is Stage.DONE or not frontier.ranker.is_leader:
-                return state.stage is not Stage.DONE
-            self.context.tracker.flush()
-            has_more = self._advance()
-        except UnavailableError:
-            return True
+        state = following.state = following.store.read_review(following.state)
+        if state.stage is Stage.DONE or not frontier.ranker.is_leader:
+            return state.stage is not Stage.DONE
+        self.context.tracker.flush()
+        has_more = self._advance()
         following.store.write_review(state)
         return has_more
 
-    def close(self, reason: str) -> None:
+    def write_file(self) -> None:
         following, path = self._following, self.config.plan
         if path is None:
             return
@@ -116,11 +110,9 @@ class PlanReview(CrawlExtension):
         rule_for = self._following.plan.rule_for
         return [
             node
-            for nodes in self.frontier.nodes.scan({State.DROPPED})
+            for nodes in self.frontier.skipped.scan({Drop.PLAN})
             for node in nodes
-            if drop_of(node) is Drop.PLAN
-            and _host(node) not in stopped
-            and not ((rule := rule_for(node.url)) and rule.is_banned)
+            if _host(node) not in stopped and not ((rule := rule_for(node.url)) and rule.is_banned)
         ]
 
     def _note_changes(self, revision: Revision) -> None:
@@ -153,16 +145,16 @@ class PlanReview(CrawlExtension):
             links = (n for n in skipped if n.parent in parents and parents[n.parent].flags & SAMPLE)
             drawn = audit.draw_links(links, plan, len(state.samples), self._dice)
             state.stage = Stage.LINKS
-        for node in drawn:
-            node.flags |= SAMPLE
-            state.samples.append(node.key)
+        state.samples += [node.key for node in drawn]
         self.context.stats["frontier/plan/sampled"] += len(drawn)
-        return self._release(drawn)
+        before = len(self.frontier)
+        self.frontier.skipped.sample(drawn)
+        return len(self.frontier) > before
 
     def _release(self, nodes: Iterable[Node]) -> bool:
         before = len(self.frontier)
         for node in nodes:
-            self.frontier.admission.release(node)
+            self.frontier.skipped.release(node)
         return len(self.frontier) > before
 
     def _conclude(self, revision: Revision, skipped: int) -> bool:

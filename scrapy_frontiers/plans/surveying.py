@@ -15,7 +15,8 @@ from scrapy_frontiers.plans.plan import HostPlan, Plan, without_parameters
 from scrapy_frontiers.plans.survey import Status, Survey, SurveyedPage
 from scrapy_frontiers.plans.words import blank_cursors, blank_names_of_records
 from scrapy_frontiers.site_stats.alias_rules import proven_rules, without
-from scrapy_frontiers.site_stats.page_notes import PageNote, read_notes
+from scrapy_frontiers.site_stats.page_notes import NOTES, PageNote
+from scrapy_frontiers.site_stats.upgrade import note_of_old_page
 
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Backend, Metadata
@@ -34,7 +35,7 @@ def read_survey(backend: Backend, site_stats: SiteStats, plan: Plan) -> Survey:
 def read_items(metadata: Metadata, keys: Sequence[int]) -> Iterator[PageNote | None]:
     """Each page's note, with those of its items that the change filter has kept back."""
     for note, keyed in zip(
-        read_notes(metadata, keys), ItemRecords(metadata).pages(keys), strict=True
+        NOTES.get_many(metadata, keys), ItemRecords(metadata).pages(keys), strict=True
     ):
         if keyed.packed:
             note = note or PageNote()
@@ -113,9 +114,9 @@ class _Surveyor:
                     self._twins.update((page, link) for link in links if link is not page)
                     continue
                 page.links += links
-                wide.update([record.key] * (len(keys) >= MAX_LINKS))
-                if note is None:  # an earlier release kept only a count of the new items
-                    note = PageNote([hash((record.key, n)) for n in range(record.new_items)])
+                if len(keys) >= MAX_LINKS:
+                    wide.add(record.key)
+                note = note or note_of_old_page(record)
                 page.items, page.is_sitemap = page.items.union(note.items), note.is_sitemap
                 if note.original:
                     originals[page] = note.original

@@ -21,7 +21,7 @@ from scrapy_frontiers.unreadable import reading
 if TYPE_CHECKING:
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.visits import Visit
-    from scrapy_frontiers.politeness.waits import Politeness
+    from scrapy_frontiers.politeness.waits import Waits
 
 logger = logging.getLogger(__name__)
 
@@ -45,14 +45,14 @@ class _Origin:
 
 
 class Robots:
-    def __init__(self, context: Context, politeness: Politeness) -> None:
+    def __init__(self, context: Context, waits: Waits) -> None:
         self._config = context.config
         if not self._config.politeness:
             raise NotConfigured
         self._cache = RobotsCache(context.crawler)
         self._crawler = context.crawler
         self._visits = context.visits
-        self._politeness = politeness
+        self._waits = waits
         self._retries = context.crawler.settings.getint("RETRY_TIMES")
         self._origins: dict[str, _Origin] = {}
         #: The visits that have been handed back, and until when. The reader pops them.
@@ -74,7 +74,7 @@ class Robots:
         if self._config.obey_crawl_delay:
             with reading(self._crawler, f"the robots.txt of {netloc}", "for its delay"):
                 asked = self._cache.delay(netloc, visit.request)
-        return self._politeness.crawl_delay(netloc, asked)
+        return self._waits.crawl_delay(netloc, asked)
 
     def note_start(self, visit: Visit, when: float) -> None:
         self._origins[_netloc(visit.node.url)].last_start = when
@@ -126,7 +126,7 @@ class Robots:
         is_unreachable = self._config.continuous and response.status >= 500
         if not (is_unreachable or origin.failures < self._retries):
             return None
-        if asked := self._politeness.retry_after(netloc, response):
+        if asked := self._waits.retry_after(netloc, response):
             return asked
         return (
             min(_FIRST_REST * 2 ** min(origin.failures, 20), _LAST_REST) if is_unreachable else None

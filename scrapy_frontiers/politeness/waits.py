@@ -20,7 +20,7 @@ _OVERLOADED = frozenset({429, 503})
 _FIRST_BACKOFF, _LAST_BACKOFF = 1.0, 60.0
 
 
-class Politeness:
+class Waits:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._backoffs: dict[str, tuple[float, float]] = {}  # length and end, by host

@@ -7,14 +7,13 @@ from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
-from scrapy.exceptions import NotConfigured
 
-from scrapy_frontiers.context import Context, CrawlExtension
-from scrapy_frontiers.limits.coverage import Coverage
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.site_stats.skipped import Skipped
 
 if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Metadata
+    from scrapy_frontiers.limits.coverage import Coverage
 
 _WINDOW = 60.0  # seconds
 _LEAST_READINGS = 5  # so that a very polite crawl has a rate too
@@ -42,17 +41,15 @@ class Progress(msgspec.Struct):
     skipped: Skipped = Skipped()
 
 
-class ProgressNotes(CrawlExtension):
-    def __init__(self, context: Context) -> None:
+class ProgressNotes(CrawlPart):
+    def __init__(self, context: Context, coverage: Coverage) -> None:
         super().__init__(context)
-        if not self.frontier.backend.durable:
-            raise NotConfigured
         self._site_stats = context.tracker.site_stats
-        self._coverage = self.frontier.extensions.find(Coverage)
+        self._coverage = coverage
         self._readings: deque[Reading] = deque()
         self._began = time.time()
 
-    def checkpoint(self, *, final: bool) -> None:
+    def write(self, *, final: bool) -> None:
         """In a fleet, one worker writes for all."""
         readings, total, frontier = self._readings, self._site_stats.total, self.frontier
         now = Reading(time.time(), total.requests, total.new_items, len(frontier))

@@ -4,43 +4,41 @@ from __future__ import annotations
 
 import logging
 import time
+from typing import TYPE_CHECKING
 
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.frontier.backend import TOTALS
-from scrapy_frontiers.limits.coverage import Coverage
 from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.site_stats.coverage import describe
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.limits.coverage import Coverage
 
 logger = logging.getLogger(__name__)
 
 
-class Stats(CrawlExtension):
-    def __init__(self, context: Context) -> None:
+class Stats(CrawlPart):
+    def __init__(self, context: Context, coverage: Coverage) -> None:
         super().__init__(context)
         assert context.crawler.stats is not None
         self._collector = context.crawler.stats
         self._interval = context.crawler.settings.getfloat("LOGSTATS_INTERVAL")
         self._logged_at = time.monotonic()
-        self._coverage = self.frontier.extensions.find(Coverage)
+        self._coverage = coverage
 
-    def tick(self) -> None:
-        self._publish(is_logged=0 < self._interval <= time.monotonic() - self._logged_at)
+    @property
+    def is_line_due(self) -> bool:
+        return 0 < self._interval <= time.monotonic() - self._logged_at
 
-    def checkpoint(self, *, final: bool) -> None:
-        self._count()
-
-    def close(self, reason: str) -> None:
-        self._publish(is_logged=True)
-
-    def _count(self) -> None:
+    def count(self) -> None:
         for name, count in self.context.stats.items():
             self._collector.inc_value(name, count)
             if name.startswith("frontier/"):
                 self.frontier.metadata.increment(TOTALS, name.removeprefix("frontier/"), count)
         self.context.stats.clear()
 
-    def _publish(self, *, is_logged: bool) -> None:
-        self._count()
+    def publish(self, *, is_logged: bool) -> None:
+        self.count()
         frontier = self.frontier
         totals = frontier.metadata.counters(TOTALS)
         fetched, relevant = totals["fetched"], totals["relevant"]

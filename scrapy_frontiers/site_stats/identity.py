@@ -15,6 +15,7 @@ from uuid import UUID
 
 import dateutil.parser
 import msgspec
+from cachetools import FIFOCache
 from itemadapter import ItemAdapter, is_item
 from scrapy import Item
 from scrapy.http import Response
@@ -44,7 +45,7 @@ class ItemIdentity:
         self._logged: set[str] = set()
         #: The fields that have held the time of the crawl.
         self._clocks: set[str] = set()
-        self._variety: dict[tuple[str, ...], set[int]] = {}
+        self._variety: FIFOCache[tuple[str, ...], set[int]] = FIFOCache(1000)  # names may be data
         #: The identities that the first items got, before it was known which fields tell items
         #: apart.
         self._first_items: dict[int, int] = {}
@@ -142,8 +143,6 @@ class ItemIdentity:
         return name in self._clocks
 
     def _is_telling(self, names: tuple[str, ...], hashed: int) -> bool:
-        if len(self._variety) > 1000:  # the names are data
-            self._variety.clear()
         values = self._variety.setdefault(names, set())
         if len(values) < _TELLING:
             values.add(hashed)
@@ -170,11 +169,6 @@ def hash_of_fields(kind: str, fields: Mapping[str, Any]) -> int:
     except (TypeError, ValueError, OverflowError):  # keys of mixed types, say
         packed = spelled_out([kind, fields]).encode()
     return xxh3_64_intdigest(packed)
-
-
-def hash_by_repr(kind: str, fields: Mapping[str, Any]) -> int:
-    """What earlier releases stored for fields that MessagePack cannot sort."""
-    return xxh3_64_intdigest(repr([kind, fields]).encode(errors="replace"))
 
 
 def as_mapping(item: object) -> Mapping[str, Any]:

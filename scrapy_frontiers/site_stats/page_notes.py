@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
-
 import msgspec
 from msgspec import msgpack
 
-if TYPE_CHECKING:
-    from scrapy_frontiers.frontier.backend import Metadata
+from scrapy_frontiers.frontier.page_data import Column, Field
 
 
 class PageNote(msgspec.Struct, array_like=True, omit_defaults=True):
@@ -22,18 +18,4 @@ class PageNote(msgspec.Struct, array_like=True, omit_defaults=True):
     is_sitemap: bool = False
 
 
-_decode = msgpack.Decoder(PageNote).decode
-
-
-def write_note(metadata: Metadata, key: int, note: PageNote | None) -> None:
-    if note is None:
-        metadata.delete(f"note/{key}")
-    else:
-        metadata.set(f"note/{key}", msgpack.encode(note))
-
-
-def read_notes(metadata: Metadata, keys: Sequence[int]) -> Iterator[PageNote | None]:
-    return (
-        (packed and _decode(packed)) or None
-        for packed in metadata.get_many([f"note/{k}" for k in keys])
-    )
+NOTES: Column[PageNote] = Column(Field.NOTE, msgpack.Decoder(PageNote).decode)

@@ -16,7 +16,7 @@ from scrapy.spiders import CrawlSpider
 from twisted.python.failure import Failure
 
 from scrapy_frontiers.model.answers import Answer, answer_of
-from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.model.drops import AUDITED, Drop
 from scrapy_frontiers.patterns.outlines import Pattern, outline
 from scrapy_frontiers.site_stats.counts import Credit, Outcome
 from scrapy_frontiers.site_stats.hashes import pack
@@ -37,6 +37,8 @@ logger = logging.getLogger(__name__)
 
 #: The share of a page's credit that runs back to the page on which it was found.
 _DISCOUNT = 0.8
+#: The rules whose requests are held. Each count is taken back when its request is released.
+COUNTED_EACH_TIME = frozenset({*AUDITED, Drop.PLAN, Drop.UNLINKED})
 
 
 class Step(NamedTuple):
@@ -160,10 +162,8 @@ class Tracker:
         self._entry.refused.append((pattern, change))
 
     def note_drop(self, request: Request, drop: Drop) -> None:
-        if (
-            drop.is_audited
-            or drop is Drop.PLAN
-            or self.site_stats.facts.note(Dropped(request.url, drop.value))
+        if drop in COUNTED_EACH_TIME or self.site_stats.facts.note(
+            Dropped(request.url, drop.value)
         ):
             self.change_drops(outline_of(request), drop, +1, request.url[:500])
 

@@ -11,32 +11,29 @@ from scrapy import Request, signals
 from scrapy.http import Response
 from scrapy.spiders import SitemapSpider
 
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.frontier.backend import BATCH
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.answers import Answer
-from scrapy_frontiers.model.drops import Drop, Reason
+from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.keys import derived_key
 from scrapy_frontiers.model.nodes import (
     ADDED,
     EXEMPT,
-    INFERRED,
     REDIRECTED,
     UNFILTERED,
-    UNSTORED,
-    Node,
     State,
 )
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.model.visits import DiscoveredLink, Filtering, Visit
 from scrapy_frontiers.parsing import is_url
-from scrapy_frontiers.patterns.outlines import outline
 from scrapy_frontiers.sitemaps.files import Listing, named_sitemaps, read_sitemap
-from scrapy_frontiers.sitemaps.inference import Inference
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
     from scrapy_frontiers.model.pages import Page
+    from scrapy_frontiers.sitemaps.inference import Inference
+    from scrapy_frontiers.sitemaps.unlinked import UnlinkedUrls
 
 logger = logging.getLogger(__name__)
 
@@ -52,12 +49,12 @@ class _File(NamedTuple):
     depth: int = 1
 
 
-class Sitemaps(CrawlExtension):
+class SitemapReader(CrawlPart, PageHandler):
     """The files are requests of the frontier like any other, but the spider never sees them."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, inference: Inference, unlinked: UnlinkedUrls) -> None:
         super().__init__(context)
-        self._inference = self.frontier.extensions.find(Inference)
+        self._inference, self._unlinked = inference, unlinked
         self._origins: set[str] = set()
         self._read: dict[Visit, _File] = {}
         is_obeying = context.crawler.settings.getbool("ROBOTSTXT_OBEY")
@@ -67,9 +64,10 @@ class Sitemaps(CrawlExtension):
     def listing_of(self, visit: Visit) -> Listing | None:
         return self._read[visit].listing if visit in self._read else None
 
-    def root_found(self, node: Node, request: Request, *, is_seed: bool) -> None:
-        if is_seed:
-            self._look_at_site(request.url)
+    def may_read(self, visit: Visit) -> bool:
+        """Whether the page may be a sitemap, or show a new site to look for one on."""
+        is_file = meta.SITEMAP in visit.request.meta
+        return self.config.sitemaps or is_file or bool(visit.node.flags & ADDED)
 
     def downloaded(self, visit: Visit, result: object) -> bool:
         if meta.SITEMAP in visit.request.meta:
@@ -89,16 +87,16 @@ class Sitemaps(CrawlExtension):
     def abandoned(self, visit: Visit) -> None:
         self._read.pop(visit, None)
 
-    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+    def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         if (file := self._read.pop(visit, None)) is not None:
             flags, callback = visit.node.flags & ADDED, self._inference.users_callback(visit)
             for url in file.listing.sitemaps if file.depth <= _DEEPEST else ():
                 self._add_file(Request(url, callback), file.how, file.depth, flags=flags)
             self._keep_pages(visit, links)
         elif visit.items or (visit.node.flags & REDIRECTED and not visit.node.depth):
-            self._look_at_site(visit.node.url)
+            self.look_at_site(visit.node.url)
 
-    def _look_at_site(self, url: str) -> None:
+    def look_at_site(self, url: str) -> None:
         if (
             self.config.sitemaps
             and is_url(url)
@@ -163,21 +161,8 @@ class Sitemaps(CrawlExtension):
                     frontier.admission.add_root(
                         request, link.key, Filtering.BY_STORE, is_seed=False, flags=ADDED
                     )
-                elif _is_free(earlier := known.get(link.key)) and not frontier.filter.rule_against(
-                    link.url
-                ):
-                    node = Node(link.key, link.key, link.url, frontier.env.host_of(request))
-                    node.state, node.reason = State.DROPPED, Reason(Drop.UNLINKED).pack()
-                    node.flags = INFERRED | EXEMPT * bool(sitemap.flags & ADDED)
-                    node.depth, node.parent = 1, sitemap.key
-                    if earlier is not None:
-                        node.history = earlier.history
-                        frontier.nodes.remove(earlier)
-                    frontier.nodes.add(node, request)
-                    self.context.tracker.change_drops(
-                        outline(link.url), Drop.UNLINKED, +1, link.url[:500]
-                    )
-                    self._inference.may_have_unlinked = True
+                else:
+                    self._unlinked.add(link.url, link.key, sitemap, known.get(link.key))
 
     def _advise(self, response: Response) -> None:
         if (
@@ -191,10 +176,3 @@ class Sitemaps(CrawlExtension):
                 "FRONTIER_SITEMAPS=True.",
                 response.url,
             )
-
-
-def _is_free(node: Node | None) -> bool:
-    """Whether the job has no request for the URL, as after it has forgotten the page."""
-    return node is None or (
-        node.state is State.DROPPED and not node.reason and bool(node.flags & UNSTORED)
-    )

@@ -93,7 +93,7 @@ def test_retries_go_first_even_when_they_are_due_at_one_time(job):
 def test_a_dropped_request_can_be_queued_later(job):
     add(job, 1, state=State.DROPPED)
     assert job.lease() is None
-    job.frontier.admission.release(job.nodes.find(1))
+    job.frontier.skipped.release(job.nodes.find(1))
     job.commit()
     assert job.lease().request.url == "http://a/1"
 

@@ -12,7 +12,7 @@ from scrapy_frontiers.backends.redis.dispatcher import RedisDispatcher
 from scrapy_frontiers.backends.redis.graph import RedisGraph
 from scrapy_frontiers.backends.redis.metadata import RedisMetadata
 from scrapy_frontiers.backends.redis.nodes import RedisNodes
-from scrapy_frontiers.frontier.backend import Backend
+from scrapy_frontiers.frontier.backend import FORMAT, Backend
 
 if TYPE_CHECKING:
     from scrapy_frontiers.backends.codec import RequestCodec
@@ -30,7 +30,7 @@ class RedisBackend(Backend):
     """While Redis is unavailable, a lookup finds nothing and a scan raises UnavailableError.
 
     For nodes that is safe, because Redis has the last word on what is new when a batch arrives.
-    For the rest, ``Metadata.misses`` counts such lookups, and a page that had one runs again.
+    For the rest, ``outage.Lookups`` notices such lookups, and a page that had one runs again.
     """
 
     durable = shared = True
@@ -47,6 +47,7 @@ class RedisBackend(Backend):
         #: Redis.
         self._taken, self._left = Counter[str](), Counter[str]()
         self.take_in(session.look())
+        self.format = session.format() or FORMAT
 
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
         return RedisDispatcher(self, frontier)
@@ -81,6 +82,10 @@ class RedisBackend(Backend):
         is_allowed = self._taken[budget] > 0
         self._taken[budget] -= is_allowed
         return is_allowed
+
+    def mark_upgraded(self) -> None:
+        super().mark_upgraded()
+        self.session.stage("set_format", FORMAT)
 
     def return_requests(self) -> None:
         for budget, count in self._taken.items():

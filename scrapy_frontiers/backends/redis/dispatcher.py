@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers import clock
 from scrapy_frontiers.backends.redis import admin, records
 from scrapy_frontiers.errors import UnrestorableError
-from scrapy_frontiers.frontier.budget import Budget
+from scrapy_frontiers.frontier.budget import Budget, Off
 from scrapy_frontiers.frontier.dispatcher import Dispatcher
 from scrapy_frontiers.frontier.hosts import UNKNOWN, Host, Hosts, SlotLimits
 from scrapy_frontiers.model.drops import Drop, Reason
@@ -53,8 +53,9 @@ class SharedBudget(Budget):
     def count_items(self, host: str, new_items: int) -> None:
         self._session.stage("count_items", host, new_items)
 
-    def retire(self, host: str, *, is_retired: bool = True) -> None:
-        self._session.stage("retire", host, int(is_retired))
+    def switch(self, host: str, reason: Off, *, is_off: bool) -> None:
+        self._metadata.set_counter(reason.value, host, int(is_off))
+        self._session.stage("switched", host)
 
     def exhaust(self, reason: str | None) -> None:
         super().exhaust(reason)

@@ -33,6 +33,8 @@ local function is_over_budget(name)
   return has_reached("spent", name, job.max_pages_per_host)
     or has_reached("items", name, job.max_items_per_host)
     or has_reached("table:retired", name, job.has_retired)
+    or has_reached("table:paused", name, job.has_retired)
+    or has_reached("table:blocked", name, job.has_retired)
 end
 
 local function place_host(name)

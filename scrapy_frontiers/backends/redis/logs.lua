@@ -22,6 +22,10 @@ function ops.append(field, entry, size)
   write({ "XDEL", stream, id }, "XADD", stream, "MAXLEN", "~", size, id, "by", worker, field, entry)
 end
 
+function ops.set_count(group, name, value)
+  set_field("table:" .. group, name, value ~= "0" and value)
+end
+
 function ops.count(name, field, change)
   add_to_field("table:" .. name, field, change)
 end

@@ -100,11 +100,16 @@ class RedisMetadata(Metadata):
             for operation in session.staged:
                 if operation[:2] == ("count", group):
                     self._counters[group][str(operation[2])] += int(operation[3])
+                elif operation[:2] == ("set_count", group):
+                    self._counters[group][str(operation[2])] = int(operation[3])
         return self._counters.get(group, Counter())
 
     def increment(self, group: str, name: str, change: int = 1) -> None:
         if change:
             self._session.stage("count", group, name, change)
+
+    def set_counter(self, group: str, name: str, value: int) -> None:
+        self._session.stage("set_count", group, name, value)
 
     @property
     def news_after(self) -> int | str:

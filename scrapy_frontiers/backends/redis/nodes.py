@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
+from cachetools import FIFOCache
 from scrapy import Request
 
 from scrapy_frontiers.backends.codec import pack_values
@@ -42,12 +43,12 @@ class RedisNodes(Nodes):
         self._arrivals: dict[int, Request] = {}
         self._view: dict[int, Node | None] = {}
         self._expected: set[int] = set()
-        self._finished: dict[int, Node] = {}
+        self._finished: FIFOCache[int, Node] = FIFOCache(_REMEMBERED_NODES)
         # The values that nodes had when they were last read or written.
         self._values: dict[int, Values] = {}
         self._scanned: dict[int, Values] = {}
         #: Offers and features that were not worth a write. Reading a node adds them.
-        self._unsent: dict[int, tuple[Values, bytes]] = {}
+        self._unsent: FIFOCache[int, tuple[Values, bytes]] = FIFOCache(_REMEMBERED_NODES)
 
     def peek(self, key: int) -> Node | None:
         return self._view.get(key) or self.leases.nodes.get(key) or self._finished.get(key)
@@ -100,8 +101,6 @@ class RedisNodes(Nodes):
             self._view[node.key], self._values[node.key] = node, node.values
 
     def keep_values(self, nodes: Sequence[Node]) -> None:
-        if len(self._unsent) > _REMEMBERED_NODES:
-            self._unsent.clear()
         for node in nodes:
             if stored := self._values.get(node.key) or self._scanned.get(node.key):
                 self._unsent[node.key] = (
@@ -230,8 +229,6 @@ class RedisNodes(Nodes):
         return list(self.get([unpack_key(member[-8:]) for member in members]).values())
 
     def _forget_view(self) -> None:
-        if len(self._finished) > _REMEMBERED_NODES:
-            self._finished.clear()
         for key, node in self._view.items():
             if node is not None and node.state in FINISHED:
                 self._finished[key] = Node(key, node.page, state=node.state, flags=node.flags)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from redis.exceptions import NoScriptError
 
 from scrapy_frontiers.errors import StoreError, UnavailableError
+from scrapy_frontiers.frontier.backend import FORMAT
 
 if TYPE_CHECKING:
     from scrapy_frontiers.backends.redis.connection import Client, Connection
@@ -27,7 +28,6 @@ T = TypeVar("T")
 Argument = bytes | str | int | float
 Operation = tuple[Argument, ...]
 
-FORMAT = 1
 _PARTS = "job", "undo", "nodes", "changes", "logs", "hosts", "slots", "workers", "leases", "main"
 # "absent" never exists. While a cluster moves the job's slot, it refuses a call that lacks one of
 # its keys, so the script never runs on half of the job. That also covers the keys that cannot be
@@ -105,13 +105,16 @@ class Session:
         return len(self.staged) + len(self._sealed)
 
     def exists(self) -> bool:
+        return self.format() is not None
+
+    def format(self) -> int | None:
         version = self.read(lambda client: client.hget(f"{self.prefix}job", "format"))
-        if version is not None and version != b"%d" % FORMAT:
+        if version is not None and not (version.isdigit() and int(version) <= FORMAT):
             raise StoreError(
                 f"The job {self.prefix}* has format {version.decode('latin-1')}, and this release "
-                f"reads format {FORMAT}. Upgrade scrapy-frontiers, or set FRONTIER_REDIS_KEY."
+                f"reads up to format {FORMAT}. Upgrade scrapy-frontiers, or set FRONTIER_REDIS_KEY."
             )
-        return version is not None
+        return None if version is None else int(version)
 
     def create(self) -> None:
         if not self.exists():

@@ -43,8 +43,8 @@ function ops.count_items(name, count)
   if (job.max_items_per_host or 0) > 0 then changed_hosts[name] = true end
 end
 
-function ops.retire(name, is_retired)
-  set_field("table:retired", name, is_retired == "1" and 1)
+-- The host has been switched off or on.
+function ops.switched(name)
   set("has_retired", 1)
   changed_hosts[name] = true
 end

@@ -37,12 +37,15 @@ end
 
 function ops.join(...)
   dismiss_the_dead()
-  if call("ZCARD", prefix .. "workers") == 1 then -- a new run, with this worker's budgets
-    local items_per_host = job.max_items_per_host or 0
-    for name, value in pairs_of({ ... }) do set(name, tonumber(value) or value) end
-    if items_per_host ~= job.max_items_per_host then
-      for _, name in ipairs(call("HKEYS", prefix .. "items")) do changed_hosts[name] = true end
-    end
+  local is_new_run, items_per_host = call("ZCARD", prefix .. "workers") == 1, job.max_items_per_host
+  -- A new run has this worker's options. So has a running one, where its first worker knew fewer.
+  for name, value in pairs_of({ ... }) do
+    if is_new_run or job[name] == nil then set(name, tonumber(value) or value) end
+  end
+  if items_per_host ~= job.max_items_per_host then
+    for _, name in ipairs(call("HKEYS", prefix .. "items")) do changed_hosts[name] = true end
+  end
+  if is_new_run then
     add("run", 1)
     set("pages", 0)
     set("is_exhausted", 0)
@@ -71,6 +74,10 @@ function ops.reconcile(keys)
   local keep = {}
   for at = 1, #keys, 8 do keep[string.sub(keys, at, at + 7)] = true end
   release(worker, keep, false)
+end
+
+function ops.set_format(version)
+  set("format", version)
 end
 
 function ops.seeded()

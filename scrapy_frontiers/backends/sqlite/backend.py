@@ -34,6 +34,7 @@ class SqliteBackend(Backend):
         with ExitStack() as on_error:
             self._db = on_error.enter_context(closing(Database(folder, is_read_only=is_read_only)))
             self._db.run("BEGIN")
+            ((self.format,),) = self._db.run("PRAGMA user_version")
             self.metadata = SqliteMetadata(self._db)
             self.graph = SqliteGraph(self._db)
             self.nodes = SqliteNodes(self._db, self.metadata, codec)
@@ -50,6 +51,10 @@ class SqliteBackend(Backend):
             is_allowed = file.tell() < limit
             file.write(b"." * is_allowed)
         return is_allowed
+
+    def mark_upgraded(self) -> None:
+        super().mark_upgraded()
+        self._db.run(f"PRAGMA user_version = {self.format}")
 
     def commit(self) -> None:
         self.metadata.save_counters()

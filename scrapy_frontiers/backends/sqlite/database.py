@@ -12,12 +12,11 @@ from typing import Any
 
 from scrapy_frontiers.backends.sqlite.file_systems import network_file_system
 from scrapy_frontiers.errors import StoreError
-from scrapy_frontiers.frontier.backend import BATCH
+from scrapy_frontiers.frontier.backend import BATCH, FORMAT
 
 logger = logging.getLogger(__name__)
 
 FILE_NAME = "frontier.sqlite3"
-FORMAT = 1
 LOCK_NAME = "frontier.lock"
 _APPLICATION_ID = int.from_bytes(b"ScFr", "big")
 _OLDEST_SQLITE = 3, 8, 5  # partial indexes, and immutable=1
@@ -167,9 +166,9 @@ def _create(path: Path) -> None:
 def _check(db: sqlite3.Connection, path: Path) -> None:
     if not path.stat().st_size or _pragma(db, "application_id") != _APPLICATION_ID:
         raise sqlite3.DatabaseError("it is not a frontier database")
-    if (version := _pragma(db, "user_version")) != FORMAT:
+    if (version := _pragma(db, "user_version")) not in range(1, FORMAT + 1):
         raise StoreError(
-            f"{path} has format {version}, and this release reads format {FORMAT}. "
+            f"{path} has format {version}, and this release reads up to format {FORMAT}. "
             "A newer scrapy-frontiers wrote it: upgrade, or set another JOBDIR."
         )
     if path.stat().st_size < _CHECK_WHOLE_BELOW and _pragma(db, "quick_check(1)") != "ok":

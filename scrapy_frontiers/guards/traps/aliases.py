@@ -98,7 +98,8 @@ class Aliases:
         for rule in dict.fromkeys(in_force + self._candidates(url)):
             rules = [rule, *proven]
             plain, marks = without(url, rules), {_mark(content), _mark(content, rules)}
-            is_same = False in [facts.note(Read(reader, plain, "", mark)) for mark in marks]
+            are_new = [facts.note(Read(reader, plain, "", mark)) for mark in marks]
+            is_same = not all(are_new)
             is_again = not facts.note(Read(reader, plain, rule))
             # The plain page's links may have the token that its URL lacks, so only its text counts.
             may_have_same_text = any(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING, Protocol
 
@@ -11,17 +10,18 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 
-from scrapy_frontiers.context import Context, CrawlExtension
-from scrapy_frontiers.errors import UnavailableError
+from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.model import meta
-from scrapy_frontiers.model.drops import Drop, Reason, drop_of
-from scrapy_frontiers.model.nodes import FIRST, SAMPLE, Node, State
+from scrapy_frontiers.model.drops import AUDITED, Drop, Reason, drop_of
+from scrapy_frontiers.model.hooks import Action, Decision, PageHandler
+from scrapy_frontiers.model.nodes import FIRST, SAMPLE, Node
 from scrapy_frontiers.site_stats.tracker import outline_of
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.context import Context
     from scrapy_frontiers.guards.standalone import Standalone
     from scrapy_frontiers.guards.traps.audit import Audit
-    from scrapy_frontiers.model.visits import Visit
+    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
 _RELEASED = "frontier/released/trap"
 
@@ -33,7 +33,7 @@ class Holding(Protocol):
         """If it is a sample, the rule that had set it aside."""
 
 
-class FrontierHolding(CrawlExtension):
+class FrontierHolding(CrawlPart, PageHandler):
     """They are dropped nodes, so a later run or another worker can audit them too."""
 
     def __init__(self, context: Context, audit: Audit) -> None:
@@ -43,7 +43,7 @@ class FrontierHolding(CrawlExtension):
 
     def hold(self, request: Request, drop: Drop) -> None:
         node = self.context.visits[request].node
-        self.frontier.admission.hold(node, request)
+        self.frontier.skipped.keep_request(node, request)
         self._audit.set_aside(node.key, node.parent, node.url, drop)
 
     def sampled_from(self, request: Request) -> Drop | None:
@@ -54,29 +54,24 @@ class FrontierHolding(CrawlExtension):
             Reason.unpack(node.reason).drop or Drop.TRAP_UNPRODUCTIVE
         )  # a sample's redirect has none
 
-    def defers(self, visit: Visit, node: Node) -> bool:
-        """A further link to a page that is set aside changes nothing, unless the job has lost its
-        request.
-        """
-        return _rule_of(node) is not None and self.frontier.admission.has_request(node)
+    def admit(self, visit: Visit, link: DiscoveredLink, known: Node | None) -> Decision | None:
+        """Another link to a page that is set aside changes nothing, if its request is kept."""
+        if known and (drop := _rule_of(known)) and self.frontier.skipped.has_request(known):
+            return Decision(Action.IGNORE, drop.value)
+        return None
 
-    def refill(self) -> bool:
+    def audit(self) -> bool:
         if self.frontier.dispatcher.budget.spent:
             return False
-        try:
-            # A host that still has a queue, although the crawl is idle, is retired or blocked.
-            barred = self.frontier.nodes.queue_sizes() if len(self.frontier) else {}
-            while keys := self._next_round(barred):
-                if self._release(keys, SAMPLE):
-                    return True
-        except UnavailableError:
-            return True  # the store is away, so requests may still be set aside
+        # A host that still has a queue, although the crawl is idle, is off.
+        barred = self.frontier.nodes.queue_sizes() if len(self.frontier) else {}
+        while keys := self._next_round(barred):
+            if self._release(keys):
+                return True
         return False
 
-    def sample(self) -> list[int]:
-        with suppress(UnavailableError):
-            return self._release(self._next_round(), SAMPLE | FIRST)
-        return []
+    def sample_first(self) -> list[int]:
+        return self._release(self._next_round(), FIRST)
 
     def _next_round(self, barred: Container[str] = ()) -> list[int]:
         self.context.tracker.flush()
@@ -86,18 +81,17 @@ class FrontierHolding(CrawlExtension):
             if keys or not self.frontier.backend.shared:
                 return keys
         self._audit.clear()
-        for nodes in self.frontier.nodes.scan({State.DROPPED}):
+        for nodes in self.frontier.skipped.scan(AUDITED):
             for node in nodes:
                 if drop := _rule_of(node):
                     self._audit.set_aside(node.key, node.parent, node.url, drop)
         self._has_read_job = True
         return self._audit.next_round(barred)
 
-    def _release(self, keys: list[int], flags: int) -> list[int]:
+    def _release(self, keys: list[int], flags: int = 0) -> list[int]:
         nodes = [node for node in self.frontier.nodes.get(keys).values() if _rule_of(node)]
-        for node in nodes:
-            node.flags |= flags
-            self.context.stats[_RELEASED] += self.frontier.admission.release(node)
+        if nodes:
+            self.context.stats[_RELEASED] += self.frontier.skipped.sample(nodes, flags)
         return [node.key for node in nodes]
 
 

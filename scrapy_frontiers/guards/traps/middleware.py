@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
 from collections.abc import Container
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from urllib.parse import urljoin
 from weakref import WeakKeyDictionary, WeakSet
 
+from cachetools import LRUCache
 from scrapy import Request, signals
 from w3lib.url import safe_url_string
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
     from scrapy.http import Response
 
-    from scrapy_frontiers.context import Context
+    from scrapy_frontiers.guards.feature import Guards
     from scrapy_frontiers.guards.standalone import Standalone
     from scrapy_frontiers.patterns.outlines import Pattern
     from scrapy_frontiers.site_stats.tracker import Observation, Tracker
@@ -69,7 +69,7 @@ class SpiderTrapMiddleware(Guard):
         self._polls: WeakSet[Request] = WeakSet()
         #: Each page's content, and its reader as it was before the callback could change it.
         self._read: WeakKeyDictionary[Request, tuple[Content, str | None]] = WeakKeyDictionary()
-        self._aliases_met: Counter[tuple[Pattern, str]] = Counter()
+        self._aliases_met: LRUCache[tuple[Pattern, str], int] = LRUCache(100_000)
         crawler.signals.connect(self._note_redirect, signals.response_downloaded)
 
     def process_request(self, request: Request, spider: Spider | None = None) -> None:
@@ -120,11 +120,8 @@ class SpiderTrapMiddleware(Guard):
                 self._aliases.record(request.url, reader, content, has_new_item=has_new_item)
 
     def _judge(self, request: Request, sampled_from: Drop | None) -> None:
-        if (
-            request.dont_filter
-            and not sampled_from
-            and not self._site_stats.facts.note(Unfiltered(request.url))
-        ):
+        is_unfiltered = request.dont_filter and not sampled_from
+        if is_unfiltered and not self._site_stats.facts.note(Unfiltered(request.url)):
             self._polls.add(request)  # the spider means to fetch one URL again and again
             return
         pattern = self._site_stats.pattern_of(request.url)
@@ -150,10 +147,9 @@ class SpiderTrapMiddleware(Guard):
         reader = _alias_reader(request)
         if not (reader and (rule := self._aliases.rule_against(request.url, reader))):
             return None
-        if len(self._aliases_met) > 100_000:
-            self._aliases_met.clear()
-        count = self._aliases_met[pattern, rule] = self._aliases_met[pattern, rule] + 1
-        if count.bit_count() > 1 or count.bit_length() % 2 == 0:
+        count = self._aliases_met[pattern, rule] = self._aliases_met.get((pattern, rule), 0) + 1
+        is_power_of_four = count.bit_count() == 1 and count.bit_length() % 2 == 1
+        if not is_power_of_four:
             return rule
         self._tracker.observe(request).outcome.is_sample = True
         return None
@@ -195,11 +191,10 @@ class SpiderTrapMiddleware(Guard):
         self._site_stats, self._aliases = tracker.site_stats, Aliases(tracker)
         self._audit = Audit(self._site_stats, self._limits, self._aliases, self._config.seed)
 
-    def _use_frontier(self, context: Context) -> None:
-        super()._use_frontier(context)
-        self._holding = holding = FrontierHolding(context, self._audit)
-        context.frontier.extensions.append(holding)
-        context.frontier.extensions.append(Steering(context, self._limits))
+    def _use_frontier(self, guards: Guards) -> None:
+        super()._use_frontier(guards)
+        self._holding = holding = FrontierHolding(guards.context, self._audit)
+        guards.add_trap_guard(holding, Steering(guards.context, self._limits))
 
     def _use_standalone(self, standalone: Standalone) -> None:
         super()._use_standalone(standalone)

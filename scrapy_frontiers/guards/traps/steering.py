@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.guards.traps.rule import TrapRule
+from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.nodes import ROOT, Node, PageRecord
 from scrapy_frontiers.patterns.outlines import Pattern, outline
 from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.context import Context
     from scrapy_frontiers.guards.traps.limits import TrapLimits
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
@@ -23,7 +25,7 @@ _PROMOTION = -10
 _FADED = 0.1
 
 
-class Steering(CrawlExtension):
+class Steering(CrawlPart, PageHandler):
     def __init__(self, context: Context, limits: TrapLimits) -> None:
         super().__init__(context)
         self._site_stats, self._limits = context.tracker.site_stats, limits
@@ -35,7 +37,7 @@ class Steering(CrawlExtension):
         self._has_no_clue = ranker.strategy.learns and not (config.has_scorer or has_model)
         ranker.add_task(PeriodicTask(self._demote))
 
-    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+    def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         """With nothing to go by, one link of each kind on a start page comes before all others."""
         if not (self._has_no_clue and visit.node.flags & ROOT):
             return
@@ -44,7 +46,7 @@ class Steering(CrawlExtension):
         rarest = sorted(kinds, key=lambda kind: siblings[kind.path[:-1]])
         self._promoted.update(kinds[kind] for kind in rarest[:_MOST_FIRST_LINKS])
 
-    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+    def done(self, visit: Visit, record: PageRecord | None) -> None:
         self._promoted.discard(visit.node.key)
         if self._has_no_clue and self._site_stats.total.items:
             keys, self._promoted, self._has_no_clue = self._promoted, set(), False
@@ -91,9 +93,9 @@ class Steering(CrawlExtension):
             if demoted:
                 self._demoted[name] = demoted
             yield len(host) + 1
-        if len(self._versions) > 2 * len(self._site_stats.hosts):
-            self._versions.clear()
-            self._demoted = {k: v for k, v in self._demoted.items() if k in self._site_stats.hosts}
+        for name in self._versions.keys() - self._site_stats.hosts.keys():
+            del self._versions[name]
+            self._demoted.pop(name, None)
         # Where only the head of the queue is kept in order, the learner ranks it again soon.
         for nodes in graph.open_nodes() if changed and math.isinf(graph.head_size) else ():
             graph.rescore(

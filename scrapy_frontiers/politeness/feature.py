@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -12,10 +12,10 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 
 from scrapy_frontiers import clock
-from scrapy_frontiers.frontier.extension import Extension
 from scrapy_frontiers.frontier.hosts import UNLIMITED, SlotLimits
+from scrapy_frontiers.model.hooks import Feature, PageHandler
 from scrapy_frontiers.politeness.robots import Robots
-from scrapy_frontiers.politeness.waits import Politeness
+from scrapy_frontiers.politeness.waits import Waits
 
 if TYPE_CHECKING:
     from scrapy_frontiers.context import Context
@@ -27,17 +27,17 @@ _BURSTS = 10
 _BUSY = 0.3  # the share of time on a processor
 
 
-class Pacing(Extension):
+class Politeness(Feature, PageHandler):
     def __init__(self, context: Context) -> None:
         crawler, config = context.crawler, context.config
         self._engine = context.engine
         self._config = config
         self._hosts = context.frontier.dispatcher.hosts
         self._visits = context.visits
-        self._politeness = Politeness(config)
+        self._waits = Waits(config)
         self._robots: Robots | None = None
         with suppress(NotConfigured):
-            self._robots = Robots(context, self._politeness)
+            self._robots = Robots(context, self._waits)
         self._needs_news = not context.frontier.ranker.strategy.is_structural
         #: A page keeps its slot until its items are counted: it may bring the last one wanted.
         self._counts_items = config.max_items_per_host > 0
@@ -48,10 +48,12 @@ class Pacing(Extension):
         if config.politeness:
             crawler.signals.connect(self._answered, signals.response_downloaded)
 
-    def before_request(self, visit: Visit) -> bool:
+    def visit(self, visit: Visit) -> Iterable[PageHandler]:
+        return (self,)
+
+    def sending(self, visit: Visit) -> None:
         if self._robots is not None:
             self._robots.refresh(visit)
-        return True
 
     def is_postponed(self, visit: Visit) -> bool:
         """Whether the downloader has handed it back unsent."""
@@ -78,7 +80,7 @@ class Pacing(Extension):
             self._hosts.release(visit.node.host, seconds)
         return True
 
-    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+    def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         self.release(visit)
 
     def release(self, visit: Visit) -> None:
@@ -114,7 +116,7 @@ class Pacing(Extension):
         visit = self._visits.get(request)
         host = self._engine.slot_key(request) if visit is None else visit.node.host
         now = clock.now()
-        if pause := self._politeness.pause_after(host, response, now):
+        if pause := self._waits.pause_after(host, response, now):
             self._hosts.pause(host, now + pause)
 
     def _read_limits(self, visit: Visit) -> SlotLimits:

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
-from scrapy.exceptions import DontCloseSpider, NotConfigured
 from twisted.internet.defer import Deferred
 
-from scrapy_frontiers.context import Context, CrawlExtension, guarded
+from scrapy_frontiers.context import Context, CrawlPart, guarded
 from scrapy_frontiers.engine.alarm import Alarm
-from scrapy_frontiers.errors import UnavailableError
-from scrapy_frontiers.jobs.checkpoints import Checkpoints
-from scrapy_frontiers.model.nodes import PageRecord, State
+from scrapy_frontiers.frontier.outage import attempt
+from scrapy_frontiers.model.nodes import State
 
 if TYPE_CHECKING:
     from scrapy_frontiers.backends.redis.dispatcher import RedisDispatcher
-    from scrapy_frontiers.model.pages import Page
-    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
+    from scrapy_frontiers.jobs.feature import Job
 
 logger = logging.getLogger(__name__)
 
@@ -27,22 +23,20 @@ _LEASES_AT_ONCE = 100
 _SHORTEST_POLL, _LONGEST_POLL = 0.01, 0.25
 
 
-class Worker(CrawlExtension):
-    def __init__(self, context: Context) -> None:
+class Worker(CrawlPart):
+    def __init__(self, context: Context, job: Job) -> None:
         super().__init__(context)
-        if not self.frontier.backend.shared:
-            raise NotConfigured
         self._dispatcher = cast("RedisDispatcher", self.frontier.dispatcher)
         self._session = self._dispatcher.session
-        self._checkpoints = self.frontier.extensions.find(Checkpoints)
+        self._checkpoints = job.checkpoints
+        self._dispatcher.note_change = self._talk_soon
         self._alarm = Alarm(self.turn)
         self._poll = _SHORTEST_POLL
         self._is_talking = False
         self._is_due = False
-        self._misses = 0
         self._seeds_wait: Deferred[None] | None = None
 
-    def queue_changed(self) -> None:
+    def _talk_soon(self) -> None:
         """Something has happened that Redis should hear of."""
         if self._session.unsent >= _MAX_UNSENT and not self._session.is_down:
             self.turn()
@@ -50,20 +44,12 @@ class Worker(CrawlExtension):
             self._is_due = True
             self._alarm.set(0)
 
-    def tick(self) -> None:
+    def start(self) -> None:
         self._session.has_started = True
 
-    def page_finishing(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
-        self._misses = self.frontier.metadata.misses
-
-    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
-        """Redis may have gone away in the middle of its transaction."""
-        if record is not None and self.frontier.metadata.misses > self._misses:
-            self.frontier.run_again(visit.node.key)
-
-    def starved(self) -> None:
+    def report_hosts(self) -> None:
         if self._dispatcher.has_news:
-            self.queue_changed()
+            self._talk_soon()
 
     def hold_start(self) -> Deferred[None] | None:
         """What ``start()`` must wait for, so that an outage cannot fill the memory."""
@@ -71,9 +57,9 @@ class Worker(CrawlExtension):
             self._seeds_wait = Deferred()
         return self._seeds_wait
 
-    def start_ended(self) -> None:
+    def start_requests_ended(self) -> None:
         self._dispatcher.is_seeding = False
-        self.queue_changed()
+        self._talk_soon()
 
     @guarded
     def turn(self) -> None:
@@ -82,22 +68,18 @@ class Worker(CrawlExtension):
         self._is_talking, self._is_due = True, False
         try:
             self._alarm.cancel()
-            self._alarm.set(self._talk())
-        except UnavailableError:
-            self._alarm.set(_LONGEST_POLL)
+            self._alarm.set(attempt(self._talk, otherwise=_LONGEST_POLL))
         finally:
             self._is_talking = False
 
-    def idle(self) -> None:
+    @property
+    def fleet_has_work(self) -> bool:
         """A RedisSpider's scheduler says that it has no work while other workers have some."""
-        if self._dispatcher.fleet_has_work or self._dispatcher.has_work(0):
-            raise DontCloseSpider
+        return self._dispatcher.fleet_has_work or self._dispatcher.has_work(0)
 
-    def close(self, reason: str) -> None:
+    def leave(self) -> None:
         self._alarm.cancel()
-        try:
-            self._dispatcher.exchange(0)
-        except UnavailableError:
+        if attempt(lambda: self._dispatcher.exchange(0), otherwise=None) is None:
             logger.warning(
                 "Redis is still unavailable, so this worker's latest pages will run again."
             )

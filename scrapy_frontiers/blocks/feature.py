@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
 from msgspec import msgpack
 from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
@@ -17,6 +17,7 @@ from twisted.python.failure import Failure
 from scrapy_frontiers import clock
 from scrapy_frontiers.blocks import signatures
 from scrapy_frontiers.blocks.block import Block
+from scrapy_frontiers.blocks.blocked_hosts import BlockedHosts
 from scrapy_frontiers.blocks.held_responses import HeldResponses, Submit
 from scrapy_frontiers.blocks.probes import PAUSE, Probes, Unanswerable
 from scrapy_frontiers.blocks.signatures import Kind, Signature
@@ -27,13 +28,15 @@ from scrapy_frontiers.blocks.suspicion import (
     Suspect,
     Suspicion,
 )
-from scrapy_frontiers.context import Context, CrawlExtension
+from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.drops import GuardDrop
+from scrapy_frontiers.model.hooks import Feature, PageHandler
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.model.visits import Visit
 
@@ -44,18 +47,22 @@ _PATIENCE = 2.0
 _WORTH_A_WARNING = 5
 
 
-class Refusals(CrawlExtension):
+class Blocks(CrawlPart, Feature, PageHandler):
     def __init__(self, context: Context, submit: Submit) -> None:
         super().__init__(context)
+        self.hosts = BlockedHosts(context)
         self._waits = self.config.block_wait > 0
         self._probes, self._held = Probes(context), HeldResponses(context, submit)
-        self._suspicions: OrderedDict[str, Suspicion] = OrderedDict()
+        self._suspicions: LRUCache[str, Suspicion] = LRUCache(_MOST_HOSTS)
         self._recent = Recent()
         #: The hosts that may have suspects, and those that are being tested or are blocked.
         self._doubted: dict[str, Suspicion] = {}
         self._blocks: dict[str, Block] = {}
         self._warned: set[str] = set()
         self._results: dict[Visit, tuple[Response | Signature, float]] = {}
+
+    def visit(self, visit: Visit) -> Iterable[PageHandler]:
+        return (self,)
 
     def downloaded(self, visit: Visit, result: object) -> bool:
         now = clock.now()
@@ -88,10 +95,10 @@ class Refusals(CrawlExtension):
         signature = self._signature_of(visit, result) if isinstance(result, Response) else result
         return self._observe(visit, signature, ended, may_hold=not self.frontier.chain.holds_queue)
 
-    def page_done(self, visit: Visit, record: PageRecord | None) -> None:
+    def done(self, visit: Visit, record: PageRecord | None) -> None:
         self._held.queue_if_due(visit.node.key)
 
-    def starved(self) -> None:
+    def conclude_if_quiet(self) -> None:
         frontier = self.frontier
         is_quiet = self._doubted and not frontier.in_flight
         if is_quiet and (frontier.dispatcher.budget.spent or not len(frontier)):
@@ -111,11 +118,13 @@ class Refusals(CrawlExtension):
                 and max(latest, state.paused_until) + _PATIENCE + 2 * state.gap < now
             ):
                 self._conclude(host)
-        self.starved()
+        self.conclude_if_quiet()
 
-    async def closing(self) -> None:
+    def close(self) -> None:
         self._probes.close()
-        for host, suspicion in self._doubted.items() if self.context.error is None else ():
+        if self.context.error is not None:
+            return
+        for host, suspicion in self._doubted.items():
             if (block := self._blocks.get(host)) is not None:
                 self._held.refuse(suspicion.take(block.explains), keeps_place=True)
             self._held.clear(suspicion.take(bool))
@@ -191,7 +200,9 @@ class Refusals(CrawlExtension):
         if not (good_pages := suspicion.good_pages_for(suspect, self._stored_good_pages(host))):
             self._held.clear(suspicion.take(bool))  # nothing shows that it used to be otherwise
             return
-        block = self._blocks[host] = Block(self.context, self._probes, suspect, good_pages)
+        block = self._blocks[host] = Block(
+            self.context, self._probes, self.hosts, suspect, good_pages
+        )
         deferred_from_coro(self._see_through(block, suspicion))
 
     async def _see_through(self, block: Block, suspicion: Suspicion) -> None:
@@ -222,11 +233,14 @@ class Refusals(CrawlExtension):
             refused = suspicion.take(block.explains)
             if len(refused) >= _WORTH_A_WARNING:
                 self._announce(block)
-            held.ask_again(refused) if self._waits else held.refuse(refused, keeps_place=False)
+            if self._waits:
+                held.ask_again(refused)
+            else:
+                held.refuse(refused, keeps_place=False)
         else:
             held.clear(suspicion.take_false_alarm(block.suspect, began))
         del self._blocks[host]
-        self.starved()
+        self.conclude_if_quiet()
         return None
 
     def _announce(self, block: Block) -> None:
@@ -241,8 +255,6 @@ class Refusals(CrawlExtension):
 
     def _suspicion(self, host: str) -> Suspicion:
         suspicion = self._doubted.get(host) or self._suspicions.get(host)
-        self._suspicions[host] = suspicion or Suspicion(self._recent, would_wait=self._waits)
-        self._suspicions.move_to_end(host)
-        if len(self._suspicions) > _MOST_HOSTS:
-            self._suspicions.popitem(last=False)
-        return self._suspicions[host]
+        suspicion = suspicion or Suspicion(self._recent, would_wait=self._waits)
+        self._suspicions[host] = suspicion
+        return suspicion

@@ -1,0 +1,124 @@
+"""The entry to the change filter and to continuous crawling."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.changes.continuous import Continuous
+from scrapy_frontiers.changes.forgetting import Forgetting
+from scrapy_frontiers.changes.freshness import Freshness
+from scrapy_frontiers.changes.item_changes import ItemChanges
+from scrapy_frontiers.changes.page_changes import PageChanges
+from scrapy_frontiers.changes.page_items import PageItemChanges
+from scrapy_frontiers.changes.passes import Passes
+from scrapy_frontiers.changes.row_notes import PageRows
+from scrapy_frontiers.changes.stored_links import StoredLinks
+from scrapy_frontiers.context import Context, CrawlPart
+from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.frontier.outage import attempt
+from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.hooks import Feature, PageHandler
+
+if TYPE_CHECKING:
+    from scrapy import Request
+
+    from scrapy_frontiers.blocks.feature import Blocks
+    from scrapy_frontiers.limits.feature import Limits
+    from scrapy_frontiers.model.nodes import Node
+    from scrapy_frontiers.model.visits import Visit
+    from scrapy_frontiers.plans.feature import Plans
+    from scrapy_frontiers.sitemaps.feature import Sitemaps
+
+logger = logging.getLogger(__name__)
+
+
+def check_settings(context: Context) -> None:
+    config = context.config
+    if not context.makes_passes and (config.revisit, config.unlisted) != ("all", "revisit"):
+        raise SettingError(
+            "FRONTIER_REVISIT and FRONTIER_UNLISTED need "
+            "SCHEDULER=scrapy_frontiers.ChangeFilterScheduler, without FRONTIER_CONTINUOUS."
+        )
+    if config.changes_file and not (config.item_key and context.revisits):
+        raise SettingError(
+            "FRONTIER_CHANGES_FILE needs FRONTIER_ITEM_KEY, and either "
+            "SCHEDULER=scrapy_frontiers.ChangeFilterScheduler or FRONTIER_CONTINUOUS=True."
+        )
+
+
+class Changes(CrawlPart, Feature):
+    def __init__(
+        self,
+        context: Context,
+        sitemaps: Sitemaps,
+        plans: Plans | None,
+        blocks: Blocks,
+        limits: Limits,
+    ) -> None:
+        super().__init__(context)
+        self._sitemaps, self._freshness = sitemaps, Freshness(context)
+        self._items = ItemChanges(context, self._freshness) if self.config.item_key else None
+        self._continuous = (
+            Continuous(self.config, self.frontier) if self.config.continuous else None
+        )
+        self.passes: Passes | None = None
+        if plans is not None and context.makes_passes:
+            forgetting = Forgetting(self.frontier, self._items)
+            self.passes = Passes(
+                context, self._freshness, plans.following, blocks.hosts, limits, forgetting
+            )
+        if context.crawler.settings.getbool("HTTPCACHE_ENABLED"):
+            logger.warning(
+                "HTTPCACHE_ENABLED answers revisits from the cache, which hides changes. "
+                "Set it to False."
+            )
+
+    def start(self) -> None:
+        for part in (self._continuous, self.passes, self._items):
+            if part:
+                part.start()
+
+    def root_found(self, node: Node, request: Request, *, is_seed: bool) -> None:
+        request.meta.pop(meta.LASTMOD, None)
+
+    def visit(self, visit: Visit) -> Iterator[PageHandler]:
+        """The first handler judges the page, and the others go by its verdict."""
+        yield (page := PageChanges(self._freshness, self._sitemaps, self._continuous, visit))
+        if self.passes:
+            yield PageRows(self.passes.rows, page)
+            yield StoredLinks(self.passes, page)
+        if self._items:
+            yield PageItemChanges(self._items, page)
+
+    def tick(self) -> None:
+        if self._items:
+            self._items.log.write()
+        if self.passes:
+            self.passes.follow_fleet()
+        if self._continuous:
+            if self._continuous.tick():
+                self.context.engine.wake()
+            if self._items and self.frontier.ranker.is_leader:
+                self._items.search_in_slices()
+
+    def committed(self) -> None:
+        if self._items:
+            self._items.log.committed()
+
+    def has_more(self) -> bool:
+        """Whether it will add requests when the queue is empty."""
+        return self.passes.has_more() if self.passes else True
+
+    def conclude(self) -> bool:
+        """Report the removed items. Return whether the crawl goes on, as a continuous one does."""
+        if self.passes is None:
+            return True
+        if self._items is None or not self.passes.has_ended:
+            return False
+        return self._items.search_once(is_split=self.passes.is_split)
+
+    def close(self) -> None:
+        if self._items:
+            attempt(self._items.close, otherwise=None)

@@ -1,0 +1,249 @@
+"""Follow one visit: keep an unchanged page from the spider, and remember what was found."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from scrapy import Request
+from scrapy.http import Response
+
+from scrapy_frontiers import signals
+from scrapy_frontiers.changes.detection import (
+    REDIRECT,
+    Verdict,
+)
+from scrapy_frontiers.changes.history import History
+from scrapy_frontiers.context import CrawlPart
+from scrapy_frontiers.guards import versions
+from scrapy_frontiers.model import meta
+from scrapy_frontiers.model.answers import Answer
+from scrapy_frontiers.model.arguments import arguments_of
+from scrapy_frontiers.model.hooks import Action, Decision, PageHandler
+from scrapy_frontiers.model.meta import is_redirect
+from scrapy_frontiers.model.nodes import (
+    FINISHED,
+    QUEUED,
+    REVISIT,
+    UNFILTERED,
+    UNSTORED,
+    Node,
+    PageRecord,
+    State,
+)
+from scrapy_frontiers.sitemaps.feature import Sitemaps
+from scrapy_frontiers.sitemaps.files import read_sitemap
+from scrapy_frontiers.unreadable import reading
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.changes.continuous import Continuous
+    from scrapy_frontiers.model.pages import Page
+    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
+    from scrapy_frontiers.sitemaps.feature import Sitemaps
+
+
+from scrapy_frontiers.changes.freshness import Freshness, in_callback
+from scrapy_frontiers.model.nodes import UNSEEN
+
+_EVERY_STATE, _ONLY_FAILED = frozenset(State), frozenset({State.FAILED})
+
+
+class PageChanges(CrawlPart, PageHandler):
+    """A page's history is saved with its acknowledgement, so a kill cannot swallow a change."""
+
+    def __init__(
+        self, freshness: Freshness, sitemaps: Sitemaps, continuous: Continuous | None, visit: Visit
+    ) -> None:
+        super().__init__(freshness.context)
+        self._freshness, self._sitemaps, self._continuous = freshness, sitemaps, continuous
+        self._crawler, self._nodes = self.context.crawler, self.frontier.nodes
+        self.check = freshness.begin_check(visit)
+        visit.renewable = _EVERY_STATE if continuous and visit.node.history else _ONLY_FAILED
+
+    def skip(self, visit: Visit) -> Decision | None:
+        node = visit.node
+        if node.flags & REVISIT and (drop := self.frontier.filter.rule_against_queued(node)):
+            rule = drop.value
+        elif self.check.is_needless(visit.request, self._freshness.listed_date(node)):
+            rule = "needless revisit"
+        else:
+            return None
+        self.check.verdict, visit.is_repeat = Verdict.SKIPPED, True
+        return Decision(Action.IGNORE, rule)
+
+    def sending(self, visit: Visit) -> None:
+        visit.request.meta.pop(meta.REVISIT, None)
+        if self.check.before.checksum:
+            visit.request.meta[meta.REVISIT] = True
+        self.check.add_validators(visit.request)
+
+    def downloaded(self, visit: Visit, result: object) -> bool:
+        check = self.check
+        if isinstance(result, Response):
+            with reading(self._crawler, result.url, "to compare it with its last visit"):
+                check.read(visit.request, result)
+        check.remove_validators(visit.request, *([result] if isinstance(result, Request) else []))
+        if isinstance(result, Request) and is_redirect(visit.request, result):
+            check.note_target(result.url)
+        if not isinstance(result, Response):
+            return True
+        visit.is_repeat = check.verdict is Verdict.UNCHANGED and not check.is_forced
+        if not visit.is_repeat:
+            with reading(self._crawler, result.url, "as a sitemap"):
+                listing = self._sitemaps.listing_of(visit) or read_sitemap(result, self._crawler)
+                check.lastmods = listing.pages if listing else {}
+            in_callback.set(check)
+        return not visit.is_repeat
+
+    def abandoned(self, visit: Visit) -> None:
+        self.check = self._freshness.begin_check(visit)
+
+    def redirected(self, visit: Visit, key: int) -> None:
+        check = self.check
+        if visit.answer is Answer.REFUSED:
+            check.discard()
+            check.before.must_run = True  # the redirect takes the place of its stored links
+        check.after.has_lost_links = bool(check.new_target) and not check.is_retargeted
+        if check.is_retargeted and not self.config.item_key:
+            self._freshness.retargeted.add(key)
+        if check.new_target:
+            self.context.stats[Verdict.CHANGED.stat] += 1
+            self._crawler.signals.send_catch_log(
+                signals.page_redirected,
+                url=visit.node.url,
+                target=check.new_target,
+                spider=self.context.spider,
+            )
+
+    def link(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
+        request.meta.pop(meta.LASTMOD, None)  # it would be a copy of the parent's
+        if lastmod := self.check.lastmods.get(request.url):
+            request.meta[meta.LASTMOD] = lastmod
+
+    def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        check = self.check
+        if is_refused := visit.answer is Answer.REFUSED:
+            check.discard()
+            if visit.outcome is State.DONE and check.before.checksum:
+                visit.fail("the spider asked for it again, or called it a ban")
+        if check.verdict is Verdict.GONE:
+            self._crawler.signals.send_catch_log(
+                signals.page_gone,
+                url=visit.node.url,
+                response=check.gone,
+                spider=self.context.spider,
+            )
+        has_failed = check.verdict is None and not check.after.is_retired
+        has_links = any(link.request for link in links) if is_refused else links
+        visit.is_repeat |= has_failed and bool(check.before.checksum) and not has_links
+        if has_failed and not visit.is_repeat:  # an errback's links replace the stored ones
+            check.before.must_run |= self._had_links(visit.node)
+        if meta.SITEMAP in visit.request.meta:
+            dated = ((link.key, check.lastmods.get(link.url)) for link in links)
+            self._freshness.note_dates({key: when for key, when in dated if when})
+        if not visit.is_repeat:
+            check.after.items = visit.items
+            check.after.has_lost_links = not links and self._had_links(visit.node)
+            unfiltered = [link.key for link in links if link.flags & UNFILTERED]
+            check.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)
+        check.is_finished = True
+
+    def admit(self, visit: Visit, link: DiscoveredLink, known: Node | None) -> Decision | None:
+        if known is None or link.request is None or known.state in UNSEEN:
+            return None
+        if known.state in visit.renewable and self._renews(visit, link.request, known):
+            return Decision(Action.QUEUE, "renewed link")
+        return None
+
+    def _renews(self, visit: Visit, request: Request, node: Node) -> bool:
+        check, history = self.check, History.unpack(node.history)
+        is_own = node.parent == visit.node.key
+        if history.is_retired:
+            is_same_redirect = is_own and check.before.checksum == REDIRECT
+            return (
+                node.state in FINISHED
+                and not is_same_redirect
+                and self._may_be_back(visit, node, history, is_yielded=True)
+            )
+        if not self.config.continuous or node.key == visit.node.key:
+            return False
+        is_different = request.method != "GET" or arguments_of(request) != history.arguments
+        has_a_say = is_own or (bool(node.history) and self.is_new_link(visit, node))
+        is_newer = bool(node.history) and request.meta.get(meta.LASTMOD, 0) > history.visited
+        if node.state in FINISHED or (node.state in QUEUED and not node.flags & UNSTORED):
+            return is_newer or (is_different and has_a_say)
+        check.has_missed_child |= is_different and has_a_say and bool(node.history)
+        return False
+
+    def save(self, visit: Visit, record: PageRecord | None) -> None:
+        check = self.check
+        if not check.is_finished and visit.answer is not Answer.REFUSED:
+            check.read_redirect()
+        if check.verdict in {Verdict.CHANGED, Verdict.GONE}:
+            versions.outdate(self.frontier.metadata, visit.node.url, check.began)
+        has_changed = check.verdict in {Verdict.CHANGED, Verdict.GONE, Verdict.NEW}
+        check.after.has_changed = (
+            has_changed if check.has_new_items is None else check.has_new_items
+        )
+        if check.verdict is not Verdict.SKIPPED:
+            check.after.last_pass = self._freshness.this_pass.number
+        self._become_original(check.after, visit.content)
+        if check.is_noise and check.verdict is Verdict.CHANGED:
+            check.verdict = Verdict.UNCHANGED
+        if check.is_finished and check.verdict is not None:
+            self.context.stats[check.verdict.stat] += 1
+        history = check.to_remember(visit)
+        importance = self.frontier.ranker.strategy.importance(visit.node.values, record)
+        if importance is not None:
+            history.importance = importance
+        if self._continuous is not None:
+            self._continuous.schedule(visit, check, history)
+        if visit.node.history or visit.outcome is not State.DROPPED:  # or else it is still new
+            visit.node.history = history.pack()
+        if check.verdict is Verdict.UNCHANGED and visit.is_repeat:
+            self._ask_for_gone_links(visit, is_yielded=False)
+        elif meta.SITEMAP in visit.request.meta:
+            self._ask_for_gone_links(visit, is_yielded=True)
+
+    def done(self, visit: Visit, record: PageRecord | None) -> None:
+        self._freshness.run_retargeted_again()
+
+    def is_new_link(self, visit: Visit, node: Node) -> bool:
+        check = self.check
+        if check.earlier_links is None:
+            last = self.frontier.graph.get(visit.node.key)
+            check.earlier_links = frozenset(last.link_keys if last else ())
+        return node.page not in check.earlier_links
+
+    def _may_be_back(self, visit: Visit, node: Node, history: History, *, is_yielded: bool) -> bool:
+        """However many pages link to one that is gone, it is asked for once in a while."""
+        if history.is_dead_link and not is_yielded:
+            return False
+        if not self.config.continuous:
+            return history.visited < self._freshness.began
+        has_rested = time.time() - history.visited >= self.config.min_revisit_interval
+        return has_rested and (not history.is_dead_link or self.is_new_link(visit, node))
+
+    def _become_original(self, history: History, content: str) -> None:
+        """The page is now the checksum guard's original of this content, and of no earlier one."""
+        if content and history.content not in ("", content):
+            self.frontier.metadata.delete(history.content)
+        history.content = content or history.content
+
+    def _had_links(self, node: Node) -> bool:
+        last = self.frontier.graph.get(node.key) if node.history else None
+        return last is not None and bool(last.links)
+
+    def _ask_for_gone_links(self, visit: Visit, *, is_yielded: bool) -> None:
+        """Ask again for the gone pages that this one links to, since it has yielded no requests for
+        them.
+        """
+        last = self.frontier.graph.get(visit.node.key) if self._nodes.counts[State.FAILED] else None
+        linked = self._nodes.get(last.link_keys).values() if last else ()
+        for node in [n for n in linked if n.state is State.FAILED and not n.flags & UNSTORED]:
+            history = History.unpack(node.history)
+            if history.is_retired and self._may_be_back(
+                visit, node, history, is_yielded=is_yielded
+            ):
+                self.frontier.requeue([node], REVISIT)

@@ -1,0 +1,171 @@
+"""Compare one page's keyed items with what it had, and only then with the job's records."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from itemadapter import is_item
+
+from scrapy_frontiers.changes.change_log import Change
+from scrapy_frontiers.changes.removals import KNOWN
+from scrapy_frontiers.context import CrawlPart
+from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.frontier.backend import TOTALS
+from scrapy_frontiers.items.records import (
+    ItemRecord,
+    PageItems,
+)
+from scrapy_frontiers.model.answers import Answer
+from scrapy_frontiers.model.hooks import PageHandler
+from scrapy_frontiers.model.nodes import RERUN, UNSTORED, Node, PageRecord, State
+from scrapy_frontiers.site_stats.identity import hash_of_fields
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.changes.page_changes import PageChanges
+    from scrapy_frontiers.model.pages import Page
+    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
+
+
+from scrapy_frontiers.changes.item_changes import UNREPORTED, ItemChanges, Passing
+from scrapy_frontiers.frontier.outage import Lookups
+from scrapy_frontiers.site_stats.upgrade import old_digest
+
+logger = logging.getLogger(__name__)
+
+_UNKNOWN = ItemRecord(0)
+
+
+@dataclass(slots=True)
+class _Items:
+    stored: PageItems
+    #: Digests by identity: at the last visit, and at this one.
+    before: dict[int, int]
+    #: The store was away when the page's earlier items were looked up.
+    is_unknown: bool
+    now: dict[int, int] = field(default_factory=dict)
+    #: As ``now``, but never UNREPORTED.
+    digests: dict[int, int] = field(default_factory=dict)
+    passing: list[Passing] = field(default_factory=list)
+
+
+class PageItemChanges(CrawlPart, PageHandler):
+    def __init__(self, changes: ItemChanges, page: PageChanges) -> None:
+        super().__init__(changes.context)
+        self._changes, self._page, self._records = changes, page, changes.records
+        self._identity = self.context.tracker.identity
+        self._items: _Items | None = None
+        self._must_run_again = False
+
+    def sending(self, visit: Visit) -> None:
+        """Read the page's items now. Redis has just answered, and may be away later."""
+        node = visit.node
+        if self.frontier.backend.shared and node.history and self._items_of(node).is_unknown:
+            self._items = None
+
+    def item(self, visit: Visit, item: object) -> bool:
+        if not (type(item) is dict or is_item(item)) or (key := self._identity.key(item)) is None:
+            return True
+        items = self._items_of(visit.node)
+        try:
+            return not items.is_unknown and self._is_news(visit, items, item, key)
+        except FrontierError:
+            raise
+        except Exception as error:  # it refers to itself, say
+            logger.error("Cannot compare an item of %s: %.200r", visit.node.url, error)
+            self.context.lose_item_of(visit, error)
+            return False
+        finally:
+            visit.has_same_items = bool(items.now) and items.now == items.before
+
+    def abandoned(self, visit: Visit) -> None:
+        self._end()
+
+    def redirected(self, visit: Visit, key: int) -> None:
+        if visit.node.history and visit.answer is not Answer.REFUSED:
+            self._store(visit, self._items_of(visit.node))
+        self._end()
+
+    def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        """A page that has failed stores nothing, so its changes come out again."""
+        check = self._page.check
+        has_run = visit.outcome is State.DONE and not (visit.is_repeat or visit.reason)
+        has_run &= visit.answer is not Answer.REFUSED
+        if check.after.is_retired or (has_run and (check.verdict or visit.items)):
+            items = self._items_of(visit.node)
+            if items.is_unknown:
+                visit.fail("its earlier items could not be looked up")
+                check.discard()
+                self._must_run_again = True
+            else:
+                self._store(visit, items)
+                check.is_noise = items.now == items.before and not self._has_new_link(links)
+        self._end()
+
+    def done(self, visit: Visit, record: PageRecord | None) -> None:
+        node = visit.node
+        if self._must_run_again and node.state is State.FAILED and not node.flags & UNSTORED:
+            self.frontier.requeue([node])
+
+    def _items_of(self, node: Node) -> _Items:
+        if self._items is None:
+            lookups = Lookups(self.frontier.metadata)
+            (stored,) = self._records.pages([node.key]) if node.history else (PageItems(),)
+            self._items = _Items(stored, stored.digests, lookups.have_missed)
+        return self._items
+
+    def _is_news(self, visit: Visit, items: _Items, item: object, key: dict[str, Any]) -> bool:
+        is_owed = bool(visit.node.flags & RERUN)
+        identity, fields = hash_of_fields(type(item).__name__, key), self._identity.fields(item)
+        digest = hash_of_fields("", fields)
+        if (first := items.digests.get(identity)) is not None:
+            if first != digest:
+                self._identity.warn_of_shared_key(key, visit.node.url)
+            return first != digest
+        items.now[identity] = items.digests[identity] = digest
+        if items.before.get(identity) == digest and not self.config.full_pass:
+            return is_owed
+        lookups, earlier = Lookups(self.frontier.metadata), self._records.item(identity)
+        if lookups.have_missed:
+            items.is_unknown = True
+            return False
+        if earlier and earlier.key and earlier.digest in (digest, old_digest(fields)):
+            return is_owed
+        passing = self._changes.claim(visit.node, item, key, identity, digest, earlier)
+        if passing is None:
+            # The other page may yet fail, so this one must be read again in the next pass.
+            items.now[identity], self._page.check.is_unsure = UNREPORTED, True
+            return False
+        items.passing.append(passing)
+        return True
+
+    def _end(self) -> None:
+        if self._items is not None:
+            self._changes.release(self._items.passing)
+            self._items = None
+
+    def _store(self, visit: Visit, items: _Items) -> None:
+        changes, records, check = [], {}, self._page.check
+        has_drops = any(each.is_dropped for each in items.passing)
+        check.after.drops = check.before.drops + 1 if has_drops else 0
+        for each in items.passing:
+            earlier, record = each.earlier or _UNKNOWN, each.record
+            if each.is_dropped:  # it is offered again at the page's next visit
+                items.now[each.identity] = UNREPORTED
+                continue
+            kind, records[each.identity] = "changed" if earlier.key else "new", record
+            values = record.key, record.values, earlier.values, each.exported
+            changes.append(Change(kind, *values, each.identity, record.digest))
+        check.has_new_items = items.now != items.before
+        self._records.set_items(records)
+        self._changes.log.report(changes)
+        self.frontier.metadata.increment(TOTALS, KNOWN, sum(c.kind == "new" for c in changes))
+        if check.has_new_items:
+            is_gone = visit.answer is Answer.GONE
+            self._changes.set_items_of(visit.node, items.stored, items.now, is_gone=is_gone)
+
+    def _has_new_link(self, links: Sequence[DiscoveredLink]) -> bool:
+        keys = [link.key for link in links if link.request is not None]
+        return len(self.frontier.nodes.get(keys)) < len(keys)

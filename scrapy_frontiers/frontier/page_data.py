@@ -1,0 +1,64 @@
+"""What features store about each page: a table with typed columns, in the job's metadata."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import Enum
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from msgspec import msgpack
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.frontier.backend import Metadata
+    from scrapy_frontiers.model.nodes import Node
+
+T = TypeVar("T")
+
+
+class Field(Enum):
+    """The values are stored, in names such as ``note/KEY``."""
+
+    NOTE = "note"
+    DEPTH = "depth"
+    STEPS = "steps"
+    LASTMOD = "lastmod"
+    UNFILTERED_LINKS = "unfiltered"
+    ROWS_OF_LISTING = "rows"
+    ROWS_OF_RECORD = "row"
+    #: By the key of the fingerprint, where the others go by that of the node.
+    RECORDING = "record"
+    #: They outlast their page, until it is known whether they are gone.
+    KEYED_ITEMS = "page items"
+
+
+class Column(Generic[T]):
+    def __init__(
+        self,
+        field: Field,
+        decode: Callable[[bytes], T],
+        encode: Callable[[T], bytes] = msgpack.encode,
+    ) -> None:
+        self._prefix, self._decode, self._encode = f"{field.value}/", decode, encode
+
+    def get(self, metadata: Metadata, key: int) -> T | None:
+        stored = metadata.get(f"{self._prefix}{key}")
+        return self._decode(stored) if stored else None
+
+    def get_many(self, metadata: Metadata, keys: Iterable[int]) -> Iterator[T | None]:
+        stored = metadata.get_many([f"{self._prefix}{key}" for key in keys])
+        return (self._decode(each) if each else None for each in stored)
+
+    def set(self, metadata: Metadata, key: int, value: T) -> None:
+        metadata.set(f"{self._prefix}{key}", self._encode(value))
+
+    def set_many(self, metadata: Metadata, values: Mapping[int, T]) -> None:
+        metadata.set_many((f"{self._prefix}{key}", self._encode(values[key])) for key in values)
+
+    def delete(self, metadata: Metadata, key: int) -> None:
+        metadata.delete(f"{self._prefix}{key}")
+
+
+def delete_page_data(metadata: Metadata, node: Node) -> None:
+    for field in Field:
+        if field is not Field.KEYED_ITEMS:
+            metadata.delete(f"{field.value}/{node.page if field is Field.RECORDING else node.key}")

@@ -1,0 +1,127 @@
+"""The URLs that only a sitemap lists. Each is held, so that the spider's link can replace it."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from scrapy import Request
+
+from scrapy_frontiers.context import Context, CrawlPart
+from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.model.nodes import (
+    ADDED,
+    EXEMPT,
+    INFERRED,
+    Node,
+    State,
+)
+from scrapy_frontiers.patterns.outlines import outline
+from scrapy_frontiers.sitemaps.examples import Obstacle
+from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.plans.feature import Plans
+    from scrapy_frontiers.sitemaps.inference import Inference
+
+
+from scrapy_frontiers.model.nodes import UNSTORED
+
+logger = logging.getLogger(__name__)
+
+_MOST_WARNINGS = 10
+
+
+class UnlinkedUrls(CrawlPart):
+    def __init__(self, context: Context, inference: Inference, plans: Plans | None) -> None:
+        super().__init__(context)
+        self._inference, self._plans = inference, plans
+        self._site_stats = context.tracker.site_stats
+        self._may_have_any = self.config.sitemaps
+        #: By pattern and obstacle, how many URLs are not fetched, and one of them.
+        self._left_out: dict[tuple[str, Obstacle], tuple[int, str]] = {}
+        if self.config.sitemaps:
+            self.frontier.ranker.add_task(PeriodicTask(self._queue_records))
+
+    def look_in_job(self) -> None:
+        rows = self._site_stats.pattern_counts()
+        self._may_have_any |= any(counts.dropped.get(Drop.UNLINKED.value) for _, counts in rows)
+
+    def add(self, url: str, key: int, sitemap: Node, earlier: Node | None) -> None:
+        frontier = self.frontier
+        if not _is_free(earlier) or frontier.filter.rule_against(url):
+            return
+        flags = INFERRED | EXEMPT if sitemap.flags & ADDED else INFERRED
+        node = Node(key, key, url, flags=flags, depth=1, parent=sitemap.key)
+        if earlier is not None:
+            node.history = earlier.history
+            frontier.nodes.remove(earlier)
+        frontier.skipped.hold(node, Request(url), Drop.UNLINKED)
+        self.context.tracker.change_drops(outline(url), Drop.UNLINKED, +1, url[:500])
+        self._may_have_any = True
+
+    def queue_all(self) -> bool:
+        """Queue those for which the spider's request is known. Return whether there were any."""
+        if not self._may_have_any or self.frontier.dispatcher.budget.spent:
+            return False
+        self._inference.expect_more()
+        sizes, examples, queued = Counter[tuple[str, Obstacle]](), {}, 0
+        for node in (node for nodes in self._scan() for node in nodes):
+            if isinstance(found := self._inference.examples.request_for(node.url), Request):
+                queued += self._queue(node)
+            else:
+                group = str(self._site_stats.pattern_of(node.url)), found
+                sizes[group] += 1
+                examples[group] = node.url
+        self._left_out = {group: (size, examples[group]) for group, size in sizes.most_common()}
+        return queued > 0
+
+    def report(self) -> None:
+        unlike, warnings = 0, 0
+        for (pattern, obstacle), (count, example) in self._left_out.items():
+            if obstacle is Obstacle.UNLIKE:
+                unlike += count
+            elif (warnings := warnings + 1) <= _MOST_WARNINGS:
+                logger.warning(
+                    "A sitemap lists %d more URLs like %s, such as %s. They are not fetched, "
+                    "since %s.",
+                    *(count, pattern, example, obstacle.value),
+                )
+        if unlike:
+            logger.info(
+                "%d URLs of sitemaps are not fetched, since %s.", unlike, Obstacle.UNLIKE.value
+            )
+
+    def _queue_records(self, graph: Graph) -> Iterator[int]:
+        """Those of a pattern that has brought items need not wait until the queue is empty."""
+        for nodes in self._scan():
+            for node in nodes:
+                pattern = self._site_stats.pattern_of(node.url)
+                is_record = self._site_stats.host(pattern.host).model[pattern].items > 0
+                if is_record and isinstance(
+                    self._inference.examples.request_for(node.url), Request
+                ):
+                    self._queue(node)
+            yield len(nodes) + 100
+
+    def _scan(self) -> Iterator[list[Node]]:
+        for nodes in self.frontier.skipped.scan({Drop.UNLINKED}):
+            yield [node for node in nodes if node.flags & EXEMPT or not self._is_skipped(node)]
+
+    def _is_skipped(self, node: Node) -> bool:
+        return self._plans is not None and self._plans.following.skips(
+            node.url, is_from_items=False
+        )
+
+    def _queue(self, node: Node) -> bool:
+        self.context.stats["frontier/sitemaps/queued"] += 1
+        return self.frontier.skipped.release(node)
+
+
+def _is_free(node: Node | None) -> bool:
+    """Whether the job has no request for the URL, as after it has forgotten the page."""
+    return node is None or (
+        node.state is State.DROPPED and not node.reason and bool(node.flags & UNSTORED)
+    )
