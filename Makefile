@@ -4,7 +4,7 @@ PAGES ?= 30
 # One more than there are cores, since tests also wait.
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(os.cpu_count() + 1)")
 
-.PHONY: demo docs test lint tox try-scrapy
+.PHONY: demo docs servers test lint tox try-scrapy
 
 # Passed through the environment, so that the shell does not read a URL's & or a topic's quotes.
 demo: export DEMO_URL := $(value URL)
@@ -12,7 +12,7 @@ demo: export DEMO_TOPIC := $(value TOPIC)
 demo: .venv/base
 	@$(BIN)/python example_project/demo.py --url="$$DEMO_URL" --topic="$$DEMO_TOPIC" --pages=$(PAGES)
 
-test: .venv/development
+test: .venv/development servers
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=worksteal
 
 lint: .venv/development
@@ -24,14 +24,17 @@ lint: .venv/development
 docs: .venv/development
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs docs/_build
 
-tox: .venv/development
+tox: .venv/development servers
 	$(BIN)/tox $(if $(ENV),-e $(ENV)) -- $(ARGS)
 
 # SCRAPY is anything that pip can install, such as scrapy==2.20.0 or the path of a clone.
 try-scrapy: export SCRAPY := $(SCRAPY)
-try-scrapy: .venv/development
+try-scrapy: .venv/development servers
 	$(if $(SCRAPY),,$(error Name a Scrapy, as in: make try-scrapy SCRAPY=scrapy==2.20.0))
 	$(BIN)/tox -e given -- $(ARGS)
+
+servers:
+	@sh tests/install_servers.sh
 
 .venv/base: setup.cfg
 	$(PYTHON) -m venv .venv

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import multiprocessing
+import shutil
 import socket
 import subprocess
 import time
@@ -16,6 +17,13 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from benchmarks.server import free_port, wait_for_port
+
+_INSTALLED = Path(__file__).resolve().parent.parent / ".venv/servers"
+
+
+def find_program(name: str) -> str | None:
+    """The one that ``make servers`` has installed, or else the one on the path."""
+    return shutil.which(name, path=_INSTALLED) or shutil.which(name)
 
 
 class RedisServer:
@@ -30,7 +38,7 @@ class RedisServer:
         self.client = redis.Redis("127.0.0.1", self.port, retry=Retry(NoBackoff(), 0))
         self._folder = folder
         self._command = [
-            program,
+            find_program(program) or program,
             "redis.conf",
             *options,
             "--bind",

@@ -1,15 +1,16 @@
 import os
-import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from benchmarks.redis_server import RedisServer
+from benchmarks.redis_server import RedisServer, find_program
 from tests.crawling import Scrapy
 from tests.server import Site
 
 # The tests start a thousand crawls, each of which would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Scrapy's cookie middleware would download the list.
+os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -36,13 +37,14 @@ def scrapy(tmp_path, site):
 
 @pytest.fixture
 def start_redis(tmp_path):
-    """Starts real servers. With REQUIRE_SERVERS set, as in CI, a missing program is a failure."""
+    """Starts real servers. Only Valkey may be missing, and not with REQUIRE_SERVERS, as in CI."""
     servers = []
 
     def start(*options, program="redis-server", config=""):
-        if shutil.which(program) is None:
-            give_up = pytest.fail if os.environ.get("REQUIRE_SERVERS") else pytest.skip
-            give_up(f"{program} is not installed, so the tests that need it did not run")
+        if find_program(program) is None:
+            may_skip = program == "valkey-server" and not os.environ.get("REQUIRE_SERVERS")
+            give_up = pytest.skip if may_skip else pytest.fail
+            give_up(f"{program} is not installed. `make servers` installs it, or says why not.")
         folder = tmp_path / f"redis{len(servers)}"
         servers.append(RedisServer(folder, *options, program=program, config=config))
         return servers[-1]

@@ -2,9 +2,11 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
+from tests import transcripts
 from tests.crawling import ROOT
 from tests.server import Reply, html
 
@@ -113,7 +115,8 @@ def test_quick_passes_on_a_job_without_rows(scrapy, site, shop, revisit, first):
 def test_a_plan_and_rows_in_job_format_1(scrapy, site, shop, start_redis, store):
     job = {"JOBDIR": "job-1-rows"}
     if store == "redis":
-        job = start_redis("--dir", scrapy.folder, "--dbfilename", "redis-1-rows.rdb").settings
+        job = (redis := start_redis()).settings
+        transcripts.load(redis.client, scrapy.folder / "redis-1-rows.msgpack")
     site.pages[f"{SHOP}/"] = html(
         *((page, "Sale" if "gold/3" in page else "link") for page in PAGES)
     )
@@ -121,3 +124,39 @@ def test_a_plan_and_rows_in_job_format_1(scrapy, site, shop, start_redis, store)
     options = {"FRONTIER_REVISIT": "changed", "FRONTIER_AUDIT": 0, **OPTIONS}
     assert scrapy("ChangeFilter", **job, **options).paths == ["/gold/3"]
     assert site.paths == [f"{SHOP}/", f"{SHOP}/gold/3"]
+
+
+@pytest.mark.once
+def test_the_transcript_holds_what_the_rdb_file_does(scrapy, shop, start_redis):
+    rdb, transcript = (scrapy.folder / f"redis-1-rows.{ending}" for ending in ("rdb", "msgpack"))
+    options = "--enable-debug-command", "local"
+    loaded = start_redis(*options).client
+    transcripts.load(loaded, transcript)
+    loaded.save()
+    own = Path(loaded.config_get("dir")["dir"], "dump.rdb")
+    readable, needed = (path.read_bytes()[:9].decode() for path in (own, rdb))
+    if not readable.startswith("REDIS") or readable < needed:
+        pytest.skip(f"this server's format is {readable}, so it cannot read {rdb.name} ({needed})")
+    original = start_redis(*options, "--dir", scrapy.folder, "--dbfilename", rdb.name).client
+    transcripts.record(original, scrapy.folder / "again")
+    assert (scrapy.folder / "again").read_bytes() == transcript.read_bytes()
+    assert loaded.execute_command("DEBUG", "DIGEST") == original.execute_command("DEBUG", "DIGEST")
+
+
+@pytest.mark.once
+def test_a_transcript_keeps_each_kind_of_key(tmp_path, start_redis):
+    first, second = (start_redis("--enable-debug-command", "local").client for _ in range(2))
+    odd = bytes(range(256))
+    first.set(odd, odd, ex=9999)
+    first.rpush("list", odd, "", odd)
+    first.sadd("set", odd, 1)
+    first.hset("hash", odd, odd)
+    first.zadd("zset", {odd: 0.1 + 0.2, "first": "-inf"})
+    for key, entry in ("stream", "0-1"), ("stream", "0-7"), ("empty", "0-7"):
+        first.xadd(key, {odd: odd}, entry)
+    for key in "stream", "empty":
+        first.xdel(key, "0-7")
+    transcripts.record(first, tmp_path / "transcript")
+    transcripts.load(second, tmp_path / "transcript")
+    assert second.execute_command("DEBUG", "DIGEST") == first.execute_command("DEBUG", "DIGEST")
+    assert [second.xadd(key, {"a": 1}, "0-*") for key in ("stream", "empty")] == [b"0-8"] * 2
