@@ -2,82 +2,190 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
 
-from scrapy.commands import ScrapyCommand
+from scrapy.commands import ScrapyCommand, ScrapyHelpFormatter
 from scrapy.exceptions import UsageError
 
+from scrapy_frontiers import parsing
 from scrapy_frontiers.errors import FrontierError
 
-#: For each action, its arguments and what it does.
-ACTIONS = {
-    "status": ("[--watch]", "items, coverage, rate, time left, hosts and workers"),
-    "patterns": ("[-n N]", "what each URL pattern has cost and brought, and what to deny"),
-    "plan": ("[FILE] [--rules]", "what is worth fetching, and what skipping the rest saves"),
-    "top": ("[-n N]", "the requests that come next"),
-    "why": ("URL", "a URL's state, path and score, or the rule that dropped it"),
-    "failed": ("[-n N]", "the requests that failed"),
-    "dropped": ("[PATTERN ...]", "what the rules dropped, by rule and pattern"),
-    "retry": ("[URL ...|--dropped [PATTERN ...]]", "queue failed or dropped requests again"),
-    "add": ("[--callback NAME] URL|FILE ...", "queue URLs or a sitemap's; - reads standard input"),
-    "deny": ("PATTERN ...", "fetch no more URLs that match"),
-    "undeny": ("PATTERN ...", "end a denial, and queue what it dropped"),
-    "pause": ("HOST ...", "fetch no more from these hosts, and keep their queues"),
-    "unpause": ("HOST ...", "go on with paused or retired hosts"),
-    "reset": ("[--yes]", "delete the job"),
-    "export": ("-o FILE", "the link graph, as .graphml, .gexf or .csv"),
-    "compare": ("[--topic WORDS] [-n N]", "replay a recorded crawl under each algorithm"),
-    "report": ("-o FILE [--topic WORDS]", "one HTML page about the crawl"),
+Argument = Callable[[ArgumentParser], object]
+
+
+def _argument(*names: str, **details: Any) -> Argument:
+    return lambda parser: parser.add_argument(*names, **details)
+
+
+def _flag(*names: str, help: str) -> Argument:
+    return _argument(*names, action="store_true", help=help)
+
+
+def _count(text: str) -> int:
+    try:
+        return parsing.integer(1)(text)
+    except ValueError as error:
+        raise ArgumentTypeError(error) from None
+
+
+def _file_to_write(text: str) -> Path:
+    path = Path(text).expanduser()
+    if path.is_dir() or not path.parent.is_dir():
+        raise ArgumentTypeError(f"{path} is a folder, or its folder does not exist")
+    return path
+
+
+def _number(help: str, default: int | None = None) -> Argument:
+    return _argument("-n", "--number", metavar="N", type=_count, default=default, help=help)
+
+
+_ROWS = _number("rows to show (default: %(default)s)", 20)
+_ALL_ROWS = _number("the most rows to show")
+_PATTERNS = _argument("patterns", metavar="PATTERN", nargs="+", help="a pattern, URL or deny entry")
+_HOSTS = _argument("hosts", metavar="HOST", nargs="+", help="a host's name, or a URL on it")
+_TOPIC = _argument("--topic", metavar="WORDS", help="take the pages on this as targets")
+_OUTPUT = _argument(
+    "-o", "--output", metavar="FILE", type=_file_to_write, required=True, help="the file to write"
+)
+
+#: What each action does, and its arguments. ``run_<name>`` in actions.py carries it out.
+ACTIONS: dict[str, tuple[str, list[Argument]]] = {
+    "status": (
+        "items, coverage, rate, time left, hosts and workers",
+        [_flag("--watch", help="keep the status on screen")],
+    ),
+    "patterns": ("what each URL pattern has cost and brought, and what to deny", [_ROWS]),
+    "plan": (
+        "what is worth fetching, and what skipping the rest saves",
+        [
+            _argument("file", metavar="FILE", nargs="?", help="by default, the crawl's own plan"),
+            _flag("--rules", help="print the plan as a spider's rules"),
+        ],
+    ),
+    "top": ("the requests that come next", [_ROWS]),
+    "why": (
+        "a URL's state, path and score, or the rule that dropped it",
+        [_argument("url", metavar="URL", help="the URL to explain")],
+    ),
+    "failed": ("the requests that failed", [_ALL_ROWS]),
+    "dropped": (
+        "what the rules dropped, by rule and pattern",
+        [
+            _argument("patterns", metavar="PATTERN", nargs="*", help="a rule or pattern to list"),
+            _ALL_ROWS,
+        ],
+    ),
+    "retry": (
+        "queue failed or dropped requests again",
+        [
+            _argument("chosen", metavar="URL|PATTERN", nargs="*", help="which; by default, all"),
+            _flag("--dropped", help="retry what rules dropped, by rule or pattern"),
+        ],
+    ),
+    "add": (
+        "queue URLs or a sitemap's",
+        [
+            _argument("urls", metavar="URL|FILE", nargs="+", help="- reads standard input"),
+            _argument("--callback", metavar="NAME", default="", help="the spider's method to call"),
+        ],
+    ),
+    "deny": ("fetch no more URLs that match", [_PATTERNS]),
+    "undeny": ("end a denial, and queue what it dropped", [_PATTERNS]),
+    "pause": ("fetch no more from these hosts, and keep their queues", [_HOSTS]),
+    "unpause": ("go on with paused or retired hosts", [_HOSTS]),
+    "reset": ("delete the job", [_flag("-y", "--yes", help="do not ask first")]),
+    "export": ("the link graph, as .graphml, .gexf or .csv", [_OUTPUT]),
+    "compare": (
+        "replay a recorded crawl under each algorithm",
+        [_TOPIC, _number("pages after which precision and recall are taken")],
+    ),
+    "report": ("one HTML page about the crawl", [_OUTPUT, _TOPIC]),
 }
 
 
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if message.endswith("expected one argument"):  # status 2, as for Scrapy's own options
+            raise UsageError(message)
+        raise FrontierError(f"{message}. See {self.prog} --help.")
+
+
 class Command(ScrapyCommand):
+    """Scrapy's parser takes the shared options from anywhere in the line, and leaves the rest."""
+
     requires_crawler_process = False
 
     def syntax(self) -> str:
-        lines = (f"  {f'{name} {usage}':37}{text}" for name, (usage, text) in ACTIONS.items())
-        return "<action> [options]\n\n" + "\n".join(lines)
+        return "ACTION [options]"
 
     def short_desc(self) -> str:
         return "See and steer a crawl that scrapy-frontiers keeps in JOBDIR or Redis"
 
-    def add_options(self, parser: argparse.ArgumentParser) -> None:
+    def add_options(self, parser: ArgumentParser) -> None:
         super().add_options(parser)
+        # Replaces the parser's own, which would answer before the action is known.
+        parser.add_argument("-h", "--help", action="store_true", help="describe an action, or all")
         parser.add_argument("--spider", metavar="NAME", help="whose job, if there are several")
         parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
-        parser.add_argument("-n", "--number", metavar="N", help="rows to show; for compare, pages")
-        parser.add_argument("-o", "--output", metavar="FILE", help="the file to write")
-        parser.add_argument("--topic", metavar="WORDS", help="take the pages on this as targets")
-        parser.add_argument("--dropped", action="store_true", help="retry what rules dropped")
-        parser.add_argument("--watch", action="store_true", help="keep the status on screen")
-        parser.add_argument("--rules", action="store_true", help="print a plan as a spider's rules")
-        parser.add_argument("--callback", metavar="NAME", help="the spider's method for added URLs")
-        parser.add_argument("-y", "--yes", action="store_true", help="do not ask before a reset")
 
-    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+    def process_options(self, args: list[str], opts: Namespace) -> None:
         super().process_options(args, opts)
         assert self.settings is not None
         # Scrapy 2.13 starts a crawler process anyway, which would write to the crawl's log.
         self.settings.setdict({"LOG_ENABLED": False, "LOG_FILE": None}, "cmdline")
 
-    def run(self, args: list[str], opts: argparse.Namespace) -> None:
-        from scrapy_frontiers.cli import actions
-        from scrapy_frontiers.cli.terminal import printable
-
-        if not args:
-            raise UsageError("Name an action.")
-        assert self.settings is not None
+    def run(self, args: list[str], opts: Namespace) -> None:
         try:
-            if args[0] not in ACTIONS:
-                raise FrontierError(f"No action {args[0]!r}. Choose from {', '.join(ACTIONS)}.")
-            actions.run(args[0], args[1:], opts, self.settings)
+            self._parse(args, opts)
+            from scrapy_frontiers.cli import actions
+
+            getattr(actions, f"run_{opts.action}")(opts, self.settings)
             sys.stdout.flush()
         except BrokenPipeError:  # as under `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (FrontierError, OSError) as error:
+            from scrapy_frontiers.cli.terminal import printable
+
             print(f"scrapy frontier: {printable(str(error))}", file=sys.stderr)
             self.exitcode = 1
         except KeyboardInterrupt:
             self.exitcode = 130
+
+    def _parse(self, args: list[str], opts: Namespace) -> None:
+        """Add the action and its arguments to ``opts``, or exit with the help."""
+        parser = _Parser(
+            "scrapy frontier",
+            usage=f"%(prog)s {self.syntax()}",
+            description=self.short_desc(),
+            formatter_class=ScrapyHelpFormatter,
+            add_help=False,
+        )
+        subparsers = parser.add_subparsers(title="actions", metavar="ACTION", prog=parser.prog)
+        self.add_options(parser)  # for the help
+        for name, (text, arguments) in ACTIONS.items():
+            subparser = subparsers.add_parser(
+                name,
+                help=text,
+                description=text[0].upper() + text[1:],
+                epilog="The options that scrapy frontier --help lists go with every action.",
+                formatter_class=ScrapyHelpFormatter,
+                add_help=False,
+            )
+            subparser.set_defaults(action=name)
+            for add_to in arguments:
+                add_to(subparser)
+        chosen = subparsers.choices.get(args[0]) if args else None
+        if opts.help:
+            (chosen or parser).print_help()
+            parser.exit()
+        if not args:
+            raise UsageError(f"Name an action. Choose from {', '.join(ACTIONS)}.")
+        if chosen is None:
+            raise FrontierError(f"No action {args[0]!r}. Choose from {', '.join(ACTIONS)}.")
+        # Through its parent, a subparser would refuse an option between two arguments.
+        chosen.parse_intermixed_args(args[1:], opts)
