@@ -2,7 +2,10 @@
 
 import json
 import shutil
+import time
+from collections import Counter
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -160,3 +163,47 @@ def test_a_transcript_keeps_each_kind_of_key(tmp_path, start_redis):
     transcripts.load(second, tmp_path / "transcript")
     assert second.execute_command("DEBUG", "DIGEST") == first.execute_command("DEBUG", "DIGEST")
     assert [second.xadd(key, {"a": 1}, "0-*") for key in ("stream", "empty")] == [b"0-8"] * 2
+
+
+@pytest.fixture(params=["folder", "redis"])
+def open_sample(request, scrapy, shop):
+    """Gives the settings for a job that is kept as an archive and as a transcript."""
+
+    def open_job(name):
+        if request.param == "folder":
+            shutil.unpack_archive(scrapy.folder / f"{name}.zip", scrapy.folder)
+            return {"JOBDIR": "job"}
+        redis = request.getfixturevalue("redis")
+        transcripts.load(redis.client, scrapy.folder / f"{name}.msgpack")
+        # The next worker starts at once, while the killed one still counts as alive.
+        for worker in redis.client.zrange(workers := "{links:frontier}:workers", 0, -1):
+            redis.client.zadd(workers, {worker: time.time() + 3})
+        return redis.settings
+
+    return open_job
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0", "0.3.0", "0.4.0", "format-2"])
+def test_a_job_that_was_killed_during_its_ninth_request(scrapy, site, open_sample, release):
+    job = open_sample(f"killed/{release}")
+    assert scrapy.frontier("status", "--json", **job)["done"] == 8
+    scrapy(None, ADDONS={"scrapy_frontiers.Addon": 0}, **job, **OPTIONS)
+    assert len(set(site.paths)) == len(site.paths) == 23
+    status = scrapy.frontier("status", "--json", **job)
+    assert (status["done"], status["pending"], status["failed"]) == (31, 0, 0)
+
+
+def test_the_hosts_that_were_off_in_format_1(scrapy, site, open_sample):
+    def crawl():
+        site.forget()
+        scrapy("BreadthFirst", seeds="http://blocked.example/", **job)
+        return Counter(urlsplit(path).hostname for path in site.paths)
+
+    job = open_sample("hosts-off-1")
+    status = scrapy.frontier("status", "--json", **job)
+    assert status["paused_hosts"] == ["paused.example", "retired.example"]
+    assert status["blocked_hosts"] == ["blocked.example"]
+    assert crawl() == {"blocked.example": 7}
+    scrapy.frontier("unpause", "paused.example", **job)
+    assert crawl() == {"paused.example": 10}
+    assert scrapy.frontier("status", "--json", **job)["paused_hosts"] == ["retired.example"]

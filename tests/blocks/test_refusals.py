@@ -102,6 +102,7 @@ def test_a_lasting_block_ends_the_crawl_and_the_same_command_resumes(scrapy, sit
     shop.refuse("403", 25, seconds=999)
     first = scrapy(None, "headlines", **options)
     assert (first.status, first.stats["finish_reason"]) == (LATE_FAILURE, "frontier_blocked")
+    assert ("Traceback" in first.log, len(first.errors)) == (False, 1)
     assert first.stats["frontier/coverage/estimate"] < 0.7
     status = scrapy.frontier("status", "--json", **job)
     assert (status["blocked_hosts"], status["paused_hosts"], status["failed"]) == (
@@ -115,6 +116,19 @@ def test_a_lasting_block_ends_the_crawl_and_the_same_command_resumes(scrapy, sit
     last = scrapy(None, "headlines", **options)
     assert (last.status, sorted(first.paths + last.paths)) == (0, RECORDS)
     assert scrapy.frontier("status", "--json", **job)["blocked_hosts"] == []
+
+
+def test_a_blocked_host_that_is_paused_stays_paused(scrapy, site, shop, job):
+    shop.refuse("403", 25, seconds=999)
+    first = scrapy("BreadthFirst", "headlines", check=False, **WAIT, **job)
+    scrapy.frontier("pause", "127.0.0.1", **job)
+    shop.refuse(None, 0)
+    paused = scrapy("BreadthFirst", "headlines", **job)
+    assert (paused.stats["finish_reason"], site.hits) == ("frontier_hosts_retired", [])
+    status = scrapy.frontier("status", "--json", **job)
+    assert (status["blocked_hosts"], status["paused_hosts"]) == ([], ["127.0.0.1"])
+    scrapy.frontier("unpause", "127.0.0.1", **job)
+    assert sorted(first.paths + scrapy("BreadthFirst", "headlines", **job).paths) == RECORDS
 
 
 def test_with_no_wait_a_block_is_a_warning_and_no_coverage(scrapy, site):

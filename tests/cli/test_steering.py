@@ -10,8 +10,9 @@ from lxml import html as lxml_html
 
 from scrapy_frontiers.cli.denials import best_denials, expression_for
 from scrapy_frontiers.config import Config
-from scrapy_frontiers.frontier.filters import UrlFilter, any_of
+from scrapy_frontiers.frontier.filters import UrlFilter
 from scrapy_frontiers.jobs.commands import CommandQueue, JobCommand
+from scrapy_frontiers.patterns.entries import any_of
 from scrapy_frontiers.patterns.outlines import outline
 from scrapy_frontiers.site_stats.counts import Outcome
 from scrapy_frontiers.site_stats.site_stats import Entry, SiteStats

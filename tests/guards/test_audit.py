@@ -6,8 +6,9 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import hypergeom
 
-from scrapy_frontiers.site_stats.skipped import most_missed
+from scrapy_frontiers.frontier.bound import Group, most_missed
 from tests.guards.test_unproductive import ADDON, EVERYWHERE, GUARD, count, number, prose
 from tests.server import Reply, html
 
@@ -118,7 +119,19 @@ def test_the_bound_is_the_hypergeometric_one(pages, samples):
     def chance_of_missing(hidden):
         return math.comb(pages + samples - hidden, samples) / math.comb(pages + samples, samples)
 
-    bound = most_missed([(pages, samples)])
+    bound = most_missed([Group(pages, samples)])
     assert chance_of_missing(bound) >= 0.01 - 1e-12
     assert bound == pages or chance_of_missing(bound + 1) < 0.01 + 1e-12
-    assert most_missed([(pages, samples), (7, 0)]) == bound + 7
+    assert most_missed([Group(pages, samples), Group(7, 0)]) == bound + 7
+
+
+@given(st.integers(0, 500), st.integers(1, 200), st.integers(1, 200))
+def test_the_bound_allows_for_what_the_samples_found(pages, samples, finds):
+    finds = min(finds, samples)
+
+    def chance_of_so_few(hidden):
+        return hypergeom.cdf(finds, pages + samples, hidden + finds, samples)
+
+    bound = most_missed([Group(pages, samples, finds)])
+    assert chance_of_so_few(bound) >= 0.01 - 1e-9
+    assert bound == pages or chance_of_so_few(bound + 1) < 0.01 + 1e-9

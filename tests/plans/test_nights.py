@@ -236,3 +236,19 @@ def test_the_command_plans_from_a_job_and_its_rules_crawl_as_well(scrapy, site, 
     site.forget()
     assert prices(scrapy(None, command=["runspider", "pasted.py"])) == shop.items()
     assert len(site.hits) == 44
+
+
+@pytest.mark.parametrize("by_command", [False, True])
+def test_the_patterns_of_a_plan_can_be_denied(scrapy, night, site, by_command):
+    shop = site.serve(DailyShop(100, 5, ORDERS))
+    night()
+    skipped = [rule for rule in night.rules("skip") if "page=N" in rule]
+    site.forget()
+    if by_command:
+        scrapy("BreadthFirst", "wares", JOBDIR="other", FRONTIER_MAX_PAGES=1)
+        scrapy.frontier("deny", *skipped, JOBDIR="other")
+    denials = {} if by_command else {"FRONTIER_DENY": skipped}
+    assert prices(scrapy("BreadthFirst", "wares", JOBDIR="other", **denials)) == shop.items()
+    later_pages = [path for path in site.paths if "page=" in path and "sort=" in path]
+    assert later_pages
+    assert all("sort=wide" in path for path in later_pages)

@@ -1,4 +1,4 @@
--- Format 1. docs/formats.rst explains the columns.
+-- Formats 1 and 2. docs/formats.rst explains the columns.
 
 CREATE TABLE hosts (
     id INTEGER PRIMARY KEY,
