@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from scrapy_frontiers.addon import Addon
     from scrapy_frontiers.cli.graph import link_graph
     from scrapy_frontiers.errors import FrontierError
-    from scrapy_frontiers.guards.checksum import ChecksumDedupMiddleware
-    from scrapy_frontiers.guards.traps import SpiderTrapMiddleware
+    from scrapy_frontiers.middlewares.checksum import ChecksumDedupMiddleware
+    from scrapy_frontiers.middlewares.traps import SpiderTrapMiddleware
     from scrapy_frontiers.model.pages import Link, Page
     from scrapy_frontiers.pqueues import (
         AdaptiveAStarPriorityQueue,
@@ -92,8 +92,8 @@ _MODULES = {
     "Error": "errors",
     "Addon": "addon",
     "link_graph": "cli.graph",
-    "DedupMiddleware": "guards.checksum",
-    "TrapMiddleware": "guards.traps",
+    "DedupMiddleware": "middlewares.checksum",
+    "TrapMiddleware": "middlewares.traps",
 }
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings
 
-from scrapy_frontiers.guards.checksum import ChecksumDedupMiddleware
-from scrapy_frontiers.guards.traps import SpiderTrapMiddleware
+from scrapy_frontiers.middlewares.checksum import ChecksumDedupMiddleware
+from scrapy_frontiers.middlewares.traps import SpiderTrapMiddleware
 
 
 class Addon:

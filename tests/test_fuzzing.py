@@ -24,9 +24,9 @@ from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.dates import http_date, latest_time
 from scrapy_frontiers.errors import FrontierError, SettingError
 from scrapy_frontiers.frontier.filters import UrlFilter
-from scrapy_frontiers.guards.checksum import ChecksumDedupMiddleware
-from scrapy_frontiers.guards.traps import SpiderTrapMiddleware
 from scrapy_frontiers.learning.features import Paths, describe
+from scrapy_frontiers.middlewares.checksum import ChecksumDedupMiddleware
+from scrapy_frontiers.middlewares.traps import SpiderTrapMiddleware
 from scrapy_frontiers.model import events
 from scrapy_frontiers.model.drops import Drop, GuardDrop, Reason
 from scrapy_frontiers.model.pages import Link, Page

@@ -178,7 +178,7 @@ class Blocks(CrawlPart, Feature, PageHandler):
             del self._blocks[host]
         self._held.clear(suspicion.take_cleared_by(page))
         if (first := suspicion.run()) is not None:
-            self._test(first)
+            self._test(first, may_wait=first.has_become_alike and not suspicion.is_full)
         elif not suspicion.suspects:
             del self._doubted[host]
 
@@ -189,16 +189,18 @@ class Blocks(CrawlPart, Feature, PageHandler):
         suspicion = self._doubted[host]
         may_ask = block is None and not self.frontier.dispatcher.budget.spent
         if may_ask and (suspect := suspicion.last_word()) is not None:
-            self._test(suspect)
+            self._test(suspect, may_wait=False)
         else:
             del self._doubted[host]
             self._held.clear(suspicion.take(bool))
 
-    def _test(self, suspect: Suspect) -> None:
+    def _test(self, suspect: Suspect, *, may_wait: bool) -> None:
+        """With ``may_wait``, a test that lacks a good page to ask for waits until one has come."""
         host = suspect.node.host
         suspicion = self._doubted[host]
         if not (good_pages := suspicion.good_pages_for(suspect, self._stored_good_pages(host))):
-            self._held.clear(suspicion.take(bool))  # nothing shows that it used to be otherwise
+            if not may_wait:  # nothing shows that it used to be otherwise
+                self._held.clear(suspicion.take(bool))
             return
         block = self._blocks[host] = Block(
             self.context, self._probes, self.hosts, suspect, good_pages
@@ -223,6 +225,7 @@ class Blocks(CrawlPart, Feature, PageHandler):
         host, began, held = block.host, clock.now(), self._held
         if await block.is_real():
             block.confirmed_at = clock.now()
+            suspicion.note_refusal(block.suspect.signature)
             self._announce(block)
             held.clear(suspicion.take(lambda suspect: not block.explains(suspect)))
             if not (self._waits and await block.wait()):
@@ -230,6 +233,7 @@ class Blocks(CrawlPart, Feature, PageHandler):
                 return held.refuse(suspicion.take(block.explains), keeps_place=block.is_given_up)
             held.ask_again(suspicion.take(block.explains))
         elif await block.has_passed():
+            suspicion.note_refusal(block.suspect.signature)
             refused = suspicion.take(block.explains)
             if len(refused) >= _WORTH_A_WARNING:
                 self._announce(block)

@@ -50,6 +50,11 @@ class Suspect:
     held: Visit | None = None
 
     @property
+    def has_become_alike(self) -> bool:
+        """It used to be a page of its own, and is now the same as another."""
+        return self.is_sign and self.signature.kind is Kind.PAGE and bool(self.node.history)
+
+    @property
     def is_temporary(self) -> bool:
         """A temporary redirect, or its target. Either may be a block's own, and end with it."""
         return Kind.REDIRECT in (self.signature.kind, of_redirect(self.request).kind)
@@ -84,6 +89,8 @@ class Suspicion:
         self._good_pages: dict[Pattern, deque[GoodPage]] = {}
         #: Pages and redirects that a test has shown to be the site's own, such as "sold out".
         self._normal: set[Signature] = set()
+        #: Those that a test has shown to be refusals. One may come in after its block has ended.
+        self._notices: set[Signature] = set()
         self._false_alarms: Counter[object] = Counter()
 
     def is_suspect(self, page: Suspect, visit: Visit) -> bool:
@@ -93,7 +100,7 @@ class Suspicion:
         """
         is_as_before = visit.is_repeat or visit.has_same_items
         if is_as_before and not page.signature.is_error:  # it is the same as at its last good visit
-            self._note_good(page, visit)
+            self._note_good(page, visit, is_sure=True)
             return False
         page.is_sign = self._is_sign(page, visit)
         is_suspect = page.is_sign or page.is_retried or page.signature.is_error
@@ -104,7 +111,7 @@ class Suspicion:
             )
             is_suspect = page.signature.kind is Kind.PAGE and is_open and bool(page.node.history)
             is_suspect |= page.is_unproductive
-            self._note_good(page, visit)
+            self._note_good(page, visit, is_sure=not (is_suspect and page.node.history))
             if is_open and not is_suspect:
                 self._recent[page.node.host, page.signature] = page
                 if len(self._recent) > _RECENT:
@@ -126,8 +133,15 @@ class Suspicion:
         """
         if page.is_sign or page.is_retried or page.signature.is_error:
             return []
+        first = self.run()
+        needs_test = first.signature if first and first.has_become_alike else None
 
         def is_cleared(other: Suspect) -> bool:
+            if other.signature.kind is Kind.PAGE and other.signature in (
+                needs_test,
+                page.signature,
+            ):
+                return False
             if other.signature.kind is Kind.REDIRECT and page.is_temporary:
                 return False
             needs_own_pattern = other.is_sign and other.pattern in self._good_pages
@@ -146,9 +160,19 @@ class Suspicion:
             least = _RUN
             if self._would_wait and self._is_alarming(sign):
                 least = 1 if sign.signature.kind in (Kind.ERROR, Kind.BAN) else 2  # a 404 is common
+            if sign.has_become_alike:  # or even a short block would count as a change
+                least = 1
             if len(run) >= min(least << doublings, longest):
                 return run[0]
-        return self.suspects[0] if len(self.suspects) >= _MOST_SUSPECTS else None
+        return self.suspects[0] if self.is_full else None
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.suspects) >= _MOST_SUSPECTS
+
+    def note_refusal(self, signature: Signature) -> None:
+        if signature.kind is Kind.PAGE and len(self._notices) < _NORMAL:
+            self._notices.add(signature)
 
     def last_word(self) -> Suspect | None:
         """A suspect to test now.
@@ -181,6 +205,10 @@ class Suspicion:
         doubted = {
             _name(each.request) for each in self.suspects if each.signature == suspect.signature
         }
+        if suspect.has_become_alike:  # a page has hardly been sold out since this run saw it
+            doubted -= {
+                (each.url, each.body) for each in own if each.signature != suspect.signature
+            }
         unfit = {suspect.signature} if suspect.signature.is_error else {suspect.signature, UNREAD}
         good_pages = {
             (each.url, each.body): each
@@ -221,7 +249,7 @@ class Suspicion:
         used_to_differ = bool(page.node.history) or len(good_pages) > 1
         if not (self._would_wait or (used_to_differ and not visit.unranked)):
             return False
-        if any(other.signature == signature for other in self.suspects):
+        if signature in self._notices or any(each.signature == signature for each in self.suspects):
             return True
         first = self._recent.pop((page.node.host, signature), None)
         if first is None or first.node.page == page.node.page:
@@ -249,7 +277,7 @@ class Suspicion:
         last = good_pages[-1]
         return (last.has_items and not visit.items) or (last.has_links and not visit.link_count)
 
-    def _note_good(self, page: Suspect, visit: Visit) -> None:
+    def _note_good(self, page: Suspect, visit: Visit, *, is_sure: bool) -> None:
         if page.is_temporary:
             return
         self._last_good = max(self._last_good, page.started)
@@ -267,7 +295,7 @@ class Suspicion:
             good_pages.pop()
         good_pages.append(good_page)
         self._good_pages[page.pattern] = good_pages
-        if len(self.first_good_pages) < FIRST_GOOD_PAGES and page.signature != UNREAD:
+        if is_sure and len(self.first_good_pages) < FIRST_GOOD_PAGES and page.signature != UNREAD:
             self.first_good_pages.append(good_page)
         if len(self._good_pages) > _PATTERNS:
             del self._good_pages[next(iter(self._good_pages))]

@@ -25,15 +25,16 @@ class Shop:
         self._site, self._seconds, site.fallback = site, seconds, self._answer
         self.refuse(None, 0)
 
-    def refuse(self, way, at_hit, seconds=0.7, host="127.0.0.1"):
+    def refuse(self, way, at_hit, seconds=0.7, host="127.0.0.1", most=999_999):
         self._site.forget()
+        self._most = most
         self._block, self._until, self.refused = (way, at_hit, seconds, host), None, []
 
     def _answer(self, hit):
         way, at_hit, seconds, host = self._block
         if way and hit.host == host and len(self._site.hits) >= at_hit:
             self._until = self._until or time.monotonic() + seconds
-            if time.monotonic() < self._until:
+            if time.monotonic() < self._until and len(self.refused) < self._most:
                 self.refused.append(hit)
                 if way == "noise":  # no two are alike
                     return html(text=f"Unusual traffic {prose(len(self.refused))}")
@@ -185,6 +186,16 @@ def test_a_block_is_no_change(scrapy, shop, job, way, wait):
     for block in (None, way, None):
         shop.refuse(block, 20)
         scrapy("ChangeFilter", "headlines", **options)
+    assert changes(scrapy) == {"new": 60}
+
+
+@pytest.mark.parametrize(("at_hit", "most"), [(2, 3), (2, 14), (2, 30), (9, 30)])
+def test_a_short_block_is_no_change(scrapy, shop, at_hit, most):
+    for block in (None, "page", None):
+        shop.refuse(block, at_hit, seconds=999, most=most)
+        scrapy(
+            "ChangeFilter", "headlines", JOBDIR="job", **WAIT | {"FRONTIER_BLOCK_WAIT": 0} | KEYED
+        )
     assert changes(scrapy) == {"new": 60}
 
 

@@ -249,6 +249,6 @@ def test_the_patterns_of_a_plan_can_be_denied(scrapy, night, site, by_command):
         scrapy.frontier("deny", *skipped, JOBDIR="other")
     denials = {} if by_command else {"FRONTIER_DENY": skipped}
     assert prices(scrapy("BreadthFirst", "wares", JOBDIR="other", **denials)) == shop.items()
-    later_pages = [path for path in site.paths if "page=" in path and "sort=" in path]
-    assert later_pages
-    assert all("sort=wide" in path for path in later_pages)
+    assert skipped == ["/list?page=N"]
+    assert [path for path in site.paths if path.startswith("/list?page=")] == []
+    assert "/list?sort=wide&page=2" in site.paths

@@ -1,5 +1,1 @@
-"""The spider trap guard."""
-
-from scrapy_frontiers.guards.traps.middleware import SpiderTrapMiddleware
-
-__all__ = ["SpiderTrapMiddleware"]
+"""The parts of the spider trap guard."""

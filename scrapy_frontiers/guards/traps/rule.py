@@ -72,7 +72,9 @@ class TrapRule:
         It is doubled if that is enough to fetch all that is set aside.
         """
         host = self._model[root]
-        budget = 3 * self._patience + host.led_to_item // 3
+        # The model gave no reward for items while the spider still looked like an archiver.
+        had_item = self._host.total.fruitful if self._host.items_decide else 0
+        budget = 3 * self._patience + max(host.led_to_item, had_item) // 3
         return budget * (2 if host.samples + set_aside <= 2 * budget else 1) - host.samples
 
     def share_of_samples(self, pattern: Pattern, size: int) -> float:

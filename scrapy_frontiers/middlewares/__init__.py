@@ -1,0 +1,1 @@
+"""The guards as Scrapy sees them: two downloader middlewares, which work with any scheduler."""
