@@ -41,9 +41,9 @@ class Ranker:
 
     def __init__(self, strategy: Algorithm, backend: Backend, config: Config) -> None:
         self.strategy = strategy
-        #: How far to lower a node's score, in steps of the strategy's ``demotion``. The trap guard
-        #: sets it, and may give a negative number.
-        self.demote: Callable[[Node], int] | None = None
+        #: How far to lower the scores of nodes, in steps of the strategy's ``demotion``, or None
+        #: for no change. The trap guard sets it, and may give negative numbers.
+        self.demotions: Callable[[Sequence[Node]], list[int] | None] = lambda nodes: None
         self._nodes, self._graph = backend.nodes, backend.graph
         self._min_score = config.min_score
         self._name = strategy.source.__name__
@@ -136,12 +136,10 @@ class Ranker:
         except Exception:
             self._report("score some links")
             scores = [0.0] * len(nodes)
-        if self.demote is None:
+        if (steps := self.demotions(nodes)) is None:
             return scores
-        return [score - self._demotion(node) for node, score in zip(nodes, scores, strict=True)]
-
-    def _demotion(self, node: Node) -> float:
-        return 0.0 if self.demote is None else self.demote(node) * self.strategy.demotion
+        step = self.strategy.demotion
+        return [score - count * step for score, count in zip(scores, steps, strict=True)]
 
     def rule_against(self, node: Node, link: Link, offer: Values | None) -> Drop | None:
         """The rule by which a scored link is not followed, if there is one."""
@@ -149,7 +147,8 @@ class Ranker:
             return self.strategy.drop
         if self._min_score is None:
             return None
-        node = replace(node, score=node.score + self._demotion(node))
+        (steps,) = self.demotions([node]) or (0,)
+        node = replace(node, score=node.score + steps * self.strategy.demotion)
         return Drop.MIN_SCORE if self.strategy.merit(node, link) < self._min_score else None
 
     def recall(self) -> None:
@@ -211,7 +210,8 @@ class Ranker:
         moved = [
             (node, score) for node, score in zip(nodes, scores, strict=True) if score is not None
         ]
-        self._nodes.update([node for node, _ in moved], [score for _, score in moved])
+        if moved:
+            self._nodes.update([node for node, _ in moved], [score for _, score in moved])
         if keeps and len(moved) < len(nodes):
             self._nodes.keep_values(
                 [n for n, score in zip(nodes, scores, strict=True) if score is None]

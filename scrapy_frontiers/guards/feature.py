@@ -26,7 +26,7 @@ class Guards(CrawlPart, Feature):
 
     def add_trap_guard(self, holding: FrontierHolding, steering: Steering) -> None:
         self._holding, self._handlers = holding, (holding, steering)
-        self.frontier.ranker.demote = steering.demotion
+        self.frontier.ranker.demotions = steering.demotions
 
     def visit(self, visit: Visit) -> Iterable[PageHandler]:
         return self._handlers

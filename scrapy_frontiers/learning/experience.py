@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,7 +70,7 @@ class Experience:
     def promise(self, page: Page | PageRecord, links: Iterable[int]) -> float:
         """The mean reward of a page and of those of its links that are fetched."""
         known = [reward for reward in map(self._rewards.get, links) if reward is not None]
-        return (sum(known) + self.reward(page)) / (len(known) + _SHRINKAGE)
+        return float(_promise(self.reward(page), sum(known), len(known)))
 
     def worths(self, discount: float) -> Floats:
         """From 0 to 1: a blend of each page's reward and the worth of those found through it.
@@ -91,10 +91,19 @@ class Experience:
     def promises(self) -> tuple[NDArray[np.int64], Floats]:
         """The keys of all linked pages, sorted, and the sum of each one's parents' promise."""
         pages = [page for page in self.pages if page.links]
-        links = [np.frombuffer(page.links, "<i8") for page in pages]
-        pairs = zip(pages, links, strict=True)
-        promise = [self.promise(page, keys.tolist()) for page, keys in pairs]
         linked = np.frombuffer(b"".join(page.links for page in pages), "<i8")
         keys, places = np.unique(linked, return_inverse=True)
-        per_link = np.repeat(promise, np.array([len(keys) for keys in links], int))
-        return keys, np.bincount(places, per_link, len(keys)).astype(float, copy=False)
+        parents = np.repeat(np.arange(len(pages)), [len(page.links) // 8 for page in pages])
+        rewards = np.array(list(map(self._rewards.get, keys.tolist())), float)[places]
+        is_known = ~np.isnan(rewards)
+        promise = _promise(
+            np.array(list(map(self.reward, pages))),
+            np.bincount(parents[is_known], rewards[is_known], len(pages)),
+            np.bincount(parents[is_known], minlength=len(pages)),
+        )
+        return keys, np.bincount(places, promise[parents], len(keys)).astype(float, copy=False)
+
+
+def _promise(own_reward: Any, rewards_of_links: Any, fetched_links: Any) -> Any:
+    """For one page, or for arrays."""
+    return (rewards_of_links + own_reward) / (fetched_links + _SHRINKAGE)

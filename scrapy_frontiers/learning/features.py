@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
+from cachetools import FIFOCache
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -52,11 +53,9 @@ class Paths:
     """The paths of the latest links, to know ``/topic/7?post=2`` for a variant of ``/topic/7``."""
 
     def __init__(self) -> None:
-        self._first: dict[int, int] = {}
+        self._first: FIFOCache[int, int] = FIFOCache(_MOST_PATHS)
 
     def has_other(self, url: str) -> bool:
-        if len(self._first) >= _MOST_PATHS:
-            self._first.clear()
         url = url.partition("#")[0]
         return self._first.setdefault(hash(url.partition("?")[0]), hash(url)) != hash(url)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -182,7 +182,8 @@ class LinkModel:
     def _examples(self, links: Sequence[Node] | Sequence[PageRecord]) -> tuple[Examples, list[int]]:
         described = unpack([link.features for link in links])
         urls = described.urls.tolist()
-        numbers = self._numbers(Pooled(*np.array([link.values for link in links]).T), urls)
+        values = np.fromiter(chain.from_iterable([link.values for link in links]), float)
+        numbers = self._numbers(Pooled(*values.reshape(len(links), -1).T), urls)
         if described.embeddings is not None:
             numbers = np.hstack([numbers, described.embeddings])
         return Examples(numbers, described.rows, described.tokens + _FIRST_TOKEN), urls

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from itemadapter import ItemAdapter, is_item
 from scrapy import Request
@@ -24,7 +25,18 @@ _DEEPEST = 20
 def arguments_of(request: Request) -> bytes:
     """The callback's name, its ``cb_kwargs`` and the spider's own ``meta``. It is stored."""
     callback = getattr(request.callback, "__name__", "parse")
-    return bytes.fromhex(digest(spelled_out([callback, request.cb_kwargs, own_meta(request)]))[:16])
+    if (meta := own_meta(request)) or request.cb_kwargs:
+        return _digest(callback, request.cb_kwargs, meta)
+    return _digest_of_name(callback)
+
+
+def _digest(callback: str, arguments: object, meta: object) -> bytes:
+    return bytes.fromhex(digest(spelled_out([callback, arguments, meta]))[:16])
+
+
+@lru_cache(1000)
+def _digest_of_name(callback: str) -> bytes:
+    return _digest(callback, {}, {})
 
 
 def own_meta(request: Request) -> dict[str, object]:

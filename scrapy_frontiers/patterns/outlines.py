@@ -172,18 +172,7 @@ class PatternTree:
         self._names: dict[Place, set[str]] = {}
 
     def fold(self, pattern: Pattern) -> Pattern:
-        if not (wild := self.wild):
-            return pattern
-        path: tuple[str, ...] = ()
-        for segment in pattern.path:
-            is_wild = (path, "") in wild and segment[0] not in (ANY, NUMBER)
-            is_wild = is_wild and (*path, segment) not in self.sections
-            path += (ANY + extension_of(segment) if is_wild else segment,)
-        parameters = {
-            (name, ANY if value != NUMBER and (path, f"{name}=") in wild else value)
-            for name, value in pattern.parameters
-        }
-        return Pattern(pattern.host, path, tuple(sorted(parameters)), *pattern[3:])
+        return _folded(self, len(self.wild) + len(self.sections), pattern) if self.wild else pattern
 
     def learn(self, pattern: Pattern) -> Place | None:
         """Note the names of a folded pattern.
@@ -202,3 +191,19 @@ class PatternTree:
 
     def forget_names(self) -> None:
         self._names.clear()
+
+
+@lru_cache(20_000)  # a dozen parts of a crawl ask about each URL
+def _folded(tree: PatternTree, version: int, pattern: Pattern) -> Pattern:
+    """``version`` tells the cache that the tree has grown."""
+    wild = tree.wild
+    path: tuple[str, ...] = ()
+    for segment in pattern.path:
+        is_wild = (path, "") in wild and segment[0] not in (ANY, NUMBER)
+        is_wild = is_wild and (*path, segment) not in tree.sections
+        path += (ANY + extension_of(segment) if is_wild else segment,)
+    parameters = {
+        (name, ANY if value != NUMBER and (path, f"{name}=") in wild else value)
+        for name, value in pattern.parameters
+    }
+    return Pattern(pattern.host, path, tuple(sorted(parameters)), *pattern[3:])

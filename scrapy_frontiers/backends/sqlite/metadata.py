@@ -13,6 +13,8 @@ from scrapy_frontiers.frontier.backend import Metadata
 if TYPE_CHECKING:
     from scrapy_frontiers.backends.sqlite.database import Database
 
+_SET = "INSERT OR REPLACE INTO notes VALUES (?, ?)"
+
 
 class SqliteMetadata(Metadata):
     def __init__(self, db: Database) -> None:
@@ -28,10 +30,10 @@ class SqliteMetadata(Metadata):
         return map(self.get, names)
 
     def set(self, name: str, value: bytes) -> None:
-        self.set_many([(name, value)])
+        self._db.run(_SET, name, value)
 
     def set_many(self, values: Iterable[tuple[str, bytes]]) -> None:
-        self._db.run_many("INSERT OR REPLACE INTO notes VALUES (?, ?)", list(values))
+        self._db.run_many(_SET, list(values))
 
     def delete(self, name: str) -> None:
         self._db.run("DELETE FROM notes WHERE name = ?", name)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from cachetools import FIFOCache
 from msgspec import msgpack
 
 from scrapy_frontiers.backends.codec import RequestCodec, pack_values, unpack_values
@@ -43,19 +44,16 @@ class SqliteNodes(LocalNodes):
         self._recounted: set[str] = set()
         self._last_id = 0
         # Most links of a page are to the few pages that every page links to.
-        self._cached: dict[int, Node] = {}
+        self._cached: FIFOCache[int, Node] = FIFOCache(_CACHED_NODES)
         self._heads: dict[str, tuple[int, float, int]] = {}
         self._load()
 
     def peek(self, key: int) -> Node | None:
-        if key not in self._cached:
+        try:
+            return self._cached[key]
+        except KeyError:
             rows = self._db.run(_BY_KEY, key)
-            if not rows:
-                return None
-            if len(self._cached) >= _CACHED_NODES:
-                self._cached.clear()
-            self._cached[key] = self._node(rows[0])
-        return self._cached[key]
+            return self._cached.setdefault(key, self._node(rows[0])) if rows else None
 
     def get(self, keys: Collection[int]) -> dict[int, Node]:
         nodes = {key: self._cached[key] for key in keys if key in self._cached}
@@ -76,7 +74,8 @@ class SqliteNodes(LocalNodes):
         )
         if request is not None and record is None and node.state is not State.DROPPED:
             self._in_memory[node.key] = request
-        node.flags |= UNSTORED * (record is None)
+        if record is None:
+            node.flags |= UNSTORED
         host = self._host_id(node)
         origin = self._hosts[host][1]
         node.order = self._last_id = self._last_id + 1
@@ -184,10 +183,16 @@ class SqliteNodes(LocalNodes):
 
     def scan(self, states: Collection[State | None]) -> Iterator[list[Node]]:
         wanted = ",".join(str(int(state)) for state in states if state is not None)
-        query = f"SELECT {_NODE} FROM nodes WHERE id > ? AND id <= ? AND +state IN ({wanted})"
+        rows = f"FROM nodes WHERE id > ? AND id <= ? AND +state IN ({wanted})"
+        # A learner goes through a short queue again and again, so that is read only once.
+        is_short = sum(self.counts[state] for state in states if state is not None) <= BATCH * 2
         for span in self._db.spans("nodes", 0, self._last_id):
-            rows = self._db.run(query, *span)
-            yield [self._cached.get(row[0]) or self._node(row) for row in rows]
+            if is_short:
+                keys = self._db.run(f"SELECT key {rows}", *span)
+                yield [node for (key,) in keys if (node := self.peek(key))]
+            else:
+                found = self._db.run(f"SELECT {_NODE} {rows}", *span)
+                yield [self._cached.get(row[0]) or self._node(row) for row in found]
 
     def recover(self) -> None:
         """Put the requests that the last run had in flight back in the queue."""

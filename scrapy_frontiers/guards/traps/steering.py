@@ -54,7 +54,10 @@ class Steering(CrawlPart, PageHandler):
                 [n for n in self.frontier.nodes.get(keys).values() if n.values]
             )
 
-    def demotion(self, node: Node) -> int:
+    def demotions(self, nodes: Sequence[Node]) -> list[int] | None:
+        return list(map(self._demotion, nodes)) if self._promoted or self._demoted else None
+
+    def _demotion(self, node: Node) -> int:
         if node.key in self._promoted:
             return _PROMOTION
         if not self._demoted:
