@@ -40,8 +40,8 @@ def status(job: StoredJob) -> dict[str, Any]:
         "pending": counts[State.PENDING]
         + counts[State.DELAYED]
         + counts[State.STALE]
-        + leased * (not workers),
-        "in_flight": leased * bool(workers),
+        + (0 if workers else leased),
+        "in_flight": leased if workers else 0,
         "done": counts[State.DONE],
         "failed": counts[State.FAILED],
         "dropped": counts[State.DROPPED] + totals["dropped/checksum"],
@@ -81,9 +81,8 @@ def totals_under(job: StoredJob, prefix: str) -> dict[str, int]:
 def _coverage(progress: Progress, *, has_queue: bool) -> dict[str, Any] | None:
     if progress.estimate is None or (has_queue and not progress.estimate[1]):
         return None  # as when a command has queued requests in a finished job
-    found = Estimate(
-        *progress.estimate, progress.skipped.missing_at_most * (progress.noun == "items")
-    )
+    missing = progress.skipped.missing_at_most if progress.noun == "items" else 0
+    found = Estimate(*progress.estimate, missing)
     shares = zip(("low", "high", "estimate"), (*found.range, found.share), strict=True)
     counts = {"of": progress.noun, "found": found.found, "remaining": round(found.remaining)}
     return {name: round(share, 3) for name, share in shares} | counts
@@ -96,9 +95,10 @@ def _pace(progress: Progress, *, is_running: bool, has_end: bool) -> dict[str, A
     is_known = is_running and now.requests > before.requests and seconds > 0
     drained = before.pending - now.pending
     ends = is_known and has_end and drained > 0
+    measured = seconds if is_known else 0
     return {
-        "requests_per_minute": _per(60, now.requests - before.requests, seconds * is_known),
-        "items_per_minute": _per(60, now.items - before.items, seconds * is_known),
+        "requests_per_minute": _per(60, now.requests - before.requests, measured),
+        "items_per_minute": _per(60, now.items - before.items, measured),
         "is_growing": is_known and has_end and not ends,
         "seconds_left": round(now.pending * seconds / drained) if ends else None,
     }

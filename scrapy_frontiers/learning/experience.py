@@ -38,7 +38,8 @@ class Experience:
     def add(self, page: PageRecord) -> None:
         self._has_items |= page.new_items > 0
         self._relevance += page.relevance
-        self._relevance_of_items += page.relevance * (page.new_items > 0)
+        if page.new_items > 0:
+            self._relevance_of_items += page.relevance
         self.pages.append(page)
         self.added += 1
         self._links += len(page.links) // 8

@@ -178,10 +178,9 @@ class ChecksumDedupMiddleware(Guard):
             self._trials[request] = original
             return
         message = f"{response.url} is a copy of {original.url}"
-        first = ". Further duplicates are logged at DEBUG level." * (
-            self._log_level == logging.INFO
-        )
-        logger.log(self._log_level, "Dropped: %s%s", message, first)
+        is_first = self._log_level == logging.INFO
+        remark = ". Further duplicates are logged at DEBUG level." if is_first else ""
+        logger.log(self._log_level, "Dropped: %s%s", message, remark)
         self._log_level = logging.DEBUG
         self._tracker.observe(request).note.original = original.url
         raise self._drop(request, Drop.CHECKSUM, message, response)

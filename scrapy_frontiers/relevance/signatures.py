@@ -42,7 +42,8 @@ _WORDS_OF_A_SHELL = 3  # as in "Loading, please wait"
 def is_shell(root: Element) -> bool:
     """Whether the page has nothing to read, or only what a script will replace."""
     has_script = root.find(".//script") is not None
-    return len(words(visible_text(root, _OUTSIDE_THE_BODY))) <= _WORDS_OF_A_SHELL * has_script
+    most_words = _WORDS_OF_A_SHELL if has_script else 0
+    return len(words(visible_text(root, _OUTSIDE_THE_BODY))) <= most_words
 
 
 def text_of(root: Element) -> str:

@@ -48,10 +48,9 @@ def _waiting_items(host: HostStats, *, has_queue: bool, is_guided: bool) -> floa
     """The sum over its patterns of the requests that were not answered yet, times their rate."""
     items = 0.0
     for pattern, counts in host.pattern_counts() if host.total.fruitful else ():
-        waiting = (
-            max(counts.pending, 0) * has_queue
-            + counts.dropped.get(_UNPRODUCTIVE, 0) * host.items_decide
-        )
+        waiting = max(counts.pending, 0) if has_queue else 0
+        if host.items_decide:
+            waiting += counts.dropped.get(_UNPRODUCTIVE, 0)
         if unlinked := counts.dropped.get(Drop.UNLINKED.value):
             items += unlinked * host.model[host.node_of(pattern)].items
         if waiting or counts.refused > 0:

@@ -115,8 +115,9 @@ class HostStats:
             # A page with many links to its own kind counts more.
             weight = min(max(page.like_links, 1), 3)
             own.add(reward, page.new_items, page.own_links, weight)
+            growth = page.queued if page.like_links else 0
             for evidence in wider:
-                evidence.add(reward, page.new_items, page.queued * (page.like_links > 0), weight)
+                evidence.add(reward, page.new_items, growth, weight)
         self._count(pattern, reward, is_sample=page.is_sample, is_answer=page.is_answer)
         return reward
 

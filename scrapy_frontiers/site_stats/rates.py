@@ -64,7 +64,7 @@ class Evidence(msgspec.Struct, omit_defaults=True):
         self.worth += step * ((reward is Reward.ITEM) - self.worth)
         self.content += step * ((reward is Reward.CONTENT) - self.content)
         self.growth += step * (growth - self.growth)
-        self.dry += weight * (not reward)
+        self.dry += 0 if reward else weight
         self.led_to_item += reward is Reward.ITEM
 
     def credit(self, reward: Reward, share: float) -> None:

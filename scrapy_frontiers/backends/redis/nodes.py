@@ -68,7 +68,8 @@ class RedisNodes(Nodes):
         if self.is_late:
             return True
         record = self._codec.encode_if_possible(request, parent_url) if request and keep else None
-        node.flags |= UNSTORED * (record is None)
+        if record is None:
+            node.flags |= UNSTORED
         state = node.state
         if request is not None and state is not State.DROPPED:
             if record is None or state is State.LEASED:

@@ -48,8 +48,8 @@ class SqliteBackend(Backend):
     def spend_request(self, limit: int) -> bool:
         """The count is the size of a file, which a kill can neither undo nor tear."""
         with self._requests.open("ab") as file:
-            is_allowed = file.tell() < limit
-            file.write(b"." * is_allowed)
+            if is_allowed := file.tell() < limit:
+                file.write(b".")
         return is_allowed
 
     def mark_upgraded(self) -> None:
