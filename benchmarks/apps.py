@@ -15,11 +15,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchmarks.spider import GUARDS, crawl, scheduler
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 ADDON = {"ADDONS": {"scrapy_frontiers.Addon": 0}}
 CASES: dict[str, tuple[dict[str, Any], bool]] = {

@@ -12,9 +12,8 @@ import os
 import random
 import re
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from scrapy import Request
@@ -23,6 +22,9 @@ from scrapy.http import HtmlResponse, Response
 from benchmarks.apps import ADDON, application
 from benchmarks.refusing import WAYS, RefusingProxy
 from benchmarks.spider import SiteSpider, crawl, scheduler
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 
 class RecordSpider(SiteSpider):

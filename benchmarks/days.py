@@ -10,17 +10,20 @@ from __future__ import annotations
 import argparse
 import json
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from scrapy import Request
 from scrapy.http import HtmlResponse, Response
 
 from benchmarks.apps import ADDON, application, crawl_application
 from benchmarks.daily_shop import DailyShop
 from benchmarks.server import free_port
 from benchmarks.spider import SiteSpider, crawl, scheduler
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from scrapy import Request
 
 
 class Downloads:

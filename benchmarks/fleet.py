@@ -11,13 +11,12 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchmarks import tasks
 from benchmarks.apps import ADDON
@@ -26,6 +25,9 @@ from benchmarks.redis_server import RedisServer, delayed
 from benchmarks.scale import print_injected, probe, side_by_side
 from benchmarks.server import serving
 from benchmarks.spider import crawl, scheduler, share_one_core
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _THEIRS = {
     "SCHEDULER": "scrapy_redis.scheduler.Scheduler",

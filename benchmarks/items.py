@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import argparse
 import tempfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-from scrapy.http import Response
+from typing import TYPE_CHECKING, Any
 
 from benchmarks.redis_server import RedisServer
 from benchmarks.server import free_port, serving
 from benchmarks.spider import SiteSpider, crawl, scheduler, share_one_core
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from scrapy.http import Response
 
 _PER_PAGE = 100
 

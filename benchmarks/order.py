@@ -7,12 +7,11 @@ import json
 import random
 import statistics
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import networkx as nx
@@ -21,6 +20,9 @@ from benchmarks import tasks, wikispeedia
 from benchmarks.server import serving
 from benchmarks.spider import crawl, scheduler
 from benchmarks.tasks import Task
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
 
 #: These read neither topics nor items, so one crawl of a site answers all its tasks.
 BLIND = ["Scrapy", "BreadthFirst", "DepthFirst", "PageRank", "OPIC"]

@@ -8,15 +8,18 @@ import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from benchmarks.server import free_port, wait_for_port
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 _INSTALLED = Path(__file__).resolve().parent.parent / ".venv/servers"
 

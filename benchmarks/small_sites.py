@@ -5,16 +5,19 @@ from __future__ import annotations
 import argparse
 import random
 import re
-from collections.abc import AsyncIterator, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from scrapy import Request, Spider, signals
-from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 
 from benchmarks.server import serving
 from benchmarks.spider import SiteSpider, crawl, scheduler
+
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterator, Iterator
+
+    from scrapy.crawler import Crawler
 
 _CONTACT = (
     *("Contact", "Contact us", "Contact", "Contact us", "Get in touch", "Kontakt"),

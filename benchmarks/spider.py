@@ -9,8 +9,7 @@ import resource
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from scrapy import Request, Spider, signals
@@ -18,6 +17,9 @@ from scrapy.crawler import CrawlerProcess
 from scrapy.exceptions import CloseSpider
 from scrapy.http import HtmlResponse, JsonResponse, Response
 from scrapy.utils.misc import load_object
+
+if TYPE_CHECKING:
+    from collections.abc import AsyncIterator, Iterator
 
 QUIET = {"LOG_LEVEL": "ERROR", "TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
 GUARDS = {

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from html import escape
-from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import networkx as nx
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from pathlib import Path
 
 START = "United_States"
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import difflib
 import logging
-import re
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from scrapy_frontiers import parsing
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.parsing import boolean, choice, integer, number
+
+if TYPE_CHECKING:
+    import re
+    from collections.abc import Callable, Mapping
 
 logger = logging.getLogger(__name__)
 

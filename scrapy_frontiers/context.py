@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, Protocol, TypeVar
 
-from scrapy import Request, Spider
-from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 
 from scrapy_frontiers.engine.engine import is_run_by_a_command
@@ -18,6 +14,12 @@ from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.strategies.traversal import ChangeFilter
 
 if TYPE_CHECKING:
+    from collections import Counter
+    from collections.abc import Callable
+
+    from scrapy import Request, Spider
+    from scrapy.crawler import Crawler
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.engine.engine import Engine
     from scrapy_frontiers.frontier.frontier import Frontier

@@ -5,9 +5,8 @@ from __future__ import annotations
 import inspect
 import logging
 import pickle
-from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import msgpack
 from scrapy import Request, Spider
@@ -15,6 +14,9 @@ from scrapy.utils.misc import load_object
 
 from scrapy_frontiers.backends import typed
 from scrapy_frontiers.errors import StoreError, UnrestorableError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 logger = logging.getLogger(__name__)
 

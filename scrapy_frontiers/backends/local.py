@@ -5,10 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
-
-from scrapy import Request
 
 from scrapy_frontiers import clock
 from scrapy_frontiers.errors import UnrestorableError
@@ -20,6 +17,10 @@ from scrapy_frontiers.model.nodes import Node, State
 from scrapy_frontiers.model.visits import Visit
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from scrapy import Request
+
     from scrapy_frontiers.frontier.frontier import Frontier
 
 _RETRY: Rank = (-math.inf,)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 import attrs
@@ -14,6 +13,9 @@ from itemadapter import ItemAdapter
 from lxml import etree
 from msgspec import msgpack
 from scrapy import Item
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 #: lxml's own kind of string, as in a CrawlSpider's ``link_text``, is stored as an ordinary one.
 SCALARS = frozenset({str, bytes, int, float, bool, type(None), etree._ElementUnicodeResult})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -36,6 +35,8 @@ from scrapy_frontiers.model.hooks import Feature, PageHandler
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.model.visits import Visit

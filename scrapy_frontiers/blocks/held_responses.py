@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Protocol
 
 from scrapy_frontiers.blocks.signatures import Kind
@@ -11,6 +10,8 @@ from scrapy_frontiers.model.answers import REFUSED, Answer
 from scrapy_frontiers.model.nodes import FINISHED
 
 if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable
+
     from scrapy import Request
 
     from scrapy_frontiers.blocks.suspicion import Suspect

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urljoin
 
-from scrapy import Request, Spider
 from scrapy.http import Response, TextResponse
 
 from scrapy_frontiers.model.answers import Answer, answer_of
@@ -16,6 +15,9 @@ from scrapy_frontiers.relevance.html import HtmlDocument
 from scrapy_frontiers.relevance.responses import document_of
 from scrapy_frontiers.relevance.text import HIDDEN, visible_text
 from scrapy_frontiers.site_stats.hashes import hash_of
+
+if TYPE_CHECKING:
+    from scrapy import Request, Spider
 
 _TEMPORARY = 302, 303, 307, "meta refresh"
 _LARGEST_NOTICE = 64_000  # bytes

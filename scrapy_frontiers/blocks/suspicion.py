@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,6 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from scrapy_frontiers.blocks.signatures import UNREAD, Kind, Signature, of_redirect
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
     from scrapy import Request
 
     from scrapy_frontiers.model.nodes import Node

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from functools import cached_property
@@ -24,6 +23,8 @@ from scrapy_frontiers.jobs.runs import local_path
 from scrapy_frontiers.model.arguments import as_text, spelled_out
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.items.records import ItemRecords
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.detection import Verdict
@@ -15,6 +14,8 @@ from scrapy_frontiers.frontier.outage import attempt
 from scrapy_frontiers.model.nodes import FINISHED, FIRST, LAST, REVISIT, UNSTORED, Node, State
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from scrapy_frontiers.changes.detection import ChangeCheck
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.frontier import Frontier

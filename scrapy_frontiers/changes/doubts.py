@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.history import History
@@ -11,6 +10,8 @@ from scrapy_frontiers.model.nodes import ROOT, Node, State
 from scrapy_frontiers.patterns.outlines import outline
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+
     from scrapy_frontiers.frontier.frontier import Frontier
 
 

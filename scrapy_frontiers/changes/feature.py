@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.continuous import Continuous
@@ -22,6 +21,8 @@ from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from scrapy import Request
 
     from scrapy_frontiers.blocks.feature import Blocks

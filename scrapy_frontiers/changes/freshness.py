@@ -7,7 +7,6 @@ import time
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from scrapy import Request
 from scrapy.signals import request_reached_downloader
 
 from scrapy_frontiers.changes import checksums
@@ -29,6 +28,8 @@ from scrapy_frontiers.model.nodes import (
 )
 
 if TYPE_CHECKING:
+    from scrapy import Request
+
     from scrapy_frontiers.changes.history import History
     from scrapy_frontiers.model.visits import Visit
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +24,8 @@ from scrapy_frontiers.site_stats.hashes import HashSet
 from scrapy_frontiers.site_stats.identity import as_mapping
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
     from scrapy_frontiers.changes.freshness import Freshness
     from scrapy_frontiers.model.nodes import Node
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.rows import Row, fields_in
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping, Sequence
 
 #: The places of the fields in which two rows differ. A field that only one of them has is negative.
 Difference = frozenset[int]

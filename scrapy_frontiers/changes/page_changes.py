@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from scrapy import Request
@@ -37,6 +36,8 @@ from scrapy_frontiers.sitemaps.files import read_sitemap
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from scrapy_frontiers.changes.continuous import Continuous
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit

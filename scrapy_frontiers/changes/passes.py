@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.forgetting import Forgetting, is_known
@@ -33,6 +32,8 @@ from scrapy_frontiers.plans.plan import Role
 from scrapy_frontiers.site_stats.page_notes import NOTES
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.blocks.blocked_hosts import BlockedHosts
     from scrapy_frontiers.changes.freshness import Freshness
     from scrapy_frontiers.limits.feature import Limits

@@ -6,7 +6,6 @@ import logging
 import math
 from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -22,6 +21,8 @@ from scrapy_frontiers.model.nodes import FINISHED, REDIRECTED, ROOT, Node, State
 from scrapy_frontiers.plans.plan import Role
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.changes.freshness import Freshness
     from scrapy_frontiers.changes.row_notes import RowNotes, Rows
     from scrapy_frontiers.context import Context

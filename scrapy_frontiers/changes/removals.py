@@ -6,7 +6,6 @@ import logging
 import math
 import time
 from array import array
-from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +19,8 @@ from scrapy_frontiers.items.records import Doubt, PageItems
 from scrapy_frontiers.model.nodes import UNSTORED, Node, State
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.items.records import ItemRecords
     from scrapy_frontiers.site_stats.hashes import Hashes

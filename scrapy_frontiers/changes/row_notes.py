@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import msgpack
-from scrapy import Request
 from scrapy.http import Response
 
 from scrapy_frontiers.changes.history import History
@@ -21,6 +19,10 @@ from scrapy_frontiers.plans.plan import Role
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+
+    from scrapy import Request
+
     from scrapy_frontiers.changes.page_changes import PageChanges
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit

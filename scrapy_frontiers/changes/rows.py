@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urljoin
 
 from itemadapter import ItemAdapter, is_item
-from scrapy import Request
 from scrapy.http import HtmlResponse, Response, TextResponse
 from xxhash import xxh32_intdigest
 
@@ -26,6 +25,8 @@ from scrapy_frontiers.relevance.html import HtmlDocument
 from scrapy_frontiers.relevance.responses import document_of
 
 if TYPE_CHECKING:
+    from scrapy import Request
+
     from scrapy_frontiers.model.document import Element
 
 #: A row is stored as pairs of hashes: of a field's place in the row, and of its value.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.detection import Verdict
@@ -16,6 +15,8 @@ from scrapy_frontiers.model.nodes import (
 )
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from scrapy_frontiers.changes.page_changes import PageChanges
     from scrapy_frontiers.changes.passes import Passes
     from scrapy_frontiers.model.pages import Page

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -14,6 +13,8 @@ from scrapy_frontiers.model.nodes import CONFIRMED, FINISHED, REDIRECTED, UNFILT
 from scrapy_frontiers.model.visits import MAX_LINKS
 
 if TYPE_CHECKING:
+    from collections.abc import Container, Iterable
+
     from numpy.typing import NDArray
 
     from scrapy_frontiers.frontier.backend import Metadata

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import closing
 from difflib import get_close_matches
 from itertools import islice
@@ -35,6 +34,8 @@ from scrapy_frontiers.strategies.base import Strategy
 from scrapy_frontiers.strategies.bundled import build_strategy
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from scrapy_frontiers.patterns.outlines import Pattern
     from scrapy_frontiers.site_stats.counts import Counts
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.patterns.entries import any_of
 from scrapy_frontiers.patterns.outlines import ANY, NUMBER, Pattern, PatternTree
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
     from scrapy_frontiers.site_stats.counts import Counts
     from scrapy_frontiers.site_stats.hosts import HostStats
     from scrapy_frontiers.site_stats.site_stats import SiteStats

@@ -7,7 +7,6 @@ import io
 import math
 import os
 from collections.abc import Callable, Generator, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import networkx as nx
@@ -26,6 +25,8 @@ from scrapy_frontiers.model.nodes import Node, State
 from scrapy_frontiers.strategies.pagerank import PageRank, locate, pagerank
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from scrapy_frontiers.cli.jobs import StoredJob
 
 T = TypeVar("T")

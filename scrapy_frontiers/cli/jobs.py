@@ -5,11 +5,9 @@ from __future__ import annotations
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapy import Request, Spider
@@ -31,6 +29,9 @@ from scrapy_frontiers.model.keys import page_keys
 from scrapy_frontiers.site_stats.storage import read_site_stats
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from pathlib import Path
+
     from scrapy_frontiers.frontier.backend import Backend
     from scrapy_frontiers.site_stats.site_stats import SiteStats
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scrapy_frontiers.cli.denials import escape
@@ -18,6 +17,8 @@ from scrapy_frontiers.plans.state import PlanStore
 from scrapy_frontiers.plans.surveying import MOST_REQUESTS, read_survey
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from scrapy_frontiers.cli.jobs import StoredJob
 
 

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
-
-from scrapy import Request
-from scrapy.settings import Settings
 
 from scrapy_frontiers.backends.redis import admin
 from scrapy_frontiers.backends.redis.backend import RedisBackend
@@ -19,6 +15,11 @@ from scrapy_frontiers.fleet import takeover
 from scrapy_frontiers.model.keys import page_keys
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from scrapy import Request
+    from scrapy.settings import Settings
+
     from scrapy_frontiers.config import Config
 
 _WAITING_HOSTS = 20

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +10,8 @@ from scrapy_frontiers.frontier.hosts import SlotLimits
 from scrapy_frontiers.strategies.algorithm import Algorithm
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
     from scrapy_frontiers.cli.corpus import Corpus, RecordedPage
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.frontier import Frontier

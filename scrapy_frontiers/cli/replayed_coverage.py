@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.limits.stopping_rule import StoppingRule
@@ -13,6 +12,8 @@ from scrapy_frontiers.site_stats.site_stats import Entry, SiteStats
 from scrapy_frontiers.site_stats.tracker import outline_of
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy import Request
 
     from scrapy_frontiers.frontier.frontier import Frontier

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.cli.denials import expression_for, expression_for_url
@@ -12,6 +11,8 @@ from scrapy_frontiers.patterns.entries import ONLY_GLOB, any_of, is_only_glob
 from scrapy_frontiers.plans.state import PlanStore
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
     from scrapy_frontiers.cli.jobs import StoredJob
 
 _SCHEME = re.compile("^https?://", re.IGNORECASE)

@@ -6,9 +6,9 @@ import csv
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from parsel import Selector
@@ -17,6 +17,9 @@ from scrapy import Request
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.files import decode_text
 from scrapy_frontiers.sitemaps.files import entries_of
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
 
 _URL = re.compile(r"https?://\S.*", re.IGNORECASE)
 _BARE = re.compile(r"(?:[\w-]+\.)+[^\W\d]{2,}(?::\d+)?(?:[/?]\S*)?")

@@ -7,7 +7,6 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
-from scrapy.crawler import Crawler
 from scrapy.utils.request import referer_str
 
 from scrapy_frontiers.frontier.environment import Environment
@@ -16,6 +15,8 @@ from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.site_stats.feature import uncount
 
 if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
     from scrapy_frontiers.engine.engine import Engine
     from scrapy_frontiers.model.hooks import Decision
     from scrapy_frontiers.model.nodes import Node

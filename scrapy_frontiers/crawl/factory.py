@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from scrapy import Request, Spider
 
 from scrapy_frontiers.backends.codec import RequestCodec
 from scrapy_frontiers.backends.memory.backend import MemoryBackend
@@ -40,6 +37,9 @@ from scrapy_frontiers.strategies.bundled import build_strategy
 from scrapy_frontiers.strategies.traversal import BreadthFirst, ChangeFilter
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from scrapy import Request, Spider
     from scrapy.crawler import Crawler
 
     from scrapy_frontiers.frontier.backend import Backend

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.blocks.feature import Blocks
@@ -20,6 +19,8 @@ from scrapy_frontiers.site_stats.feature import Statistics
 from scrapy_frontiers.sitemaps.feature import Sitemaps
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
     from scrapy_frontiers.blocks.held_responses import Submit
     from scrapy_frontiers.context import Context
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from scrapy_frontiers.engine.engine import Timer, call_later
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _LONGEST = 3600.0  # event loops reject absurd delays
 

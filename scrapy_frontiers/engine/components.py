@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import urljoin
 
 from pydispatch.dispatcher import getAllReceivers
 from scrapy import Request, Spider
-from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from scrapy.exceptions import NotConfigured
 from scrapy.extensions.spiderstate import SpiderState
@@ -20,6 +17,12 @@ from scrapy.spiders import CrawlSpider
 from twisted.internet.defer import Deferred
 
 from scrapy_frontiers.engine.compatibility import patch, require
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from pathlib import Path
+
+    from scrapy.crawler import Crawler
 
 T = TypeVar("T")
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from scrapy import Request
 from scrapy.core import downloader as downloader_module
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import Deferred
@@ -16,6 +14,9 @@ from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, check_internal
 from scrapy_frontiers.frontier.hosts import SlotLimits
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from scrapy import Request
     from scrapy.crawler import Crawler
     from scrapy.http import Response
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any, Protocol
 
 from scrapy import Request
@@ -12,6 +11,8 @@ from scrapy_frontiers import clock
 from scrapy_frontiers.engine.compatibility import patch
 
 if TYPE_CHECKING:
+    from collections.abc import AsyncIterator
+
     from twisted.internet.defer import Deferred
 
 #: For this many start requests the event loop turns after each, as in Scrapy. After that it turns

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, cast
-
-from scrapy import Request
 
 from scrapy_frontiers.backends.codec import RequestCodec
 from scrapy_frontiers.backends.redis.backend import RedisBackend
@@ -23,6 +19,10 @@ from scrapy_frontiers.jobs.upgrade import upgrade_job
 from scrapy_frontiers.model.keys import page_keys
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from contextlib import ExitStack
+
+    from scrapy import Request
     from scrapy.crawler import Crawler
 
     from scrapy_frontiers.backends.redis.dispatcher import RedisDispatcher

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import logging
 import pickle
-from collections.abc import Callable, Iterator
 from importlib import import_module
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
@@ -24,6 +23,8 @@ from scrapy_frontiers.model.keys import key_of
 from scrapy_frontiers.model.nodes import Node, State
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
     from scrapy.crawler import Crawler
 
     from scrapy_frontiers.backends.redis.backend import RedisBackend

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from scrapy import Request
+from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.keys import derived_key
 from scrapy_frontiers.model.nodes import ADDED, IN_FLIGHT, Node, State
+
+if TYPE_CHECKING:
+    from scrapy import Request
 
 _SCRAPYS_OWN_META = frozenset({"depth", "is_start_request"})
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-from scrapy import Request
-
 if TYPE_CHECKING:
+    from collections import Counter
+    from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+
+    from scrapy import Request
+
     from scrapy_frontiers.frontier.dispatcher import Dispatcher
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.model.nodes import Node, PageRecord, State

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.frontier.retry_queue import RetryQueue
@@ -11,6 +10,8 @@ from scrapy_frontiers.model.drops import Reason
 from scrapy_frontiers.model.nodes import Node, State
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from scrapy_frontiers.errors import UnrestorableError
     from scrapy_frontiers.frontier.backend import Nodes
     from scrapy_frontiers.frontier.budget import Budget

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from scrapy import Request
-
 if TYPE_CHECKING:
+    from scrapy import Request
+
     from scrapy_frontiers.model.drops import Drop
     from scrapy_frontiers.model.hooks import Decision
     from scrapy_frontiers.model.nodes import Node

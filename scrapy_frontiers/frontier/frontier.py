@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
-
-from scrapy import Request
 
 from scrapy_frontiers.frontier.acknowledgements import Acknowledgements
 from scrapy_frontiers.frontier.admission import Admission
@@ -36,6 +33,10 @@ from scrapy_frontiers.model.pages import Page
 from scrapy_frontiers.model.visits import DiscoveredLink, Filtering, Visit
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
+    from scrapy import Request
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.environment import Environment
     from scrapy_frontiers.model.drops import Drop

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from scrapy_frontiers.errors import UnavailableError
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from scrapy_frontiers.frontier.backend import Metadata
 
 T = TypeVar("T")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import msgpack
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator, Mapping
+
     from scrapy_frontiers.frontier.backend import Metadata
     from scrapy_frontiers.model.nodes import Node
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.frontier.outage import attempt
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
 
 # Work is measured in nodes ranked, not in seconds, so that runs repeat.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.context import Context, CrawlPart
@@ -10,6 +9,8 @@ from scrapy_frontiers.model import events
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.guards.traps.holding import FrontierHolding
     from scrapy_frontiers.guards.traps.steering import Steering
     from scrapy_frontiers.model.visits import Visit

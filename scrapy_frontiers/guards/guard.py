@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING
 
 from scrapy import signals
@@ -21,6 +20,8 @@ from scrapy_frontiers.model.drops import Drop, GuardDrop
 from scrapy_frontiers.model.nodes import ADDED, EXEMPT
 
 if TYPE_CHECKING:
+    from collections.abc import Container, Mapping
+
     from scrapy import Request
     from scrapy.crawler import Crawler
     from scrapy.http import Response

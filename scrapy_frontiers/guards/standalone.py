@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from twisted.python.failure import Failure
 
@@ -16,6 +15,8 @@ from scrapy_frontiers.model.keys import page_keys
 from scrapy_frontiers.site_stats.tracker import Step, Tracker
 
 if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+
     from scrapy_frontiers.config import Config
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.engine.feeds import feed_exporter, wants_feeds
@@ -14,6 +13,8 @@ from scrapy_frontiers.items.remote_feeds import rename_uploads
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.visits import Visit
 

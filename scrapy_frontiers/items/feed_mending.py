@@ -6,9 +6,8 @@ import csv
 import logging
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlparse
 
 import msgspec
@@ -21,6 +20,9 @@ from scrapy_frontiers.engine.feeds import feed_exporter, overwrites, set_feed_op
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.items.feed_errors import is_line_file, without_password
 from scrapy_frontiers.jobs.runs import LastRun, local_path
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
 
 logger = logging.getLogger(__name__)
 

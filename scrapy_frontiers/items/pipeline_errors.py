@@ -6,7 +6,6 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from scrapy import signals
-from twisted.python.failure import Failure
 
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.engine.hooks import watch_pipelines_closing
@@ -15,6 +14,8 @@ from scrapy_frontiers.jobs.checkpoints import has_checkpoint_handlers
 from scrapy_frontiers.model.hooks import PageHandler
 
 if TYPE_CHECKING:
+    from twisted.python.failure import Failure
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.model.visits import Visit

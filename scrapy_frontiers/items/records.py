@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import struct
-from collections.abc import Iterator, Mapping, Sequence
 from enum import IntFlag
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -15,6 +14,8 @@ from msgspec import msgpack
 from scrapy_frontiers.frontier.page_data import Column, Field
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+
     from scrapy_frontiers.frontier.backend import Metadata
 
 _PAIR = struct.Struct("<QQ")

@@ -9,8 +9,6 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlparse
 
-from scrapy.extensions.feedexport import FeedExporter
-
 from scrapy_frontiers.engine.feeds import overwrites, rename_feed
 from scrapy_frontiers.items.feed_errors import without_password
 from scrapy_frontiers.items.feed_mending import TIMESTAMP, is_local_feed
@@ -20,6 +18,8 @@ from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.model.nodes import FINISHED, State
 
 if TYPE_CHECKING:
+    from scrapy.extensions.feedexport import FeedExporter
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.frontier.backend import Metadata
 

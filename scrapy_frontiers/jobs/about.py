@@ -11,7 +11,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from scrapy import Spider
 
 from scrapy_frontiers import clock
 from scrapy_frontiers.config import PARSERS, Config
@@ -20,6 +19,8 @@ from scrapy_frontiers.engine.components import has_default_callback
 from scrapy_frontiers.jobs.job_folders import has_placeholders
 
 if TYPE_CHECKING:
+    from scrapy import Spider
+
     from scrapy_frontiers.frontier.backend import Metadata
 
 _WAITING_HOSTS = 20

@@ -6,9 +6,7 @@ import logging
 import time
 from typing import TYPE_CHECKING
 
-from scrapy.crawler import Crawler
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
-from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from scrapy_frontiers import signals
@@ -21,6 +19,9 @@ from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.nodes import PageRecord, State
 
 if TYPE_CHECKING:
+    from scrapy.crawler import Crawler
+    from twisted.internet.defer import Deferred
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.visits import Visit
 

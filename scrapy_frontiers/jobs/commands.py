@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -30,6 +28,9 @@ from scrapy_frontiers.model.nodes import (
 from scrapy_frontiers.model.visits import Filtering
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from pathlib import Path
+
     from scrapy_frontiers.frontier.frontier import Frontier
 
 _FORMAT = 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.context import Context, CrawlPart
@@ -17,6 +16,8 @@ from scrapy_frontiers.jobs.spider_state import SpiderStateKeeper
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.model.visits import Visit
 
 

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import msgpack
-from scrapy import Spider
 
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.jobs.upgrade import why_not_restorable
 
 if TYPE_CHECKING:
+    from scrapy import Spider
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.backend import Backend
 

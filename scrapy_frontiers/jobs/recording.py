@@ -6,7 +6,6 @@ import zlib
 from typing import TYPE_CHECKING
 
 import msgspec
-from scrapy import Request
 
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.frontier.page_data import Column, Field
@@ -16,6 +15,8 @@ from scrapy_frontiers.model.nodes import UNFILTERED, PageRecord
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from scrapy import Request
+
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -12,6 +11,8 @@ from scrapy_frontiers.model.nodes import OPEN, ROOT, Node, PageRecord
 from scrapy_frontiers.model.pages import Link, Page
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.relevance.assessor import Assessor

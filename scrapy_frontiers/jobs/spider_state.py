@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import logging
 import pickle
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.files import write_atomically
 from scrapy_frontiers.jobs.runs import LastRun
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 logger = logging.getLogger(__name__)
 

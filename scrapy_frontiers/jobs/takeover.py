@@ -7,7 +7,6 @@ import logging
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +18,8 @@ from scrapy_frontiers.model.keys import Occurrences, derived_key, key_of, page_k
 from scrapy_frontiers.model.nodes import ROOT, UNFILTERED, Node, State
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+
     from scrapy import Request
     from scrapy.crawler import Crawler
 

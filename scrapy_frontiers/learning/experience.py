@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from numpy.typing import NDArray
+
     from scrapy_frontiers.learning.regression import Floats
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.model.pages import Page

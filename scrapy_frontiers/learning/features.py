@@ -7,20 +7,22 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 from cachetools import FIFOCache
-from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.relevance.words import words
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from numpy.typing import NDArray
+
     from scrapy_frontiers.model.pages import Link, Page
 
 SLOTS = 1 << 16

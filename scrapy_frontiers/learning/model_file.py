@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import zlib
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -14,6 +13,8 @@ from scrapy_frontiers.errors import SettingError, StoreError
 from scrapy_frontiers.files import write_atomically
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from scrapy_frontiers.learning.regression import Floats
 
 _MAGIC = b"scrapy-frontiers model "

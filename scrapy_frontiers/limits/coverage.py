@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.context import CrawlPart
@@ -14,6 +13,8 @@ from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.site_stats.skipped import Skipped, skipped
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.model.visits import Visit

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import msgpack
-from scrapy import Request
 
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.engine.components import pass_deep_links
@@ -19,6 +17,10 @@ from scrapy_frontiers.model.hooks import Decision, PageHandler
 from scrapy_frontiers.model.nodes import REVISIT, UNFILTERED, Node, PageRecord, State
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from scrapy import Request
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 

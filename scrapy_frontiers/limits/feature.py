@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers import clock
@@ -16,6 +15,8 @@ from scrapy_frontiers.limits.request_budget import RequestBudget
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
     from scrapy import Request
 
     from scrapy_frontiers.guards.feature import Guards

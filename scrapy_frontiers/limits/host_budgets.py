@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -14,6 +13,8 @@ from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.hooks import PageHandler
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit

@@ -6,7 +6,6 @@ import logging
 import time
 from typing import TYPE_CHECKING
 
-from scrapy import Request, Spider
 from scrapy.exceptions import IgnoreRequest
 from scrapy.utils.httpobj import urlparse_cached
 
@@ -16,6 +15,8 @@ from scrapy_frontiers.frontier.outage import attempt
 from scrapy_frontiers.model.hooks import PageHandler
 
 if TYPE_CHECKING:
+    from scrapy import Request, Spider
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.nodes import Node, PageRecord
     from scrapy_frontiers.model.visits import Visit

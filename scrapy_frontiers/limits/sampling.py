@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import random
-from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -12,6 +11,8 @@ from scrapy_frontiers.frontier.outage import attempt
 from scrapy_frontiers.model.nodes import IN_FLIGHT, Node, State
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.patterns.outlines import Pattern
     from scrapy_frontiers.site_stats.site_stats import SiteStats

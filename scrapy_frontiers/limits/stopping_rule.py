@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.limits.sampling import QueueSample
 from scrapy_frontiers.site_stats import coverage
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.site_stats.curve import Estimate
     from scrapy_frontiers.site_stats.site_stats import SiteStats

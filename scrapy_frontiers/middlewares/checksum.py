@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import re
 import time
-from collections.abc import Awaitable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
@@ -33,6 +32,8 @@ from scrapy_frontiers.site_stats.tracker import outline_of
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from collections.abc import Awaitable, Iterator
+
     from scrapy import Request, Spider
     from scrapy.crawler import Crawler
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Container
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from urllib.parse import urljoin
 from weakref import WeakKeyDictionary, WeakSet
@@ -28,6 +27,8 @@ from scrapy_frontiers.site_stats.rates import Reward
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from collections.abc import Container
+
     from scrapy import Spider
     from scrapy.crawler import Crawler
     from scrapy.http import Response

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from scrapy_frontiers.model.nodes import Node, State
+
+if TYPE_CHECKING:
+    from scrapy.http import Response
 
 #: The start of the stored reason of a page that a block has failed.
 REFUSED = "Refused with "

@@ -6,11 +6,14 @@ import inspect
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from itemadapter import ItemAdapter, is_item
-from scrapy import Request
 
 from scrapy_frontiers.model.keys import digest
+
+if TYPE_CHECKING:
+    from scrapy import Request
 
 # What Scrapy, the frontier and common download handlers keep in meta for themselves.
 _MACHINERY = re.compile(

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Response
 
 from scrapy_frontiers.model.nodes import Node, State
+
+if TYPE_CHECKING:
+    from scrapy.http import Response
 
 
 class Drop(Enum):

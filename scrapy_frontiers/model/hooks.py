@@ -6,13 +6,14 @@ spider. All others only observe, and every feature or handler is told in turn.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.model.drops import Drop
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
     from scrapy import Request
 
     from scrapy_frontiers.model.nodes import Node, PageRecord

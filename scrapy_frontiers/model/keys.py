@@ -7,14 +7,16 @@ import struct
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable
 from functools import lru_cache
 from hashlib import sha1
-from typing import Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from scrapy import Request
 from scrapy.utils.request import RequestFingerprinter, RequestFingerprinterProtocol, fingerprint
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _CACHED_URLS = 30_000
 _BUCKETS = 16_384

@@ -6,8 +6,10 @@ import logging
 import math
 from datetime import datetime
 from functools import cache
+from typing import TYPE_CHECKING
 
-from scrapy import Request
+if TYPE_CHECKING:
+    from scrapy import Request
 
 logger = logging.getLogger(__name__)
 

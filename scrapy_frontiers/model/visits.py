@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING
@@ -15,6 +14,8 @@ from scrapy_frontiers.model.nodes import Node, State
 from scrapy_frontiers.model.pages import Link, Page
 
 if TYPE_CHECKING:
+    from collections.abc import Container
+
     from scrapy import Request
 
 #: Links beyond these are still followed, but do not enter the link graph.

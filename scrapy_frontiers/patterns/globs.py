@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.patterns import outlines
 from scrapy_frontiers.patterns.outlines import ANY, extension_of
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
 
 NUMBER = "N"
 #: At the end of a path it matches the rest of the URL, and as a parameter any further ones.

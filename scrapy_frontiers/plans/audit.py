@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
-from random import Random
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.patterns.globs import kind_of
 from scrapy_frontiers.plans.plan import Plan, Role
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from random import Random
+
     from scrapy_frontiers.model.nodes import Node
 
 _LEAST_SAMPLES = 20

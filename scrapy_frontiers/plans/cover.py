@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Hashable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Hashable, Sequence, Set
+
     from scrapy_frontiers.patterns.globs import Glob
     from scrapy_frontiers.plans.survey import SurveyedPage
 

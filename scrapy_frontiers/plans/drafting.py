@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from scrapy_frontiers.patterns.globs import Glob, joined, parts_of
 from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule
 from scrapy_frontiers.plans.routes import Trial, choose_kinds
 from scrapy_frontiers.plans.survey import Reached, Status, Survey, SurveyedPage, items_of
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Container, Iterable
 
 #: More names than these in one place become a wildcard.
 _NAMES_TO_FOLLOW, _NAMES_TO_SKIP, _MOST_NAMES = 2, 12, 32

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.hooks import Feature, PageHandler
@@ -10,6 +9,8 @@ from scrapy_frontiers.plans.following import PlanFollowing
 from scrapy_frontiers.plans.reviewing import PlanReview
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy import Request
 
     from scrapy_frontiers.context import Context

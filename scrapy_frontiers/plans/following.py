@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scrapy import Request
-
 from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.model import meta
@@ -21,6 +19,8 @@ from scrapy_frontiers.plans.surveying import read_survey
 from scrapy_frontiers.site_stats.hashes import HashSet, hash_of
 
 if TYPE_CHECKING:
+    from scrapy import Request
+
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
 

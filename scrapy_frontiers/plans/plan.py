@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.patterns.globs import Glob, parts_of
+
+if TYPE_CHECKING:
+    from collections.abc import Container
 
 #: A product may have an item for each size. A page with more is taken for a list.
 _ITEMS_OF_A_RECORD = 5

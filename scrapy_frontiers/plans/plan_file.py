@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -17,6 +15,10 @@ from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.patterns.globs import Glob
 from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from pathlib import Path
 
 T = TypeVar("T")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
 from random import Random
 from typing import TYPE_CHECKING
 
@@ -26,6 +25,8 @@ from scrapy_frontiers.plans.surveying import (
 )
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.model.visits import Visit
     from scrapy_frontiers.plans.following import PlanFollowing
     from scrapy_frontiers.plans.plan import Plan

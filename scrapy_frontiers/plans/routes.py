@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.plans.cover import Option, cheapest_cover
 from scrapy_frontiers.plans.survey import Reached, Status, Survey, SurveyedPage, items_of
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Hashable, Iterable, Iterator, Set
+
     from scrapy_frontiers.patterns.globs import Glob
 
 #: Records may link to each other, but a new one is surest to be in a listing. So a listing is

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.items.records import ItemRecords
@@ -19,6 +18,8 @@ from scrapy_frontiers.site_stats.page_notes import NOTES, PageNote
 from scrapy_frontiers.site_stats.upgrade import note_of_old_page
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
     from scrapy_frontiers.frontier.backend import Backend, Metadata
     from scrapy_frontiers.site_stats.site_stats import SiteStats
 

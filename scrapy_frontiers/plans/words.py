@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.patterns.globs import Glob, parts_of, wildcard_for
@@ -11,6 +11,9 @@ from scrapy_frontiers.patterns.outlines import ANY
 from scrapy_frontiers.plans.plan import without_parameters
 from scrapy_frontiers.plans.survey import Status, SurveyedPage, items_of
 from scrapy_frontiers.site_stats.alias_rules import PAGES_TO_BE_SURE
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
 
 #: This many values in one place of a URL, each with items of its own, are the names of records.
 _NAMES_OF_RECORDS = 8

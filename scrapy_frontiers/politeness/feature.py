@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -18,6 +17,8 @@ from scrapy_frontiers.politeness.robots import Robots
 from scrapy_frontiers.politeness.waits import Waits
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit

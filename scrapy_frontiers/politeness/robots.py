@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 
 from scrapy import Request, Spider, signals
 from scrapy.exceptions import IgnoreRequest, NotConfigured
-from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_frontiers import clock
@@ -19,6 +18,8 @@ from scrapy_frontiers.model.answers import Answer, answer_of
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from scrapy.http import Response
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.visits import Visit
     from scrapy_frontiers.politeness.waits import Waits

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.hooks import Feature, PageHandler
@@ -11,6 +10,8 @@ from scrapy_frontiers.progress.notes import ProgressNotes
 from scrapy_frontiers.progress.stats import Stats
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.limits.feature import Limits
     from scrapy_frontiers.model.visits import Visit

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
     from scrapy_frontiers.relevance.embedder import Vectors
 
 #: A topic, and a link's text that belongs to it and to none of the others.

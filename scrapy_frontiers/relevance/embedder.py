@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scrapy_frontiers.errors import SettingError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
 
 Vectors = NDArray[np.float32]
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response
@@ -16,6 +16,9 @@ from scrapy_frontiers.model.document import Document
 from scrapy_frontiers.model.pages import Page
 from scrapy_frontiers.relevance.responses import document_of
 from scrapy_frontiers.relevance.words import words
+
+if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
 
 _MARKUP = re.compile(r"<(!doctype|html|head|body|title|h1|p|div)[\s>]", re.IGNORECASE)
 _LONGEST_TITLE = 100

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
 from lxml import etree
@@ -12,6 +12,9 @@ from w3lib.url import canonicalize_url, safe_url_string
 
 from scrapy_frontiers.model.document import MAX_TEXT, Document, Element
 from scrapy_frontiers.relevance.text import HIDDEN, squeeze, visible_text
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
 
 _MAX_ANCHOR = 200
 _CONTEXT = 80  # characters on each side

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.errors import SettingError
@@ -20,6 +19,8 @@ from scrapy_frontiers.relevance.words import (
 )
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.model.pages import Link, Page
 

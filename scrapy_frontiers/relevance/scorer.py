@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 from scrapy_frontiers.relevance.words import url_text
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.model.pages import Link, Page
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +12,8 @@ from scrapy_frontiers.relevance.lexical import LexicalScorer
 from scrapy_frontiers.relevance.words import url_text, words
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.model.pages import Link, Page
     from scrapy_frontiers.relevance.scorer import Topic

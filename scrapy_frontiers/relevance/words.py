@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection
 from functools import cache, lru_cache
 from itertools import chain, filterfalse
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import Stemmer
 
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.relevance.languages import CYRILLIC
+
+if TYPE_CHECKING:
+    from collections.abc import Collection
 
 # Scripts written without spaces: Thai, kana and Han.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"

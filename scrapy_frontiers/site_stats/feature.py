@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.answers import REFUSED, Answer
@@ -26,6 +24,9 @@ from scrapy_frontiers.site_stats.storage import SiteStatsStorage
 from scrapy_frontiers.site_stats.tracker import COUNTED_EACH_TIME, Step, Tracker, outline_of
 
 if TYPE_CHECKING:
+    from collections import Counter
+    from collections.abc import Iterable
+
     from scrapy import Request
 
     from scrapy_frontiers.frontier.frontier import Frontier

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from scrapy_frontiers.patterns.outlines import Pattern, PatternTree, Place, Scope
 from scrapy_frontiers.site_stats.counts import Census, Counts, Credit, Novelty, Outcome
 from scrapy_frontiers.site_stats.rates import Evidence, Reward, SiteModel
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 T = TypeVar("T", Counts, Evidence)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from scrapy.http import HtmlResponse
@@ -13,6 +12,8 @@ from scrapy_frontiers.relevance.responses import document_of
 from scrapy_frontiers.site_stats.hashes import hash_of
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from scrapy_frontiers.config import Config
 
 logger = logging.getLogger(__name__)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from scrapy_frontiers.patterns.outlines import Pattern, lineages, nodes_of
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
 
 #: Each request to a node leaves its older evidence this share of its weight.
 FADE = 0.925

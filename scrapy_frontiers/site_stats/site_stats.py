@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -13,6 +13,9 @@ from scrapy_frontiers.site_stats.curve import Curve
 from scrapy_frontiers.site_stats.hashes import Facts, HashSet
 from scrapy_frontiers.site_stats.hosts import HostStats
 from scrapy_frontiers.site_stats.rates import Reward
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 _MAX_PATTERNS = 30_000
 

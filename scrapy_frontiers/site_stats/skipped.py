@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.frontier.bound import Group, most_missed
 from scrapy_frontiers.model.drops import AUDITED, Drop
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from scrapy_frontiers.patterns.outlines import Pattern
     from scrapy_frontiers.site_stats.counts import Counts
     from scrapy_frontiers.site_stats.hosts import HostStats

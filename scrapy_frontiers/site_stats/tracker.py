@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
-from scrapy.crawler import Crawler
 from scrapy.http import HtmlResponse, Response
 from scrapy.spiders import CrawlSpider
 from twisted.python.failure import Failure
@@ -29,6 +27,10 @@ from scrapy_frontiers.site_stats.summary import summarise_drops
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from scrapy.crawler import Crawler
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.site_stats.rates import Reward
     from scrapy_frontiers.site_stats.storage import SiteStatsStorage

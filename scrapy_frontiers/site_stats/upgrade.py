@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from scrapy_frontiers.patterns.outlines import Scope
@@ -12,6 +11,8 @@ from scrapy_frontiers.site_stats.page_notes import PageNote
 from scrapy_frontiers.site_stats.rates import Evidence, SiteModel
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.site_stats.hosts import HostRecord
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
@@ -22,6 +21,8 @@ from scrapy_frontiers.model.nodes import ADDED, INFERRED, REDIRECTED, UNSTORED, 
 from scrapy_frontiers.patterns.globs import Glob, kind_of, wildcard_for
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from scrapy_frontiers.frontier.backend import Nodes
 
 #: With this many different words in one place of a URL, the spider is taken to accept any word

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.hooks import Feature, PageHandler
@@ -11,6 +10,8 @@ from scrapy_frontiers.sitemaps.reading import SitemapReader
 from scrapy_frontiers.sitemaps.unlinked import UnlinkedUrls
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from scrapy import Request
 
     from scrapy_frontiers.context import Context

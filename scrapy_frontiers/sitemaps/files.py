@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from gzip import GzipFile
 from io import BytesIO
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from lxml import etree
 from protego import Protego
-from scrapy.crawler import Crawler
-from scrapy.http import Response
 from w3lib.url import safe_url_string
 
 from scrapy_frontiers.dates import latest_time
 from scrapy_frontiers.parsing import is_url
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from scrapy.crawler import Crawler
+    from scrapy.http import Response
 
 _GZIP = b"\x1f\x8b\x08"
 _ROOT = re.compile(rb"<(\w+:)?(urlset|sitemapindex)\b")

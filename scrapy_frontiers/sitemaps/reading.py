@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,6 +30,8 @@ from scrapy_frontiers.sitemaps.files import Listing, named_sitemaps, read_sitema
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.sitemaps.inference import Inference
     from scrapy_frontiers.sitemaps.unlinked import UnlinkedUrls

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from scrapy import Request
@@ -23,6 +22,8 @@ from scrapy_frontiers.sitemaps.examples import Obstacle
 from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from scrapy_frontiers.plans.feature import Plans
     from scrapy_frontiers.sitemaps.inference import Inference
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +17,8 @@ from scrapy_frontiers.strategies.astar import COST, AStar
 from scrapy_frontiers.strategies.pagerank import locate
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.model.nodes import Node, PageRecord
     from scrapy_frontiers.model.pages import Link, Page, Values

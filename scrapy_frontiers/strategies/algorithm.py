@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.strategies.base import Offer, Strategy
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator, Sequence
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.model.nodes import Node, PageRecord
     from scrapy_frontiers.model.pages import Link, Page, Values

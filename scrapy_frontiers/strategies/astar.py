@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 from scrapy_frontiers.strategies.algorithm import Algorithm
 from scrapy_frontiers.strategies.best_first import EVIDENCE, EVIDENCE_NAMES, estimate, evidence
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.model.nodes import Node
     from scrapy_frontiers.model.pages import Link, Page, Values
     from scrapy_frontiers.strategies.base import Offer

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.strategies.algorithm import Algorithm
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.model.pages import Link, Page, Values
     from scrapy_frontiers.strategies.base import Merge, Offer

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.strategies.algorithm import Algorithm
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.strategies.base import Offer

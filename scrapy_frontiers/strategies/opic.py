@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.nodes import Node, PageRecord, State
 from scrapy_frontiers.strategies.algorithm import Algorithm, Graph, PeriodicTask
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+
     from scrapy_frontiers.model.pages import Page, Values
     from scrapy_frontiers.strategies.base import Offer
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +10,8 @@ from numpy.typing import NDArray
 from scrapy_frontiers.strategies.algorithm import Algorithm, Graph, PeriodicTask
 
 if TYPE_CHECKING:
+    from collections.abc import Generator, Iterable, Iterator, Sequence
+
     from scrapy_frontiers.model.nodes import PageRecord
     from scrapy_frontiers.model.pages import Page, Values
     from scrapy_frontiers.strategies.base import Offer

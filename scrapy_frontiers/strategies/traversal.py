@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.strategies.algorithm import Algorithm
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.model.pages import Page, Values
     from scrapy_frontiers.strategies.base import Offer
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.frontier.backend import BATCH, LinkGraph
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from scrapy_frontiers.model.nodes import PageRecord
 
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from scrapy_frontiers.frontier.backend import Metadata
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
 
 
 class MemoryMetadata(Metadata):

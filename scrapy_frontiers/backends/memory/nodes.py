@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,8 @@ from scrapy_frontiers.frontier.backend import BATCH
 from scrapy_frontiers.model.nodes import FINISHED, UNSTORED, Node, State
 
 if TYPE_CHECKING:
+    from collections.abc import Collection, Iterator, Sequence
+
     from scrapy import Request
 
 

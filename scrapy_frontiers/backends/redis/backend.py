@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,8 @@ from scrapy_frontiers.backends.redis.nodes import RedisNodes
 from scrapy_frontiers.frontier.backend import FORMAT, Backend
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+
     from scrapy_frontiers.backends.codec import RequestCodec
     from scrapy_frontiers.backends.redis.session import Operation, Reply, Session
     from scrapy_frontiers.frontier.dispatcher import Dispatcher

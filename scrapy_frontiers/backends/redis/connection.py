@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import redis
@@ -16,6 +15,8 @@ from scrapy_redis.connection import get_redis_from_settings
 from scrapy_frontiers.errors import SettingError, StoreError, UnavailableError
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from scrapy_frontiers.config import Config
 
 logger = logging.getLogger(__name__)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,8 @@ from scrapy_frontiers.backends.redis import records
 from scrapy_frontiers.frontier.backend import BATCH, LinkGraph
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from scrapy_frontiers.backends.redis.connection import Client
     from scrapy_frontiers.backends.redis.session import Reply, Session
     from scrapy_frontiers.model.nodes import PageRecord

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from operator import methodcaller
 from typing import TYPE_CHECKING
@@ -11,6 +10,8 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers.frontier.backend import BATCH, JOURNAL_SIZE, Metadata
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+
     from scrapy_frontiers.backends.redis.connection import Client
     from scrapy_frontiers.backends.redis.session import Reply, Session
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
 from cachetools import FIFOCache
-from scrapy import Request
 
 from scrapy_frontiers.backends.codec import pack_values
 from scrapy_frontiers.backends.redis import records
@@ -19,6 +17,10 @@ from scrapy_frontiers.frontier.ranking import MERGES
 from scrapy_frontiers.model.nodes import FINISHED, UNSTORED, Node, State
 
 if TYPE_CHECKING:
+    from collections.abc import Collection, Iterator, Mapping, Sequence
+
+    from scrapy import Request
+
     from scrapy_frontiers.backends.codec import RequestCodec
     from scrapy_frontiers.backends.redis.connection import Client
     from scrapy_frontiers.backends.redis.session import Reply, Session

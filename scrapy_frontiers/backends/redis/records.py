@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import msgpack
@@ -13,6 +12,8 @@ from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.model.nodes import Node, PageRecord, State
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from scrapy_frontiers.model.pages import Values
 
 _HEAD = struct.Struct(">BHB8s5s")  # state, flags, blame, place, order

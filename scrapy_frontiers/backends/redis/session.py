@@ -9,7 +9,6 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -20,6 +19,8 @@ from scrapy_frontiers.errors import StoreError, UnavailableError
 from scrapy_frontiers.frontier.backend import FORMAT
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
     from scrapy_frontiers.backends.redis.connection import Client, Connection
 
 logger = logging.getLogger(__name__)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.backends.local import LocalDispatcher
@@ -15,6 +13,9 @@ from scrapy_frontiers.backends.sqlite.nodes import SqliteNodes
 from scrapy_frontiers.frontier.backend import Backend
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from pathlib import Path
+
     from scrapy_frontiers.backends.codec import RequestCodec
     from scrapy_frontiers.frontier.dispatcher import Dispatcher
     from scrapy_frontiers.frontier.frontier import Frontier

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import logging
 import sqlite3
-from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scrapy_frontiers.backends.sqlite.file_systems import network_file_system
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.frontier.backend import BATCH, FORMAT
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
 
 logger = logging.getLogger(__name__)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from scrapy_frontiers.backends.codec import pack_values, unpack_values
@@ -10,6 +9,8 @@ from scrapy_frontiers.frontier.backend import LinkGraph
 from scrapy_frontiers.model.nodes import PageRecord
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
     from scrapy_frontiers.backends.sqlite.database import Database
 
 _PAGE = "key, page, parent, links, redirected, relevance, items, reward, offers, features"

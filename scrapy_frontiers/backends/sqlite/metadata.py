@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import msgpack
@@ -11,6 +10,8 @@ from msgspec import msgpack
 from scrapy_frontiers.frontier.backend import Metadata
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Sequence
+
     from scrapy_frontiers.backends.sqlite.database import Database
 
 _SET = "INSERT OR REPLACE INTO notes VALUES (?, ?)"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cachetools import FIFOCache
@@ -16,6 +15,8 @@ from scrapy_frontiers.frontier.backend import BATCH, Metadata
 from scrapy_frontiers.model.nodes import UNSTORED, Node, State
 
 if TYPE_CHECKING:
+    from collections.abc import Collection, Iterator, Sequence
+
     from scrapy import Request
 
     from scrapy_frontiers.backends.sqlite.database import Database

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +16,8 @@ from scrapy_frontiers.site_stats.alias_rules import (
 )
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.guards.traps.novelty import Content
     from scrapy_frontiers.site_stats.tracker import Tracker
 

@@ -6,7 +6,6 @@ import heapq
 import random
 from array import array
 from collections import Counter
-from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
@@ -17,6 +16,8 @@ from scrapy_frontiers.site_stats.rates import Reward
 from scrapy_frontiers.site_stats.tracker import Rewarded
 
 if TYPE_CHECKING:
+    from collections.abc import Container, Iterator
+
     from scrapy_frontiers.guards.traps.aliases import Aliases
     from scrapy_frontiers.guards.traps.limits import TrapLimits
     from scrapy_frontiers.site_stats.site_stats import SiteStats

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from itertools import count
 from typing import TYPE_CHECKING, Protocol
 
 from scrapy import Request, signals
-from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 
 from scrapy_frontiers.context import CrawlPart
@@ -18,6 +16,10 @@ from scrapy_frontiers.model.nodes import FIRST, SAMPLE, Node
 from scrapy_frontiers.site_stats.tracker import outline_of
 
 if TYPE_CHECKING:
+    from collections.abc import Container
+
+    from scrapy.crawler import Crawler
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.guards.standalone import Standalone
     from scrapy_frontiers.guards.traps.audit import Audit

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, compress, islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,6 +22,8 @@ from scrapy_frontiers.site_stats.counts import Novelty
 from scrapy_frontiers.site_stats.hashes import Facts, Hashes, hash_of
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
     from scrapy_frontiers.patterns.outlines import Pattern
 
 _MONTHS_AND_DAYS = (

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,8 @@ from scrapy_frontiers.patterns.outlines import Pattern, nodes_of
 from scrapy_frontiers.site_stats.rates import FADE, Evidence
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+
     from scrapy_frontiers.site_stats.hosts import HostStats
 
 #: A pattern gets this many requests before it is judged.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.context import CrawlPart
@@ -15,6 +14,8 @@ from scrapy_frontiers.patterns.outlines import Pattern, outline
 from scrapy_frontiers.strategies.algorithm import Graph, PeriodicTask
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.guards.traps.limits import TrapLimits
     from scrapy_frontiers.model.pages import Page
