@@ -71,7 +71,7 @@ class Blocks(CrawlPart, Feature, PageHandler):
             result = result.value.response
         if isinstance(result, Response):
             # Where much depends on it, the page is read before its callback can edit it.
-            is_urgent = self._waits or visit.node.history
+            is_urgent = self._waits or self.context.revisits
             self._results[visit] = self._signature_of(visit, result) if is_urgent else result, now
             with reading(self.context.crawler, result.url, "to see whether it is a ban"):
                 if signatures.is_ban(self.context.spider, visit.request, result):
