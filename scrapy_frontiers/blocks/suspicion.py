@@ -247,7 +247,7 @@ class Suspicion:
             return not visit.unranked and (used_to_answer or signature.kind is not Kind.MISSING)
         if signature.kind is Kind.ANSWER or signature in self._normal:
             return False
-        used_to_differ = bool(page.node.history) or len(good_pages) > 1
+        used_to_differ = bool(page.node.history) or (len(good_pages) > 1 and not visit.items)
         if not (self._would_wait or (used_to_differ and not visit.unranked)):
             return False
         if signature in self._notices or any(each.signature == signature for each in self.suspects):
