@@ -90,6 +90,7 @@ class Config:
     store: str | None = _setting(None, choice("memory", "sqlite", "redis"))
     renamed_from: str | None = _setting(None, parsing.text)
     record: bool = _setting(False, boolean)
+    pipeline_repeats: int = _setting(10_000, integer())
     start_chain: int = _setting(0, integer())
 
     redis_key: str = _setting("%(spider)s:frontier", parsing.text)
@@ -106,6 +107,7 @@ class Config:
     unlisted: str = _setting("revisit", choice("revisit", "remove", "keep"))
     change_selector: str | None = _setting(None, parsing.selector)
     changes_file: str | None = _setting(None, parsing.file_template)
+    history_days: float = _setting(730.0, number(0))
     confirm_removals: bool = _setting(False, boolean)
     full_pass: bool = _setting(False, boolean)
     revisit_all_methods: bool = _setting(False, boolean)

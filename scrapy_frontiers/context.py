@@ -57,8 +57,6 @@ class Context:
     visits_by_result: dict[int, Visit] = field(default_factory=dict)
     #: It gives the exit status 1.
     error: Exception | None = None
-    #: The keys of pages that may be stored as done although their items are lost.
-    lost_pages: set[int] = field(default_factory=set)
     #: Items that a pipeline or a feed raised an error on.
     lost_items: int = 0
     #: The finish reason, once ``stop`` has been called.
@@ -87,7 +85,8 @@ class Context:
     def lose_item_of(self, visit: Visit | None, error: BaseException | None) -> None:
         """The crawl goes on, but the item's page has failed."""
         self.lost_items += 1
-        self.stats["frontier/lost_items"] += 1
+        assert self.crawler.stats is not None
+        self.crawler.stats.inc_value("frontier/lost_items")  # a feed may lose one at the very end
         if visit is not None:
             visit.items -= 1
             visit.fail(f"an item was lost: {type(error).__name__}: {error}")

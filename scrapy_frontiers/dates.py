@@ -29,3 +29,21 @@ def latest_time(text: str) -> float | None:
         return date.replace(microsecond=0, tzinfo=date.tzinfo or _LATEST_ZONE).timestamp() + 1
     except (ValueError, ArithmeticError):
         return None
+
+
+def typed_time(text: str) -> float:
+    """A date as a user types it, in local time unless it names a zone. Raises ValueError."""
+    today = datetime.combine(datetime.now(), datetime.min.time())
+    start = today.replace(month=1, day=1) if re.search("[0-9]{4}", text) else today
+    try:
+        readings = {
+            parser.parse(text, default=start, dayfirst=dayfirst).timestamp()
+            for dayfirst in ([False] if re.match(r"\s*[0-9]{4}", text) else [False, True])
+        }
+    except (ValueError, ArithmeticError):
+        raise ValueError(
+            f"{text!r} is not a date. Write it as 2026-03-31 or 2026-03-31T18:00"
+        ) from None
+    if len(readings) > 1:
+        raise ValueError(f"{text!r} could be either of two days. Put the year first")
+    return readings.pop()

@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING
 from charset_normalizer import from_bytes
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from pathlib import Path
+from contextlib import contextmanager
+from typing import IO
 
 _DOCUMENT_FORMATS = (b"%PDF", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+@contextmanager
+def open_atomically(path: Path) -> Iterator[IO[bytes]]:
     """A crash leaves either the old file or the new."""
     path = path.resolve()  # keep a symbolic link, and replace what it points to
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -27,7 +31,22 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def write_atomically(path: Path, data: bytes) -> None:
+    with open_atomically(path) as file:
+        file.write(data)
+
+
 def decode_text(data: bytes) -> str:
     """The text of a file in whatever encoding it was saved, or "" if it is not a text file."""
     text = "" if data.startswith(_DOCUMENT_FORMATS) else str(from_bytes(data).best() or "")
     return "" if "\0" in text else "\n".join(text.splitlines())
+
+
+def size_of(path: str) -> int:
+    """0 for anything but a regular file."""
+    return os.path.getsize(path) if os.path.isfile(path) else 0
+
+
+def inert(cell: object) -> object:
+    """Keep a spreadsheet from taking text for a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell

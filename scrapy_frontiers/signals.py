@@ -15,8 +15,8 @@ retire_host = object()
 #: has become a redirect, or redirects to another place than before.
 page_redirected = object()
 
-#: Sent, with ``change``, ``key``, ``item``, ``before`` and ``spider``, for each item that
-#: FRONTIER_ITEM_KEY shows to be new, changed or removed.
+#: Sent, with ``spider`` and the fields of a line in the change file, once the job has stored
+#: that an item is new, changed or removed. Handlers may be asynchronous.
 item_changed = object()
 
 #: Sent, with ``host``, ``url`` and ``spider``, when a host is found to refuse the crawl.

@@ -207,3 +207,13 @@ def test_the_hosts_that_were_off_in_format_1(scrapy, site, open_sample):
     scrapy.frontier("unpause", "paused.example", **job)
     assert crawl() == {"paused.example": 10}
     assert scrapy.frontier("status", "--json", **job)["paused_hosts"] == ["retired.example"]
+
+
+def test_the_catalogue_of_job_format_1_is_whole_after_a_full_pass(scrapy, shop):
+    job = {"JOBDIR": "job-1-items"}
+    options = {"FRONTIER_ITEM_KEY": "path", **job, **OPTIONS}
+    scrapy("ChangeFilter", **options)
+    assert "FRONTIER_FULL_PASS" in scrapy.frontier("items", status=1, **job)
+    assert scrapy("ChangeFilter", FRONTIER_FULL_PASS=True, **options).status == 0
+    assert scrapy.frontier("items", "-o", "a.csv", "--json", **job)["items"] == 10
+    assert scrapy.frontier("changes", **job) == ""

@@ -37,9 +37,13 @@ _CODES = {cls: code for code, (cls, _, _) in enumerate(_TYPES)}
 _ITEM = 127
 
 
-def encode(value: object) -> bytes:
-    """Raises TypeError for a value of any other type."""
-    return pack(_tagged(value))
+def _refuse(value: object) -> object:
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+def encode(value: object, simplify: Callable[[Any], object] = _refuse) -> bytes:
+    """``simplify`` gives what to store for a value of any other type, or raises TypeError."""
+    return pack(_tagged(value, simplify))
 
 
 def decode(packed: bytes | memoryview) -> Any:
@@ -52,9 +56,7 @@ def path_of(cls: type) -> str:
 
 def loaded_class(path: str) -> type:
     """Importing a module would run it, so the project must have done that already."""
-    module, _, name = path.rpartition(".")
-    cls = vars(sys.modules[module]).get(name) if module in sys.modules else None
-    if not isinstance(cls, type):
+    if not isinstance(cls := _find_class(path), type):
         raise TypeError(f"{path} is not a class that this project has imported")
     return cls
 
@@ -63,19 +65,24 @@ def is_item_class(cls: type) -> bool:
     return issubclass(cls, Item) or hasattr(cls, "__dataclass_fields__") or attrs.has(cls)
 
 
-def _tagged(value: Any) -> object:
+def _tagged(value: Any, simplify: Callable[[Any], object]) -> object:
     cls = type(value)
     if cls in SCALARS:
         return value
     if cls is list:
-        return list(map(_tagged, value))
+        return [_tagged(part, simplify) for part in value]
     if cls is dict and SCALARS.issuperset(map(type, value)):
-        return {key: _tagged(part) for key, part in value.items()}
+        return {key: _tagged(part, simplify) for key, part in value.items()}
     if cls in _CODES:
-        return msgpack.Ext(_CODES[cls], encode(_TYPES[_CODES[cls]][1](value)))
-    if is_item_class(cls) and loaded_class(path_of(cls)) is cls:
-        return msgpack.Ext(_ITEM, encode([path_of(cls), dict(ItemAdapter(value))]))
-    raise TypeError(f"it holds a {cls.__name__}")
+        return msgpack.Ext(_CODES[cls], encode(_TYPES[_CODES[cls]][1](value), simplify))
+    if is_item_class(cls) and _find_class(path_of(cls)) is cls:
+        return msgpack.Ext(_ITEM, encode([path_of(cls), dict(ItemAdapter(value))], simplify))
+    return _tagged(simplify(value), simplify)
+
+
+def _find_class(path: str) -> object:
+    module, _, name = path.rpartition(".")
+    return vars(sys.modules[module]).get(name) if module in sys.modules else None
 
 
 def _untagged(code: int, packed: memoryview) -> object:

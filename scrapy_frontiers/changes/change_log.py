@@ -1,185 +1,147 @@
-"""Report each change of an item: in ``FRONTIER_CHANGES_FILE``, by a signal and in the stats."""
+"""Report each change of an item: in the history, in a file, by a signal and in the stats."""
 
 from __future__ import annotations
 
 import json
 import os
-import secrets
-from contextlib import contextmanager
-from datetime import datetime, timezone
-from functools import cached_property
+import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import IO, TYPE_CHECKING
 
 from msgspec import msgpack
 from scrapy.utils.misc import load_object
-from scrapy.utils.serialize import ScrapyJSONEncoder
+from w3lib.url import file_uri_to_path
 
 from scrapy_frontiers import signals
+from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.engine.components import has_receivers
+from scrapy_frontiers.engine.feeds import name_values
 from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.items.history import KINDS, Change, History
+from scrapy_frontiers.items.line_files import LineFile
+from scrapy_frontiers.items.reader import Reader
 from scrapy_frontiers.jobs.job_folders import fill_placeholders
-from scrapy_frontiers.jobs.runs import local_path
-from scrapy_frontiers.model.arguments import as_text, spelled_out
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Iterable, Sequence
 
     from scrapy_frontiers.context import Context
-    from scrapy_frontiers.items.records import ItemRecords
+    from scrapy_frontiers.frontier.logs import Entry
+    from scrapy_frontiers.items.bookmarks import Bookmark
+    from scrapy_frontiers.items.readers import Readers
+    from scrapy_frontiers.jobs.feature import Job
 
-KINDS = "new", "changed", "removed"
-_OUTBOX = "outbox"
-_BLOCK = 1 << 16
-
-
-class Change(NamedTuple):
-    """The fields are stored by position. ``key`` and the items are JSON, or empty for none."""
-
-    kind: str
-    key: bytes
-    item: bytes
-    before: bytes
-    exported: bytes
-    #: Of the item's record. The digest is 0 for a removal.
-    identity: int
-    digest: int
-
-    def line(self) -> bytes:
-        parts = self.kind.encode(), *(part or b"null" for part in self[1:5])
-        return b'{"change": "%s", "key": %s, "item": %s, "before": %s, "exported": %s}\n' % parts
+#: Releases up to 0.4.0 kept under these counters the lines that the change file might lack.
+_OLD_OUTBOX = "outbox"
+_SENT_AT_ONCE = 200
 
 
-class _Encoder(ScrapyJSONEncoder):
-    def default(self, o: Any) -> Any:
-        if isinstance(o, (set, frozenset)):
-            return sorted(o, key=spelled_out)
-        try:
-            return super().default(o)
-        except TypeError:
-            return as_text(o)
+class ChangeLog(CrawlPart):
+    """A change is first committed with its page, and only then written or sent.
 
-
-_encode = _Encoder(ensure_ascii=False, skipkeys=True).encode
-
-
-def as_json(value: object) -> bytes:
-    text = _encode(value)
-    if "NaN" in text or "Infinity" in text:  # JSON has neither
-        text = _encode(json.loads(text, parse_constant=lambda name: None))
-    return text.encode(errors="backslashreplace")
-
-
-class ChangeLog:
-    """A change is first committed with its page, and only then written to the file.
-
-    A line that was written sooner could outlast a kill that made the job forget its page.
+    One that went out sooner could outlast a kill that made the job forget its page.
     """
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._path, self._metadata = _path(context), context.frontier.metadata
-        self._open: dict[str, Sequence[Change]] = {}
-        self._committed: dict[str, Sequence[Change]] = {}
+    def __init__(self, context: Context, job: Job | None, readers: Readers) -> None:
+        super().__init__(context)
+        self._job, self._readers, self._logs = job, readers, list[str]()
+        self._history = History(self.frontier.backend) if job else None
+        self._file = ChangeFile(context, job) if self.config.changes_file else None
         context.stats.update({f"frontier/item_changes/{kind}": 0 for kind in KINDS})
-        if self._path is not None:
-            with self._writing():
-                self._path.parent.mkdir(parents=True, exist_ok=True)
-                _remove_torn_line(self._path)
 
-    @cached_property
-    def has_readers(self) -> bool:
-        """Whether a file or a signal's handler wants the changes.
-
-        If not, no values of items are kept.
-        """
-        return self._path is not None or has_receivers(self._context.crawler, signals.item_changed)
+    def start(self) -> None:
+        has_handlers = has_receivers(self.context.crawler, signals.item_changed)
+        signal = ChangeSignal(self.context, self._job) if has_handlers else None
+        for reader in (self._file, signal):
+            if reader is not None:
+                self._readers.add(reader)
+                self._logs.append(reader.log)
+        if self._file and self.frontier.backend.workers == 1:
+            self._take_old_outbox(self._file)
 
     def report(self, changes: Sequence[Change]) -> None:
-        context = self._context
-        if self._path is not None and changes:
-            self._open[name := secrets.token_hex(6)] = changes
-            self._metadata.set(f"{_OUTBOX}/{name}", msgpack.encode(changes))
-            self._metadata.increment(_OUTBOX, name)
-            if not context.frontier.backend.durable:  # it has no commits to wait for
-                self.committed()
+        if self._history:
+            self._history.add(changes)
         for change in changes:
-            context.stats[f"frontier/item_changes/{change.kind}"] += 1
-            if self.has_readers:
-                context.crawler.signals.send_catch_log(
-                    signals.item_changed, spider=context.spider, **json.loads(change.line())
-                )
+            self.context.stats[f"frontier/item_changes/{change.kind}"] += 1
+            if self._logs:
+                self.frontier.backend.logs.append(self._logs, change.line())
 
-    def committed(self) -> None:
-        self._committed |= self._open
-        self._open = {}
-        self.write()
+    def _take_old_outbox(self, file: ChangeFile) -> None:
+        metadata = self.frontier.metadata
+        for name in +metadata.counters(_OLD_OUTBOX):
+            packed = metadata.get(f"{_OLD_OUTBOX}/{name}")
+            for fields in msgpack.decode(packed) if packed else ():
+                change = Change._make([*fields[:5], b"", time.time(), 0.0])
+                self.frontier.backend.logs.append([file.log], change.line())
+            metadata.delete(f"{_OLD_OUTBOX}/{name}")
+            metadata.set_counter(_OLD_OUTBOX, name, 0)
 
-    def write(self) -> None:
-        """Write the lines whose commit has reached the store."""
-        if self._committed and self._context.frontier.backend.is_committed:
-            self._append(self._committed)
-            self._committed = {}
 
-    def recover(self, records: ItemRecords) -> None:
-        """Write what a killed process has committed, unless a later line has overtaken it."""
-        left = {}
-        for name in +self._metadata.counters(_OUTBOX) if self._path is not None else ():
-            packed = self._metadata.get(f"{_OUTBOX}/{name}")
-            changes = msgpack.decode(packed, type=list[Change]) if packed else []
-            now = (r.digest if r else 0 for r in records.items([c.identity for c in changes]))
-            left[name] = [c for c, digest in zip(changes, now, strict=True) if c.digest == digest]
-        if left:
-            self._append(left)
+class ChangeFile(LineFile):
+    kind = "changes"
 
-    def _append(self, outbox: Mapping[str, Sequence[Change]]) -> None:
-        assert self._path is not None
-        with self._writing(), self._path.open("ab") as file:  # one write, so workers can share it
-            file.write(b"".join(change.line() for part in outbox.values() for change in part))
-        for name in outbox:
-            self._metadata.delete(f"{_OUTBOX}/{name}")
-            self._metadata.increment(_OUTBOX, name, -1)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
+    def __init__(self, context: Context, job: Job | None) -> None:
+        label = f"FRONTIER_CHANGES_FILE, {context.config.changes_file}"
+        super().__init__(context, job, _path(context, 0), label)
+        try:  # the crawl is refused before it has touched the job
+            Path(_path(context, self.started)).parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise FrontierError(
-                f"Cannot write FRONTIER_CHANGES_FILE, {self._path}: {error.strerror}. "
-                f"{self._context.remedy}"
-            ) from None
+            raise FrontierError(f"Cannot write to {label}: {error}. {context.remedy}") from None
+
+    async def open(self, bookmark: Bookmark, *, is_first: bool, is_unclosed: bool) -> None:
+        await super().open(bookmark, is_first=is_first, is_unclosed=is_unclosed)
+        with self.open_file() as file:
+            if bookmark.lines.size and not self._ends_a_line():  # an editor has saved it
+                file.write(b"\n")
+
+    def locate(self, time: float) -> str:
+        return _path(self.context, time)
+
+    def open_file(self) -> IO[bytes]:
+        Path(self._path).parent.mkdir(parents=True, exist_ok=True)
+        return open(self._path, "ab")
+
+    async def render(self, entries: Iterable[Entry], bookmark: Bookmark) -> bytes:
+        return b"".join(entry.data for entry in entries)
+
+    def _ends_a_line(self) -> bool:
+        with open(self._path, "rb") as file:
+            file.seek(-1, os.SEEK_END)
+            return file.read() == b"\n"
 
 
-def _path(context: Context) -> Path | None:
-    if (template := context.config.changes_file) is None:
-        return None
-    now = datetime.now(timezone.utc)
-    values = {
-        "time": now.replace(microsecond=0).isoformat().replace(":", "-"),
-        "batch_time": now.isoformat().replace(":", "-"),
-        "batch_id": 1,
-    }
+class ChangeSignal(Reader):
+    kind = "signal"
+    stops_crawl = False
+
+    def __init__(self, context: Context, job: Job | None) -> None:
+        super().__init__(context, job, "item_changed", "the handlers of item_changed")
+
+    async def deliver(self, bookmark: Bookmark, *, final: bool) -> None:
+        last = self.logs.last(self.log)
+        while bookmark.position < last and (
+            entries := self.logs.read(self.log, bookmark.position, _SENT_AT_ONCE)
+        ):
+            await self.persist(bookmark)
+            for entry in entries:
+                if not await self.context.engine.send(
+                    signals.item_changed, **json.loads(entry.data)
+                ):
+                    await self.persist(bookmark)
+                    raise FrontierError("one has raised an error, and will get that change again")
+                bookmark.position = entry.number
+            self.logs.trim(self.log, bookmark.position)
+
+
+def _path(context: Context, time: float) -> str:
+    assert context.config.changes_file is not None
+    values = name_values(time)
     if function := context.crawler.settings["FEED_URI_PARAMS"]:
         values = load_object(function)(values, context.spider) or values
-    name = fill_placeholders("FRONTIER_CHANGES_FILE", template, context.spider, **values)
-    return Path(local_path(os.path.expanduser(name)))
-
-
-def _remove_torn_line(path: Path) -> None:
-    """It is still in the job, and will be written again."""
-    with path.open("a+b") as file:
-        size = end = file.tell()
-        while end:
-            start = file.seek(max(end - _BLOCK, 0))
-            whole = file.read(end - start).rfind(b"\n") + 1
-            end = start + whole
-            if whole:
-                break
-        if end < size:
-            file.seek(end)
-            is_torn = b'{"change": '.startswith(file.read(11))
-            if is_torn:
-                file.truncate(end)
-            else:
-                file.write(b"\n")
+    name = fill_placeholders(
+        "FRONTIER_CHANGES_FILE", context.config.changes_file, context.spider, **values
+    )
+    return os.path.abspath(
+        file_uri_to_path(name) if name.startswith("file:") else os.path.expanduser(name)
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
+from scrapy_frontiers.changes.change_log import ChangeLog
 from scrapy_frontiers.changes.continuous import Continuous
 from scrapy_frontiers.changes.forgetting import Forgetting
 from scrapy_frontiers.changes.freshness import Freshness
@@ -16,7 +17,6 @@ from scrapy_frontiers.changes.row_notes import PageRows
 from scrapy_frontiers.changes.stored_links import StoredLinks
 from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.errors import SettingError
-from scrapy_frontiers.frontier.outage import attempt
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from scrapy import Request
 
     from scrapy_frontiers.blocks.feature import Blocks
+    from scrapy_frontiers.items.feature import Items
+    from scrapy_frontiers.jobs.feature import Job
     from scrapy_frontiers.limits.feature import Limits
     from scrapy_frontiers.model.nodes import Node
     from scrapy_frontiers.model.visits import Visit
@@ -53,6 +55,8 @@ class Changes(CrawlPart, Feature):
     def __init__(
         self,
         context: Context,
+        job: Job | None,
+        items: Items,
         sitemaps: Sitemaps,
         plans: Plans | None,
         blocks: Blocks,
@@ -60,7 +64,11 @@ class Changes(CrawlPart, Feature):
     ) -> None:
         super().__init__(context)
         self._sitemaps, self._freshness = sitemaps, Freshness(context)
-        self._items = ItemChanges(context, self._freshness) if self.config.item_key else None
+        self._items: ItemChanges | None = None
+        if self.config.item_key:
+            self._items = ItemChanges(
+                context, self._freshness, ChangeLog(context, job, items.readers)
+            )
         self._continuous = (
             Continuous(self.config, self.frontier) if self.config.continuous else None
         )
@@ -94,8 +102,6 @@ class Changes(CrawlPart, Feature):
             yield PageItemChanges(self._items, page)
 
     def tick(self) -> None:
-        if self._items:
-            self._items.log.write()
         if self.passes:
             self.passes.follow_fleet()
         if self._continuous:
@@ -103,10 +109,6 @@ class Changes(CrawlPart, Feature):
                 self.context.engine.wake()
             if self._items and self.frontier.ranker.is_leader:
                 self._items.search_in_slices()
-
-    def committed(self) -> None:
-        if self._items:
-            self._items.log.committed()
 
     def has_more(self) -> bool:
         """Whether it will add requests when the queue is empty."""
@@ -119,7 +121,3 @@ class Changes(CrawlPart, Feature):
         if self._items is None or not self.passes.has_ended:
             return False
         return self._items.search_once(is_split=self.passes.is_split)
-
-    def close(self) -> None:
-        if self._items:
-            attempt(self._items.close, otherwise=None)

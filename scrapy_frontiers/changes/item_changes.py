@@ -7,13 +7,12 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from itemadapter import is_item
 from scrapy import signals
 
-from scrapy_frontiers.changes.change_log import ChangeLog, as_json
 from scrapy_frontiers.changes.removals import Removals
 from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.engine.hooks import watch_pipelines
+from scrapy_frontiers.items.history import as_json
 from scrapy_frontiers.items.records import (
     Doubt,
     ItemRecord,
@@ -21,11 +20,11 @@ from scrapy_frontiers.items.records import (
     PageItems,
 )
 from scrapy_frontiers.site_stats.hashes import HashSet
-from scrapy_frontiers.site_stats.identity import as_mapping
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
+    from scrapy_frontiers.changes.change_log import ChangeLog
     from scrapy_frontiers.changes.freshness import Freshness
     from scrapy_frontiers.model.nodes import Node
 
@@ -43,17 +42,17 @@ class Passing:
     identity: int
     record: ItemRecord
     earlier: ItemRecord | None
-    exported: bytes = b""
+    is_change: bool = True
     is_dropped: bool = False
 
 
 class ItemChanges(CrawlPart):
     """What the pages of a run share: the records, the log, and the search for removed items."""
 
-    def __init__(self, context: Context, freshness: Freshness) -> None:
+    def __init__(self, context: Context, freshness: Freshness, log: ChangeLog) -> None:
         super().__init__(context)
         self._identity = context.tracker.identity
-        self.records, self.log = ItemRecords(self.frontier.metadata), ChangeLog(context)
+        self.records, self.log = ItemRecords(self.frontier.metadata), log
         self._removals = Removals(self.frontier, self.records, self.log, freshness.run_again)
         #: The identities of the changes in this run.
         self._reported = HashSet(megabytes=4)
@@ -66,10 +65,8 @@ class ItemChanges(CrawlPart):
         context.crawler.signals.connect(self._item_dropped, signals.item_dropped)
 
     def start(self) -> None:
-        if self.frontier.backend.workers == 1:
-            self.log.recover(self.records)
-        if self.log.has_readers:
-            watch_pipelines(self.context.crawler, self._item_passed)
+        self.log.start()
+        watch_pipelines(self.context.crawler, self._item_passed)
 
     def claim(
         self,
@@ -91,8 +88,8 @@ class ItemChanges(CrawlPart):
         if self._inspected < _ITEMS_TO_INSPECT:
             self._inspected += 1
             self._identity.warn_of_clocks(item)
-        values = as_json(dict(as_mapping(item))) if self.log.has_readers else b""
-        passing = Passing(item, identity, ItemRecord(digest, as_json(key), values), earlier)
+        record = ItemRecord(digest, as_json(key), as_json(item), since=time.time())
+        passing = Passing(item, identity, record, earlier)
         self._claimed.add((identity, digest))
         self._in_pipelines[id(item)] = passing
         return passing
@@ -151,18 +148,9 @@ class ItemChanges(CrawlPart):
         if next(self._search, "ended") == "ended":
             self._search, self._search_due = None, time.time() + self.config.min_revisit_interval
 
-    def close(self) -> None:
-        """The last checkpoint has been made. One more commit takes its lines out of the job."""
-        backend = self.frontier.backend
-        self.log.write()
-        if backend.is_committed:
-            if backend.workers == 1:
-                self.log.recover(self.records)
-            backend.commit()
-
     def _item_passed(self, item: object, result: object) -> None:
         if (passing := self._in_pipelines.get(id(item))) is not None:
-            passing.exported = as_json(dict(as_mapping(result)) if is_item(result) else result)
+            passing.record.exported = as_json(result)
 
     def _item_dropped(self, item: object) -> None:
         if (passing := self._in_pipelines.get(id(item))) is not None:

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from itemadapter import is_item
+from msgspec.structs import replace
 
-from scrapy_frontiers.changes.change_log import Change
 from scrapy_frontiers.changes.removals import KNOWN
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.frontier.backend import TOTALS
+from scrapy_frontiers.items.history import Change
 from scrapy_frontiers.items.records import (
+    NO_ITEM,
     ItemRecord,
     PageItems,
 )
@@ -35,8 +37,6 @@ from scrapy_frontiers.frontier.outage import Lookups
 from scrapy_frontiers.site_stats.upgrade import old_digest
 
 logger = logging.getLogger(__name__)
-
-_UNKNOWN = ItemRecord(0)
 
 
 @dataclass(slots=True)
@@ -132,15 +132,21 @@ class PageItemChanges(CrawlPart, PageHandler):
         if lookups.have_missed:
             items.is_unknown = True
             return False
-        if earlier and earlier.key and earlier.digest in (digest, old_digest(fields)):
+        is_same = bool(earlier and earlier.key and earlier.digest in (digest, old_digest(fields)))
+        if earlier and is_same and not self._lacks_export(earlier):
             return is_owed
         passing = self._changes.claim(visit.node, item, key, identity, digest, earlier)
         if passing is None:
             # The other page may yet fail, so this one must be read again in the next pass.
             items.now[identity], self._page.check.is_unsure = UNREPORTED, True
             return False
+        passing.is_change = not is_same
         items.passing.append(passing)
         return True
+
+    def _lacks_export(self, record: ItemRecord) -> bool:
+        """Whether an unchanged item must pass the pipelines, to be among the current items."""
+        return record.is_dropped or (self.config.full_pass and not record.exported)
 
     def _end(self) -> None:
         if self._items is not None:
@@ -152,13 +158,16 @@ class PageItemChanges(CrawlPart, PageHandler):
         has_drops = any(each.is_dropped for each in items.passing)
         check.after.drops = check.before.drops + 1 if has_drops else 0
         for each in items.passing:
-            earlier, record = each.earlier or _UNKNOWN, each.record
+            earlier, record = each.earlier or NO_ITEM, each.record
             if each.is_dropped:  # it is offered again at the page's next visit
                 items.now[each.identity] = UNREPORTED
-                continue
-            kind, records[each.identity] = "changed" if earlier.key else "new", record
-            values = record.key, record.values, earlier.values, each.exported
-            changes.append(Change(kind, *values, each.identity, record.digest))
+                if earlier.key:
+                    records[each.identity] = replace(earlier, is_dropped=True)
+            elif each.is_change:
+                records[each.identity] = record
+                changes.append(Change.between(earlier, record))
+            else:
+                records[each.identity] = replace(record, since=earlier.since)
         check.has_new_items = items.now != items.before
         self._records.set_items(records)
         self._changes.log.report(changes)

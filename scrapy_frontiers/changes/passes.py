@@ -110,13 +110,13 @@ class Passes(CrawlPart):
 
     def queue_linked_pages(self) -> bool:
         self.is_late = True
-        is_open = not self._has_ended() and self.frontier.ranker.is_leader
+        is_open = not self.is_over() and self.frontier.ranker.is_leader
         return is_open and self._queue_linked_pages()
 
     def end(self) -> bool:
         """Settle the unlisted pages, and end the pass. Return whether it goes on instead."""
         frontier = self.frontier
-        if self._has_ended() or len(frontier) > self._blocked_hosts.excused_requests():
+        if self.is_over() or len(frontier) > self._blocked_hosts.excused_requests():
             return False
         if frontier.dispatcher.budget.spent and self.has_more():
             return False
@@ -129,7 +129,7 @@ class Passes(CrawlPart):
         self._metadata.set(_NAME, _ENDED)
         return False
 
-    def _has_ended(self) -> bool:
+    def is_over(self) -> bool:
         return self.has_ended or (
             self.frontier.backend.shared and self._metadata.get(_NAME) == _ENDED
         )

@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scrapy_frontiers.changes.change_log import Change, ChangeLog
 from scrapy_frontiers.changes.doubts import Doubts
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.frontier.backend import BATCH, TOTALS
 from scrapy_frontiers.frontier.outage import Lookups
-from scrapy_frontiers.items.records import Doubt, PageItems
+from scrapy_frontiers.items.history import Change
+from scrapy_frontiers.items.records import Doubt, ItemRecord, PageItems
 from scrapy_frontiers.model.nodes import UNSTORED, Node, State
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
+    from scrapy_frontiers.changes.change_log import ChangeLog
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.items.records import ItemRecords
     from scrapy_frontiers.site_stats.hashes import Hashes
@@ -146,9 +147,8 @@ class Removals:
     def _remove(self, identities: list[int]) -> None:
         found = zip(identities, list(self._records.items(identities)), strict=True)
         records = {identity: record for identity, record in found if record is not None}
-        changes = [
-            Change("removed", r.key, b"", r.values, b"", i, 0) for i, r in records.items() if r.key
-        ]
+        gone = ItemRecord(0, since=time.time())
+        changes = [Change.between(record, gone) for record in records.values() if record.key]
         self._log.report(changes)
         for identity in records:
             self._records.delete_item(identity)

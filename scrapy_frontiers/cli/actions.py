@@ -17,14 +17,14 @@ from typing import Any, NoReturn
 from rich.live import Live
 from scrapy.settings import Settings
 
-from scrapy_frontiers.cli import control, inspection, views
+from scrapy_frontiers.cli import control, inspection, items, views
 from scrapy_frontiers.cli.jobs import StoredJob, find_job, find_plan
 from scrapy_frontiers.cli.patterns import patterns
 from scrapy_frontiers.cli.status import status
 from scrapy_frontiers.cli.terminal import print_fields, print_json, show
 from scrapy_frontiers.cli.url_lists import read_urls, typed_url
 from scrapy_frontiers.cli.why import why
-from scrapy_frontiers.files import write_atomically
+from scrapy_frontiers.files import open_atomically, write_atomically
 
 Action = Callable[[Namespace, Settings], None]
 Work = Callable[[StoredJob, Namespace], object]
@@ -68,6 +68,34 @@ def _watch(options: Namespace, settings: Settings) -> NoReturn:
                 show(views.status_view(facts))
                 print(flush=True)
             time.sleep(1)
+
+
+def run_items(options: Namespace, settings: Settings) -> None:
+    from scrapy_frontiers.cli.item_files import STDOUT, ItemFile
+
+    with find_job(settings, options.spider) as job:
+        file, catalogue = ItemFile(options.output, job.settings), items.Catalogue(job)
+        file.write(catalogue)
+    if file.path != STDOUT:
+        (print_json if options.json else print_fields)(
+            {"file": file.path, "items": catalogue.count}
+        )
+    catalogue.check_complete()
+
+
+@_on_job(views.show_history)
+def run_history(job: StoredJob, options: Namespace) -> object:
+    return items.history(job, options.key)
+
+
+def run_changes(options: Namespace, settings: Settings) -> None:
+    with find_job(settings, options.spider) as job:
+        if options.output is None:
+            items.write_changes(job, options.since, options.until, sys.stdout.buffer)
+            return
+        with open_atomically(options.output) as file:
+            count = items.write_changes(job, options.since, options.until, file)
+    (print_json if options.json else print_fields)({"file": str(options.output), "changes": count})
 
 
 @_on_job(views.show_patterns)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -40,6 +41,15 @@ def _file_to_write(text: str) -> Path:
     return path
 
 
+def _time(text: str) -> float:
+    from scrapy_frontiers.dates import typed_time
+
+    try:
+        return typed_time(text)
+    except ValueError as error:
+        raise ArgumentTypeError(error) from None
+
+
 def _number(help: str, default: int | None = None) -> Argument:
     return _argument("-n", "--number", metavar="N", type=_count, default=default, help=help)
 
@@ -58,6 +68,24 @@ ACTIONS: dict[str, tuple[str, list[Argument]]] = {
     "status": (
         "items, coverage, rate, time left, hosts and workers",
         [_flag("--watch", help="keep the status on screen")],
+    ),
+    "items": (
+        "write the site's current items, in any feed format",
+        [_argument("-o", "-O", "--output", metavar="FILE", default="-", help="as in items.csv")],
+    ),
+    "history": (
+        "each value that one item has had, and since when",
+        [_argument("key", metavar="KEY", nargs="+", help="a value for each field of the item key")],
+    ),
+    "changes": (
+        "write the changes of a period, as the change file has them",
+        [
+            _argument("--since", metavar="DATE", type=_time, default=0.0, help="from this time on"),
+            _argument("--until", metavar="DATE", type=_time, default=math.inf, help="before this"),
+            _argument(
+                "-o", "--output", metavar="FILE", type=_file_to_write, help="the file to write"
+            ),
+        ],
     ),
     "patterns": ("what each URL pattern has cost and brought, and what to deny", [_ROWS]),
     "plan": (

@@ -17,6 +17,7 @@ from scrapy_frontiers.cli.jobs import find_job
 from scrapy_frontiers.cli.terminal import each, printable
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.errors import FrontierError
+from scrapy_frontiers.files import inert
 from scrapy_frontiers.frontier.filters import is_filtered
 from scrapy_frontiers.frontier.head import true_score
 from scrapy_frontiers.frontier.ranking import Ranker
@@ -115,10 +116,5 @@ def _write_csv(graph: nx.DiGraph, file: io.BytesIO) -> None:
     writer.writerow(["source", "target", *_COLUMNS])
     for target, facts in graph.nodes.items():
         for source in list(graph.pred[target]) or [""]:
-            writer.writerow(map(_inert, [source, target, *map(facts.get, _COLUMNS)]))
+            writer.writerow(map(inert, [source, target, *map(facts.get, _COLUMNS)]))
     file.write(text.getvalue().encode())
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would take such text for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell

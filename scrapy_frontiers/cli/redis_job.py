@@ -56,12 +56,11 @@ class RedisJob(StoredJob):
         return super().page_key
 
     def workers(self) -> list[str]:
-        return [
-            name for name, left in admin.seconds_left(self._session, "workers").items() if left > 0
-        ]
+        return list(self.backend.living_workers())
 
     def waiting_hosts(self) -> dict[str, float]:
-        return admin.seconds_left(self._session, "waiting", _WAITING_HOSTS)
+        times, now = admin.deadlines(self._session, "waiting", _WAITING_HOSTS)
+        return {host: time - now for host, time in times.items()}
 
     def delete(self) -> None:
         was_theirs = self.backend.metadata.get(takeover.FINGERPRINTS) == takeover.THEIRS

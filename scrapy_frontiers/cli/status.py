@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from scrapy_frontiers.changes.change_log import KINDS
 from scrapy_frontiers.changes.savings import Savings
 from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.frontier.budget import Off
+from scrapy_frontiers.items.history import KINDS
 from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.progress.notes import Progress, read_progress
 from scrapy_frontiers.site_stats.curve import Estimate

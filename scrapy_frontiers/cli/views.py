@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from datetime import timedelta
 from typing import Any
@@ -146,3 +147,21 @@ def show_comparison(summary: dict[str, Any]) -> None:
         say(f"    {line}")
     for warning in summary["warnings"]:
         warn(warning)
+
+
+def show_history(rows: list[dict[str, Any]]) -> None:
+    """The first value whole, and then what differs from the one before."""
+    table, before = [], dict[str, object]()
+    for row in rows:
+        item = row["item"] if isinstance(row["item"], dict) else {}
+        names = (
+            [name for name in {**before, **item} if item.get(name) != before.get(name)]
+            if item
+            else []
+        )
+        values = ", ".join(
+            f"{name}: {json.dumps(item.get(name), ensure_ascii=False)}" for name in names
+        )
+        table.append({"since": row["since"], "change": row["change"], "values": values})
+        before = item
+    print_table(table)

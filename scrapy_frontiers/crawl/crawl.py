@@ -53,7 +53,7 @@ class Crawl:
         self._slow_pages = SlowPages()
         self._replacement: tuple[Request, Visit] | None = None
         self._seed_error: Exception | None = None
-        self._last_download = 0.0
+        self._last_download, self._reason = 0.0, ""
         self._has_started = self._is_start_lazy = False
         #: Nothing between the engine and the frontier wants to see each request.
         self.is_only_filter = False
@@ -106,12 +106,16 @@ class Crawl:
     async def close(self, reason: str) -> None:
         await self.features.closing()
         if not self.context.is_closed:
+            self._reason = reason
             self._wind_up(reason)
             self.context.is_closed = True
             for alarm in (self._wake, self._ticks, self._hurry):
                 alarm.cancel()
             self._scoring.close()
-            if not self._has_started:
+            if self._has_started:
+                await self.features.items.close()
+                self._correct_finish_reason()
+            else:
                 self.frontier.backend.close()
 
     # What the engine's hooks call.
@@ -224,13 +228,13 @@ class Crawl:
 
     def _correct_finish_reason(self) -> None:
         """A pipeline or a feed may fail when the reason has been chosen."""
-        has_failed = self.context.error is not None or self.context.lost_items
+        has_failed = self.context.error or self.features.items.error or self.context.lost_items
         if has_failed and self.context.crawler.stats is not None:
             self.context.crawler.stats.set_value("finish_reason", ERROR)
 
     def _engine_stopped(self) -> None:
         with closing(self.frontier.backend):
-            self.features.stopped()
+            self.features.stopped(self._reason)
 
     # The steps of a page.
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.blocks.feature import Blocks
 from scrapy_frontiers.changes.feature import Changes, check_settings
+from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.fleet.feature import Worker
 from scrapy_frontiers.frontier.outage import attempt
 from scrapy_frontiers.guards.feature import Guards
@@ -26,29 +28,31 @@ if TYPE_CHECKING:
 
 
 class Features:
-    """Each is built after those that it is given, and hears of the crawl in that same order."""
+    """Each is built after those that it is given."""
 
     def __init__(self, context: Context, submit: Submit) -> None:
         self._context, frontier = context, context.frontier
         check_settings(context)
         self.statistics = Statistics(frontier, context.tracker, context.stats)
         self.politeness = Politeness(context)
-        self.items = Items(context)
+        self.job = Job(context) if frontier.backend.durable else None
+        self.items = Items(context, self.job)
         self.blocks = Blocks(context, submit)
         self.plans = Plans(context) if context.config.plan or context.makes_passes else None
         self.sitemaps = Sitemaps(context, self.plans)
         self.guards = Guards(context)
         self.limits = Limits(context, self.guards)
         self.changes = (
-            Changes(context, self.sitemaps, self.plans, self.blocks, self.limits)
+            Changes(
+                context, self.job, self.items, self.sitemaps, self.plans, self.blocks, self.limits
+            )
             if context.revisits
             else None
         )
         self.reporting = Reporting(context, self.limits)
-        # Last, so that a checkpoint has all that the others do about its pages.
-        self.job = Job(context) if frontier.backend.durable else None
         self.worker = Worker(context, self.job) if self.job and frontier.backend.shared else None
         first = self.statistics, self.politeness, self.items, self.blocks, self.plans, self.sitemaps
+        # The job hears last, so that a checkpoint has all that the others do about its pages.
         others = self.guards, self.limits, self.changes, self.reporting, self.job
         frontier.features = [feature for feature in (*first, *others) if feature]
 
@@ -56,7 +60,6 @@ class Features:
         """Everything is open, and no request has gone yet. A FrontierError refuses the crawl."""
         context = self._context
         await context.assessor.fetch_goals(context.engine.download)
-        self.items.check_feeds()
         if self.job:
             self.job.resume()
         self.blocks.hosts.let_all_in()
@@ -65,6 +68,7 @@ class Features:
             self.plans.start()
         if self.changes:
             self.changes.start()
+        await self.items.start()
         context.frontier.ranker.recall()
         if self.worker:
             self.worker.start()
@@ -101,7 +105,6 @@ class Features:
         """Each returns True if it has added requests, or may yet. The rest then wait their turn."""
         if self.job:
             yield self.job.pauses.wait_for_unpause
-            yield self.job.checkpoints.queue_lost_pages
         yield self.sitemaps.queue_unlinked
         yield self.limits.release_by_depth
         passes = self.changes.passes if self.changes else None
@@ -114,6 +117,9 @@ class Features:
             yield passes.end
         if self.changes:
             yield self.changes.conclude
+        if self.worker:
+            yield self.worker.waits_for_signs_of_life
+            yield self.items.repeat_for_the_dead
 
     def finish_reason(self) -> str | None:
         """No step has added a request, so the crawl ends."""
@@ -139,13 +145,27 @@ class Features:
         yield self.sitemaps.report
         if self.plans:
             yield self.plans.write_file
-        if self.changes:
-            yield self.changes.close
         yield self.reporting.close
 
-    def stopped(self) -> None:
+    def stopped(self, reason: str) -> None:
         """The feeds have closed too. This is called after an error as well."""
+        if self.job and self._context.error is None:
+            try:
+                attempt(partial(self._leave, self.job, reason), otherwise=None)
+            except StoreError as error:
+                self._context.fail_late(error)
         self.items.report_losses()
-        if self.job:
-            self.job.checkpoints.store_lost_pages()
         self.blocks.hosts.report_failure()
+
+    def _leave(self, job: Job, reason: str) -> None:
+        """The round ends as late as it can: a kill before that leaves the feeds to be completed."""
+        backend, passes = self._context.frontier.backend, self.changes and self.changes.passes
+        self.items.forget_held_items()
+        is_last = backend.leave()
+        is_complete = (
+            passes.is_over() if passes else not self.changes and job.round.is_complete(reason)
+        )
+        if is_last and is_complete and self.items.readers.has_delivered:
+            job.round.end()
+            self.items.drop_written_items()
+        backend.compact()

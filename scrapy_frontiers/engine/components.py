@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import html
+import inspect
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import urljoin
 
-from pydispatch.dispatcher import getAllReceivers
+from pydispatch.dispatcher import getAllReceivers, liveReceivers
 from scrapy import Request, Spider
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from scrapy.exceptions import NotConfigured
@@ -16,7 +17,7 @@ from scrapy.spidermiddlewares.depth import DepthMiddleware
 from scrapy.spiders import CrawlSpider
 from twisted.internet.defer import Deferred
 
-from scrapy_frontiers.engine.compatibility import patch, require
+from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, patch, require
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -124,6 +125,37 @@ def keep_spider_state_in(crawler: Crawler, folder: Path) -> None:
 
 def has_receivers(crawler: Crawler, signal: object) -> bool:
     return any(getAllReceivers(crawler.signals.sender, signal))
+
+
+def handles(crawler: Crawler, component: object, signal: object) -> bool:
+    """Whether one of its methods is connected to the signal."""
+    receivers = liveReceivers(getAllReceivers(crawler.signals.sender, signal))
+    return any(getattr(each, "__self__", None) is component for each in receivers)
+
+
+def pipelines(crawler: Crawler) -> list[Any]:
+    """Those that have a ``process_item``, in their order."""
+    manager = cast("Any", crawler.engine).scraper.itemproc
+    return [each for each in getattr(manager, "middlewares", ()) if hasattr(each, "process_item")]
+
+
+def watch_pipeline(crawler: Crawler, pipeline: Any, given: Callable[[object], None]) -> None:
+    """Call it with each item, just before the pipeline gets that."""
+
+    def process_item(item: object, *spider: object) -> object:
+        given(item)
+        return item
+
+    methods = cast("Any", crawler.engine).scraper.itemproc.methods["process_item"]
+    methods.insert(methods.index(pipeline.process_item), process_item)
+
+
+def call_pipeline(pipeline: Any, item: object, spider: Spider) -> object:
+    """Since Scrapy 2.14, only a pipeline that requires the spider is given it."""
+    process = pipeline.process_item
+    parameter = inspect.signature(process).parameters.get("spider")
+    takes_spider = not HAS_COROUTINES or (parameter and parameter.default is parameter.empty)
+    return process(item, spider) if takes_spider else process(item)
 
 
 def has_default_callback(spider: Spider) -> bool:

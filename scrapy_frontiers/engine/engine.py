@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import sys
 import time
+from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from scrapy.core import downloader as downloader_module
 from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import Deferred
+from twisted.python.failure import Failure
 
 from scrapy_frontiers.engine.compatibility import HAS_COROUTINES, check_internals
 from scrapy_frontiers.frontier.hosts import SlotLimits
@@ -43,6 +45,13 @@ async def sleep(seconds: float) -> None:
     woken: Deferred[None] = Deferred()
     call_later(seconds, lambda: woken.callback(None))
     await maybe_deferred_to_future(woken)
+
+
+async def awaited(result: object) -> Any:
+    """The value of a result that may be a coroutine or a Deferred."""
+    if isinstance(result, Deferred):
+        return await maybe_deferred_to_future(result)
+    return await result if isawaitable(result) else result
 
 
 def abandon(crawler: Crawler) -> None:
@@ -95,13 +104,12 @@ class Engine:
             download = maybe_deferred_to_future(self._engine.download(request))
         return cast("Response", await download)
 
-    async def send(self, signal: object) -> list[tuple[Any, Any]]:
-        signals, spider = self._crawler.signals, self._crawler.spider
-        if HAS_COROUTINES:
-            return await signals.send_catch_log_async(signal, spider=spider)
-        return await maybe_deferred_to_future(
-            signals.send_catch_log_deferred(signal, spider=spider)
-        )
+    async def send(self, signal: object, **arguments: object) -> bool:
+        """Return whether every handler has returned. Scrapy logs the errors of the others."""
+        signals, spider = cast("Any", self._crawler.signals), self._crawler.spider
+        send = signals.send_catch_log_async if HAS_COROUTINES else signals.send_catch_log_deferred
+        results = await awaited(send(signal, spider=spider, **arguments))
+        return not any(isinstance(result, (Exception, Failure)) for _, result in results)
 
     def close(self, reason: str) -> None:
         """Not at once: the engine may be in the middle of a call to its scheduler."""

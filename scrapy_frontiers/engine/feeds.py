@@ -1,138 +1,95 @@
-"""Watch and adjust Scrapy's feed exporter. A slot is one file of a feed."""
+"""Use Scrapy's feed exporter, or its parts alone. A slot is one file of a feed."""
 
 from __future__ import annotations
 
-from functools import partial
-from inspect import isawaitable, iscoroutinefunction
-from typing import TYPE_CHECKING, Any, Protocol, cast
+import operator
+import re
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Any, cast
 
 from scrapy import Spider, signals
-from scrapy.extensions.feedexport import FeedExporter, FeedSlot
+from scrapy.extensions import feedexport
+from scrapy.extensions.feedexport import FeedExporter, FeedSlot, FileFeedStorage
 from scrapy.utils.conf import build_component_list
-from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from scrapy.utils.misc import load_object
 from scrapy.utils.python import global_object_name
-from twisted.internet.defer import Deferred
 
-from scrapy_frontiers.engine.compatibility import patch, require
+from scrapy_frontiers.engine.compatibility import require
 from scrapy_frontiers.engine.components import first_of
 
 if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, Mapping
+    from collections.abc import Callable, Mapping
 
     from scrapy.crawler import Crawler
 
-
-class FeedListener(Protocol):
-    def is_broken(self, slot: FeedSlot) -> bool:
-        """Return True to have nothing more written to it."""
-
-    def item_failed(self, item: object, error: Exception) -> None:
-        """A feed's filter or exporter has raised an error because of this item."""
-
-    def slot_failed(self, slot: FeedSlot, error: BaseException | None) -> None:
-        """The file could not be opened, written or stored."""
-
-    def slot_stored(self, slot: FeedSlot) -> None: ...
+TIME_IN_NAME = re.compile(r"%\((batch_)?time\)")
+_fill: Callable[[str, Mapping[str, Any]], str] = getattr(
+    feedexport, "apply_uri_params", operator.mod
+)
 
 
-class FeedHooks:
-    """Scrapy only logs the errors of a feed. These hooks tell a listener of them."""
+class Feed:
+    """One entry of FEEDS, whose files the caller writes in place of Scrapy's exporter."""
 
-    def __init__(self, exporter: FeedExporter, listener: FeedListener) -> None:
-        self._listener = listener
-        for item_filter in exporter.filters.values():
-            patch(item_filter, "accepts", partial(self._accepts, item_filter.accepts))
+    def __init__(self, exporter: FeedExporter, template: str, options: dict[str, Any]) -> None:
+        self._exporter, self._spider = cast("Any", exporter), exporter.crawler.spider
+        self.template, self.options = template, options
+        self.exporter_class = exporter.exporters[options["format"]]
+        self.accepts = exporter.filters[template].accepts
 
-    def watch(self, slot: FeedSlot) -> None:
-        start, finish, store = slot.start_exporting, slot.finish_exporting, slot.storage.store
-        is_watched = False
+    def uri(self, time: float, batch: int = 1) -> str:
+        values = self._exporter._get_uri_params(self._spider, None) | name_values(time, batch)
+        if function := self.options["uri_params"]:
+            values = load_object(function)(values, self._spider) or values
+        return _fill(self.template, values)
 
-        def failed(error: Exception) -> None:
-            self._listener.slot_failed(slot, error)
-            raise error
+    def overwrites(self, *, default: bool = False) -> bool:
+        """Scrapy 2.20 has the feed option ``mode`` in place of ``overwrite``."""
+        if mode := self.options.get("mode"):
+            return bool(mode != "append")
+        return bool(self.options.get("overwrite", default))
 
-        def watch_exporter() -> None:
-            nonlocal is_watched
-            if not is_watched and (exporter := slot.exporter) is not None:
-                is_watched = True
-                patch(exporter, "export_item", partial(self._export, slot, exporter.export_item))
+    def slot(self, uri: str, batch: int = 1, *, appends: bool = False) -> FeedSlot:
+        """It opens nothing yet."""
+        options = self.options
+        if appends:
+            options = options | {
+                "overwrite": False,
+                **({"mode": "append"} if "mode" in options else {}),
+            }
+        slot: FeedSlot = self._exporter._start_new_batch(
+            batch, uri, options, self._spider, self.template
+        )
+        return slot
 
-        def store_file(file: Any) -> object:
-            stored = partial(self._listener.slot_stored, slot)
-            return deferred_from_coro(_watched(partial(store, file), failed, stored))
-
-        patch(slot, "start_exporting", partial(_watched, start, failed, watch_exporter))
-        patch(slot, "finish_exporting", partial(_watched, finish, failed))
-        patch(slot.storage, "store", store_file)
-
-    def _accepts(self, accepts: Callable[[object], bool], item: object) -> object:
-        return _watched(partial(accepts, item), partial(self._item_failed, item))
-
-    def _export(self, slot: FeedSlot, export: Callable[[object], object], item: object) -> object:
-        def failed(error: Exception) -> None:
-            if isinstance(error, OSError):
-                self._listener.slot_failed(slot, error)
-            else:
-                self._item_failed(item, error)
-
-        return None if self._listener.is_broken(slot) else _watched(partial(export, item), failed)
-
-    def _item_failed(self, item: object, error: Exception) -> None:
-        self._listener.item_failed(item, error)
-        raise error
+    def path(self, uri: str) -> str | None:
+        """None unless it is a file on this machine."""
+        storage = self.slot(uri).storage
+        return storage.path if isinstance(storage, FileFeedStorage) else None
 
 
-def _watched(
-    call: Callable[[], object],
-    failed: Callable[[Exception], object],
-    succeeded: Callable[[], None] = lambda: None,
-) -> object:
-    """Call it, and tell how it ends. Scrapy 2.20 makes coroutines of several feed methods."""
-
-    async def wait(result: Awaitable[object]) -> object:
-        try:
-            value = await (
-                maybe_deferred_to_future(result) if isinstance(result, Deferred) else result
-            )
-        except Exception as error:
-            return failed(error)
-        succeeded()
-        return value
-
-    try:
-        result = call()
-    except Exception as error:
-        return failed(error)
-    if isawaitable(result):
-        return wait(result)
-    succeeded()
-    return result
+def name_values(time: float, batch: int = 1) -> dict[str, object]:
+    """The placeholders of a feed's URI that do not come from the spider."""
+    date = datetime.fromtimestamp(time, timezone.utc)
+    return {
+        "time": date.replace(microsecond=0).isoformat().replace(":", "-"),
+        "batch_time": date.isoformat().replace(":", "-"),
+        "batch_id": batch,
+    }
 
 
-def after_export(
-    crawler: Crawler, exporter: FeedExporter, then: Callable[[object, object], None]
-) -> None:
-    """Call it with each item and its response, once the feeds have had the item."""
-    if not iscoroutinefunction(export := cast("Any", exporter.item_scraped)):
-        crawler.signals.connect(then, signals.item_scraped)  # handlers run in this order
-        return
-
-    async def item_scraped(item: object, response: object, spider: Spider) -> None:
-        try:
-            await export(item, spider)
-        finally:
-            then(item, response)
-
-    crawler.signals.disconnect(export, signals.item_scraped)
-    patch(exporter, "item_scraped", item_scraped)
-    crawler.signals.connect(item_scraped, signals.item_scraped)
+def take_feeds(exporter: FeedExporter) -> list[Feed]:
+    """Leave the exporter with nothing to write. It must be done before the spider opens."""
+    require(exporter, "_get_uri_params", "_start_new_batch", "exporters")
+    feeds = [Feed(exporter, *each) for each in exporter.feeds.items()]
+    exporter.feeds.clear()
+    return feeds
 
 
-def overwrites(options: Mapping[str, Any], *, default: bool = False) -> bool:
-    """Scrapy 2.20 has the feed option ``mode`` in place of ``overwrite``."""
-    if mode := options.get("mode"):
-        return bool(mode != "append")
-    return bool(options.get("overwrite", default))
+def take_item_handler(exporter: FeedExporter) -> Callable[[object, Spider], object]:
+    """Give the exporter's handler of items, which the caller is to call from now on."""
+    exporter.crawler.signals.disconnect(exporter.item_scraped, signals.item_scraped)
+    return exporter.item_scraped
 
 
 def feed_exporter(crawler: Crawler) -> FeedExporter | None:
@@ -152,12 +109,5 @@ def wants_feeds(crawler: Crawler) -> bool:
     return has_exporter and bool(settings["FEEDS"] or settings["FEED_URI"])
 
 
-def rename_feed(exporter: FeedExporter, template: str, new: str) -> None:
-    """It has no effect once the spider has opened."""
-    exporter.feeds[new] = exporter.feeds.pop(template)
-    exporter.filters[new] = exporter.filters.pop(template)
-
-
-def set_feed_options(slot: FeedSlot, options: dict[str, Any]) -> None:
-    """It has no effect once the slot has had an item."""
-    patch(slot, "feed_options", options)
+def without_password(uri: str) -> str:
+    return re.sub(r"//[^/]*@", "//", uri)

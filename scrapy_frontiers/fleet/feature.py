@@ -34,6 +34,8 @@ class Worker(CrawlPart):
         self._poll = _SHORTEST_POLL
         self._is_talking = False
         self._is_due = False
+        #: The workers that have not been heard of since the queue ran empty, and their deadlines.
+        self._silent: dict[str, float] | None = None
         self._seeds_wait: Deferred[None] | None = None
 
     def _talk_soon(self) -> None:
@@ -77,6 +79,15 @@ class Worker(CrawlPart):
         """A RedisSpider's scheduler says that it has no work while other workers have some."""
         return self._dispatcher.fleet_has_work or self._dispatcher.has_work(0)
 
+    def waits_for_signs_of_life(self) -> bool:
+        """A worker that has just died still counts as alive, and may have items to hand over."""
+        living = self.frontier.backend.living_workers()
+        living.pop(self._session.worker, None)
+        if self._silent is None:
+            self._silent = living
+        self._silent = {name: at for name, at in self._silent.items() if living.get(name) == at}
+        return bool(self._silent)
+
     def leave(self) -> None:
         self._alarm.cancel()
         if attempt(lambda: self._dispatcher.exchange(0), otherwise=None) is None:
@@ -106,6 +117,8 @@ class Worker(CrawlPart):
         had_news = bool(self._session.unsent)
         wait = dispatcher.exchange(0 if scoring.is_full else wanted)
         dispatcher.report_duplicates()
+        if dispatcher.fleet_has_work:
+            self._silent = None
         if (seeds := self._seeds_wait) is not None:
             self._seeds_wait = None
             seeds.callback(None)

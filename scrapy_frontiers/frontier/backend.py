@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from scrapy_frontiers.frontier.dispatcher import Dispatcher
     from scrapy_frontiers.frontier.frontier import Frontier
+    from scrapy_frontiers.frontier.logs import Logs
     from scrapy_frontiers.model.nodes import Node, PageRecord, State
 
 #: The size of the batches in which a scan is read.
@@ -56,7 +57,7 @@ class Nodes(ABC):
         """Save the values and features of nodes just read, with new scores."""
 
     @abstractmethod
-    def move(self, node: Node, state: State, score: float) -> None:
+    def move(self, node: Node, state: State, score: float, reason: str | None = None) -> None:
         """Give a node that is not leased a state and a score, and save its flags and due time.
 
         If it becomes pending, it is the newest in its queue, with the request that it had.
@@ -129,6 +130,10 @@ class Metadata(ABC):
     def delete(self, name: str) -> None: ...
 
     @abstractmethod
+    def scan(self, prefix: str) -> Iterator[bytes]:
+        """The values whose names begin so, each once."""
+
+    @abstractmethod
     def counters(self, group: str) -> Counter[str]:
         """Only to be read."""
 
@@ -188,6 +193,8 @@ class Backend(ABC):
     #: Other processes change it too. Its queues show only what is committed.
     shared = False
     workers = 1
+    #: The name of this process in this run.
+    worker: str
     #: The version of the stored format.
     format = FORMAT
     _requests_of_run = 0
@@ -195,9 +202,18 @@ class Backend(ABC):
     nodes: Nodes
     graph: LinkGraph
     metadata: Metadata
+    logs: Logs
 
     @abstractmethod
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher: ...
+
+    def living_workers(self) -> dict[str, float]:
+        """By name, a time that rises with each sign of life."""
+        return {self.worker: 0.0}
+
+    def leave(self) -> bool:
+        """Stop counting as a worker. Return whether this was the last."""
+        return True
 
     def transaction(self, node: Node) -> AbstractContextManager[None]:
         """The changes that a page brings. They count only if its lease still holds."""
@@ -225,13 +241,11 @@ class Backend(ABC):
     def commit(self) -> None:  # noqa: B027
         """Make the changes so far last."""
 
-    @property
-    def is_committed(self) -> bool:
-        """Whether the last commit has reached the store."""
-        return True
+    def sync(self) -> None:  # noqa: B027
+        """Wait until the last commit is on the disk, or has reached the server."""
 
-    def roll_back(self, keep: Mapping[str, bytes]) -> None:  # noqa: B027
-        """Discard what is not committed, and store this metadata. Only ``close`` may follow."""
+    def compact(self) -> None:  # noqa: B027
+        """Commit, and give back the room of what has been deleted if that is much."""
 
     def close(self) -> None:  # noqa: B027
         """What was not committed is lost."""

@@ -1,1 +1,1 @@
-"""See that each item reaches the pipelines and the feeds."""
+"""Keep the items in the job, and see that they reach the feeds and the pipelines."""

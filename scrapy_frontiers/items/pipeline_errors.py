@@ -1,44 +1,24 @@
-"""Keep the pages whose items a pipeline has lost from counting as done."""
+"""Fail a crawl whose pipelines have lost items, which Scrapy only logs."""
 
 from __future__ import annotations
 
-from collections import deque
 from typing import TYPE_CHECKING
 
 from scrapy import signals
 
-from scrapy_frontiers.context import CrawlPart
+from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.engine.hooks import watch_pipelines_closing
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.jobs.checkpoints import has_checkpoint_handlers
-from scrapy_frontiers.model.hooks import PageHandler
 
 if TYPE_CHECKING:
     from twisted.python.failure import Failure
 
-    from scrapy_frontiers.context import Context
-    from scrapy_frontiers.model.nodes import PageRecord
-    from scrapy_frontiers.model.visits import Visit
 
-#: A pipeline that ignores the checkpoint signal is assumed to hold the items of at most this many
-#: pages.
-_LARGEST_BATCH = 10_000  # pages
-
-
-class PipelineErrors(CrawlPart, PageHandler):
+class PipelineErrors(CrawlPart):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._unflushed: deque[int] = deque(maxlen=_LARGEST_BATCH)
         context.crawler.signals.connect(self._item_error, signals.item_error)
         watch_pipelines_closing(context.crawler, self._closing_failed)
-
-    def save(self, visit: Visit, record: PageRecord | None) -> None:
-        if visit.items:
-            self._unflushed.append(visit.node.key)
-
-    def committed(self) -> None:
-        if has_checkpoint_handlers(self.context.crawler):
-            self._unflushed.clear()
 
     def report_lost_items(self) -> None:
         context = self.context
@@ -55,7 +35,6 @@ class PipelineErrors(CrawlPart, PageHandler):
         self.context.lose_item(response, failure.value)
 
     def _closing_failed(self, error: BaseException) -> None:
-        self.context.lost_pages.update(self._unflushed)
         self.context.fail(
             FrontierError(
                 f"An item pipeline failed in close_spider ({type(error).__name__}: {error}), so "

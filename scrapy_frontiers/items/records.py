@@ -28,6 +28,16 @@ class ItemRecord(msgspec.Struct, array_like=True, omit_defaults=True):
     #: As JSON. An earlier release left the key empty if a pipeline had dropped the item.
     key: bytes = b""
     values: bytes = b""
+    #: As the pipelines left it, and since when. Releases up to 0.4.0 kept neither.
+    exported: bytes = b""
+    since: float = 0.0
+    #: A pipeline has dropped its latest state, so it is not among the current items.
+    is_dropped: bool = False
+
+
+NO_ITEM = ItemRecord(0)
+#: How the names of records begin, in a job that looks for changes and in one that does not.
+REVISITED, PLAIN = "i/", "c/"
 
 
 class Doubt(IntFlag):
@@ -65,22 +75,27 @@ _PAGES: Column[PageItems] = Column(Field.KEYED_ITEMS, msgpack.Decoder(PageItems)
 
 
 class ItemRecords:
-    def __init__(self, metadata: Metadata) -> None:
-        self._metadata = metadata
+    def __init__(self, metadata: Metadata, prefix: str = REVISITED) -> None:
+        self._metadata, self._prefix = metadata, prefix
+
+    def __iter__(self) -> Iterator[ItemRecord]:
+        return map(_decode_item, self._metadata.scan(self._prefix))
 
     def items(self, identities: Sequence[int]) -> Iterator[ItemRecord | None]:
-        stored = self._metadata.get_many(list(map(_name, identities)))
+        stored = self._metadata.get_many(list(map(self._name, identities)))
         return (_decode_item(packed) if packed else None for packed in stored)
 
     def item(self, identity: int) -> ItemRecord | None:
-        packed = self._metadata.get(_name(identity))
+        packed = self._metadata.get(self._name(identity))
         return _decode_item(packed) if packed else None
 
     def set_items(self, records: Mapping[int, ItemRecord]) -> None:
-        self._metadata.set_many((_name(each), msgpack.encode(records[each])) for each in records)
+        self._metadata.set_many(
+            (self._name(each), msgpack.encode(records[each])) for each in records
+        )
 
     def delete_item(self, identity: int) -> None:
-        self._metadata.delete(_name(identity))
+        self._metadata.delete(self._name(identity))
 
     def pages(self, keys: Sequence[int]) -> Iterator[PageItems]:
         return (page or PageItems() for page in _PAGES.get_many(self._metadata, keys))
@@ -100,7 +115,6 @@ class ItemRecords:
     def judged_until(self, when: float) -> None:
         self._metadata.set("departures judged", b"%r" % when)
 
-
-def _name(identity: int) -> str:
-    """Short, since there are millions."""
-    return "i/" + base64.b64encode(identity.to_bytes(8, "big"))[:-1].decode()
+    def _name(self, identity: int) -> str:
+        """Short, since there are millions."""
+        return self._prefix + base64.b64encode(identity.to_bytes(8, "big"))[:-1].decode()

@@ -39,6 +39,8 @@ class About(msgspec.Struct):
     settings: dict[str, Any] = {}
     #: The spider's methods that can take a response, with "" if a request need name none.
     callbacks: list[str] | None = None
+    #: It looks at known pages again, for changes.
+    revisits: bool = False
 
 
 class Description(CrawlPart):
@@ -59,6 +61,7 @@ class Description(CrawlPart):
             1 if has_delay else int(given["CONCURRENT_REQUESTS_PER_DOMAIN"]),
             {name: _filled(name, given[name], self.config) for name in names},
             _callbacks(self.context.spider),
+            self.context.revisits,
         )
         self.frontier.metadata.set("about", msgspec.msgpack.encode(about, enc_hook=_plain))
 

@@ -6,21 +6,18 @@ import logging
 import time
 from typing import TYPE_CHECKING
 
-from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
-from twisted.python.failure import Failure
+from scrapy.utils.defer import deferred_from_coro
 
 from scrapy_frontiers import signals
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.engine.components import has_receivers
-from scrapy_frontiers.errors import FrontierError, StoreError
-from scrapy_frontiers.jobs.lost_pages import LostPages
-from scrapy_frontiers.jobs.runs import LastRun
+from scrapy_frontiers.engine.engine import sleep
+from scrapy_frontiers.errors import FrontierError, UnavailableError
 from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.nodes import PageRecord, State
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
-    from twisted.internet.defer import Deferred
 
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.visits import Visit
@@ -29,23 +26,18 @@ logger = logging.getLogger(__name__)
 
 _WINDOW_PAGES = 25
 _WINDOW_SECONDS = 1.0
+_ENDING = "ending"
 
 
 class Checkpoints(CrawlPart, PageHandler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._run = LastRun(context)
-        self._lost = LostPages(self.frontier, self._run)
-        self._ending = self._run.last_ending
+        #: The finish reason, empty while a run is under way, or None before the first.
+        self._ending = self.frontier.metadata.get(_ENDING)
+        self.was_killed = self._ending == b""
         self._was_empty = not self.frontier.nodes.counts.total()
         self._pages = 0
         self._saved_at = time.monotonic()
-        self._flushing: Deferred[None] | None = None
-
-    def resume(self) -> None:
-        self._lost.run_again()
-        self._log_resumption()
-        self.commit()
 
     def checkpoint_soon(self, *, now: bool) -> None:
         """Other workers wait for these pages' links.
@@ -64,27 +56,28 @@ class Checkpoints(CrawlPart, PageHandler):
         if time.monotonic() - self._saved_at >= _WINDOW_SECONDS:
             self._make_checkpoint()
 
-    def queue_lost_pages(self) -> bool:
-        """Another worker may have lost items, and left."""
-        return self.frontier.backend.shared and self._lost.run_again()
+    async def make(self) -> None:
+        """Return once all that has been done is committed, or raise UnavailableError."""
+        context = self.context
+        await self.wait_for_batches()
+        if context.error is not None or (context.engine.is_closing and not self._ending):
+            raise UnavailableError("The crawl is closing.")
+        if self._ending:
+            self.frontier.backend.commit()
+        else:
+            self._make_checkpoint()
+            await self.wait_for_batches()
+        if context.error is not None:
+            raise UnavailableError("The crawl has failed.")
+        if self.frontier.backend.shared:
+            self.frontier.backend.sync()
 
     async def wait_for_batches(self) -> None:
         """Wait for a batch that is being written, whose items are not safe yet."""
-        if self._flushing is not None:
-            await maybe_deferred_to_future(self._flushing)
+        while self.context.scoring.is_paused:
+            await sleep(0.005)
 
-    def store_lost_pages(self) -> None:
-        if lost := self.context.lost_pages:
-            try:
-                self._lost.store(lost)
-            except StoreError as error:
-                logger.error(
-                    "%s So up to %d pages stay done whose items are lost. To get them, run "
-                    "scrapy frontier reset, and crawl again.",
-                    *(error, len(lost)),
-                )
-
-    def _log_resumption(self) -> None:
+    def log_resumption(self) -> None:
         frontier, config = self.frontier, self.config
         backend, counts = frontier.backend, frontier.nodes.counts
         place = config.job_folder or config.redis_name(self.context.spider.name)
@@ -107,14 +100,13 @@ class Checkpoints(CrawlPart, PageHandler):
             # No page may finish meanwhile, or it would be done while its items are still in a
             # batch.
             scoring.is_paused = True
-            self._flushing = deferred_from_coro(self._flush_pipelines())
+            deferred_from_coro(self._flush_pipelines())
         else:
             self.commit()
 
     async def _flush_pipelines(self) -> None:
-        results = await self.context.engine.send(signals.checkpoint)
         try:
-            if any(isinstance(result, (Exception, Failure)) for _, result in results):
+            if not await self.context.engine.send(signals.checkpoint):
                 raise FrontierError(
                     "A handler of the checkpoint signal failed, so the latest pages are not "
                     "stored as done. Mend the cause, then run the same command to resume."
@@ -132,7 +124,7 @@ class Checkpoints(CrawlPart, PageHandler):
             return
         if ending.encode() != self._ending:
             self._ending = ending.encode()
-            self._run.set("ending", self._ending)
+            self.frontier.metadata.set(_ENDING, self._ending)
         self.frontier.dispatcher.flush()
         for feature in self.frontier.features:
             feature.committed()

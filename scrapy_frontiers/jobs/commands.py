@@ -21,6 +21,7 @@ from scrapy_frontiers.model.nodes import (
     IN_FLIGHT,
     QUEUE_FLAGS,
     QUEUED,
+    RERUN,
     UNSTORED,
     Node,
     State,
@@ -63,7 +64,7 @@ class JobCommand(msgspec.Struct):
         frontier.filter.read_denials(metadata)
         failed = frontier.nodes.get(self.retry).values()
         for node in (node for node in failed if node.state is State.FAILED):
-            node.flags, node.due = node.flags & ~QUEUE_FLAGS, None
+            node.flags, node.due = node.flags & ~(QUEUE_FLAGS & ~RERUN), None
             frontier.nodes.move(node, State.PENDING, node.score)
         for host, is_paused in self.retire.items():
             for reason in [Off.PAUSED] if is_paused else Off:

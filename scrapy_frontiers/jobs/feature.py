@@ -11,8 +11,9 @@ from scrapy_frontiers.jobs.commands import Commands
 from scrapy_frontiers.jobs.pauses import Pauses
 from scrapy_frontiers.jobs.recording import Recording
 from scrapy_frontiers.jobs.rerank import rerank_if_changed
-from scrapy_frontiers.jobs.rounds import begin_round_if_finished
+from scrapy_frontiers.jobs.rounds import Round
 from scrapy_frontiers.jobs.spider_state import SpiderStateKeeper
+from scrapy_frontiers.jobs.upgrade import queue_lost_pages
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 
 if TYPE_CHECKING:
@@ -28,14 +29,13 @@ class Job(CrawlPart, Feature):
         self._description = Description(context)
         self._commands = Commands(context, folder) if folder else None
         self.pauses = Pauses(context)
-        self._state = (
-            SpiderStateKeeper(context, folder) if folder and context.is_scheduler else None
-        )
         self.checkpoints = Checkpoints(context)
+        self.round = Round(context, was_killed=self.checkpoints.was_killed)
+        self._state: SpiderStateKeeper | None = None
+        if folder and context.is_scheduler:
+            self._state = SpiderStateKeeper(context, folder, was_killed=self.checkpoints.was_killed)
         recording = [Recording(context)] if self.config.record else []
-        self._handlers: list[PageHandler] = [*recording, self.checkpoints]
-        # A worker that finds others at work joins their round, and does not begin a new one.
-        self._has_rounds = self.frontier.backend.workers == 1 and not context.revisits
+        self._handlers: list[PageHandler] = [*recording, self.round, self.checkpoints]
 
     def resume(self) -> None:
         rerank_if_changed(self.frontier, self.context.assessor)  # before a command scores anything
@@ -43,9 +43,10 @@ class Job(CrawlPart, Feature):
         if self._commands:
             self._commands.carry_out()
         self.pauses.note_earlier()
-        self.checkpoints.resume()
-        if self._has_rounds:
-            begin_round_if_finished(self.context)
+        queue_lost_pages(self.frontier)
+        self.checkpoints.log_resumption()
+        self.round.join()
+        self.checkpoints.commit()
 
     def visit(self, visit: Visit) -> Iterable[PageHandler]:
         return self._handlers

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.files import write_atomically
-from scrapy_frontiers.jobs.runs import LastRun
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -22,12 +21,12 @@ _NAME = "spider.state"
 class SpiderStateKeeper(CrawlPart):
     """Scrapy's own extension loads the file, but writes it only at a clean stop."""
 
-    def __init__(self, context: Context, folder: Path) -> None:
+    def __init__(self, context: Context, folder: Path, *, was_killed: bool) -> None:
         super().__init__(context)
         self._file = folder / _NAME
         self._saved = self.frontier.metadata.get(_NAME)
         self._has_warned = False
-        if self._saved is not None and (LastRun(context).was_killed or not self._is_file_whole()):
+        if self._saved is not None and (was_killed or not self._is_file_whole()):
             self._write(self._saved)
 
     def save(self, *, final: bool) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from msgspec import msgpack
+
 from scrapy_frontiers.engine.components import has_default_callback
 from scrapy_frontiers.errors import UnrestorableError
 from scrapy_frontiers.frontier.backend import FORMAT, Backend
@@ -14,7 +16,10 @@ from scrapy_frontiers.jobs.about import read_about
 if TYPE_CHECKING:
     from scrapy import Spider
 
+    from scrapy_frontiers.frontier.frontier import Frontier
+
 _HOSTS_TRIED, _REQUESTS_TRIED = 50, 200
+_LOST = "pages to run again"
 
 
 def upgrade_job(backend: Backend) -> None:
@@ -25,8 +30,19 @@ def upgrade_job(backend: Backend) -> None:
     metadata = backend.metadata
     for host in Off.PAUSED.hosts(metadata) | Off.BLOCKED.hosts(metadata):
         metadata.set_counter(Off.RETIRED.value, host, 0)
+    # It listed the pages whose items a feed or a pipeline had lost.
+    lists = filter(None, [metadata.get("lost"), *metadata.scan("lost/")])
+    if lost := [key for keys in lists for key in msgpack.decode(keys)]:
+        metadata.set(_LOST, msgpack.encode(lost))
     backend.mark_upgraded()
     backend.commit()
+
+
+def queue_lost_pages(frontier: Frontier) -> None:
+    if lost := frontier.metadata.get(_LOST):
+        for key in msgpack.decode(lost):
+            frontier.run_again(key)
+        frontier.metadata.delete(_LOST)
 
 
 def why_not_restorable(backend: Backend, spider: Spider) -> UnrestorableError | None:

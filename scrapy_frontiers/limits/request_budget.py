@@ -15,11 +15,14 @@ from scrapy_frontiers.frontier.outage import attempt
 from scrapy_frontiers.model.hooks import PageHandler
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from scrapy import Request, Spider
 
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.nodes import Node, PageRecord
-    from scrapy_frontiers.model.visits import Visit
+    from scrapy_frontiers.model.pages import Page
+    from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +42,9 @@ class RequestBudget(CrawlPart, PageHandler):
     def return_unused(self, *, final: bool) -> None:
         if final or time.monotonic() - self._last_spent > _IDLE:
             self.frontier.backend.return_requests()
+
+    def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
+        visit.is_cut_short = visit.node in self._cut_short
 
     def done(self, visit: Visit, record: PageRecord | None) -> None:
         if visit.node in self._cut_short and self.frontier.backend.durable:

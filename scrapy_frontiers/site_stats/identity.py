@@ -119,6 +119,11 @@ class ItemIdentity:
             self._log_ignored(name, "the URL of its page")
         return self._first_items.get(hashed, hashed)
 
+    def content(self, item: object, response: object) -> int:
+        """The same for an item that is scraped again a moment or a day later."""
+        page = response if isinstance(response, Response) else Response("data:,")
+        return hash_of_fields(type(item).__name__, self._lasting(self.fields(item), page))
+
     def _lasting(self, fields: Mapping[str, Any], response: Response) -> dict[str, Any]:
         lasting = {}
         for name, value in fields.items():

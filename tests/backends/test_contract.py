@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 from scrapy import Request
 
+from scrapy_frontiers.frontier.logs import Mark
 from scrapy_frontiers.model.nodes import OPEN, Node, PageRecord, State
 from scrapy_frontiers.model.visits import Visit
 from tests.driving import Driver
@@ -149,8 +150,7 @@ def test_finished_nodes_wait_until_they_are_queued_again(job):
 
 
 @durable
-@pytest.mark.parametrize("is_rolled_back", [False, True])
-def test_reopening_gives_the_last_commit_with_leases_returned(job, open_backend, is_rolled_back):
+def test_reopening_gives_the_last_commit_with_leases_returned(job, open_backend):
     for key in (1, 2, 3):
         add(job, key)
     add(job, 4, callback=lambda response: None, score=-1.0)
@@ -159,12 +159,38 @@ def test_reopening_gives_the_last_commit_with_leases_returned(job, open_backend,
     job.commit()
     job.dispatcher.acknowledge(leased, State.DONE)
     job.nodes.add(Node(5, 5, "http://a/5", "a"), Request("http://a/5"))
-    if is_rolled_back:
-        job.backend.roll_back({"kept": b"yes"})
     job.backend.close()
 
     backend = open_backend()
     states = {key: node.state for key, node in backend.nodes.get(range(6)).items()}
     assert states == {1: State.DONE, 2: State.PENDING, 3: State.PENDING, 4: State.DROPPED}
     assert backend.nodes.queue_sizes() == {"a": 2}
-    assert backend.metadata.get("kept") == (b"yes" if is_rolled_back else None)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_logs_agree_with_lists(job, seed):
+    dice, logs, lists = random.Random(seed), job.backend.logs, {"a": [], "b": []}
+    for step in range(300):
+        names = dice.choice([["a"], ["b"], ["a", "b"]])
+        if dice.random() < 0.8:
+            logs.append(names, data := b"%d" % (step % 7))
+            for name in names:
+                lists[name].append(data)
+        else:
+            kept, name = dice.randrange(9), names[0]
+            logs.trim(name, logs.last(name, skip=kept))
+            lists[name] = lists[name][-kept:] if kept else []
+        job.commit()
+        assert {name: [entry.data for entry in logs.scan(name)] for name in lists} == lists
+
+
+def test_a_mark_keeps_out_the_same_entry_of_another_owner(job):
+    logs = job.backend.logs
+    for owner in ("first", "first", "second"):
+        logs.append(["a"], owner.encode(), Mark("m", owner, is_kept=True))
+    job.commit()
+    logs.forget_marks()
+    logs.append(["a"], b"third", Mark("m", "third", is_kept=False))
+    job.commit()
+    assert [entry.data for entry in logs.scan("a")] == [b"first", b"first", b"third"]
+    assert not logs.has_marks()

@@ -133,7 +133,7 @@ def test_a_kill_swallows_no_change(again, scrapy, site, job):
     with (scrapy.folder / "out/wares.jsonl").open("a") as file:
         file.write('{"change": "chan')
     scrapy("ChangeFilter", "wares", **options)
-    assert set(kinds(lines(scrapy)[100:])) == {(f"s{n}", "changed") for n in range(100)}
+    assert kinds(lines(scrapy)[100:]) == sorted((f"s{n}", "changed") for n in range(100))
 
 
 SPIDER = """

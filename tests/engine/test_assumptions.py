@@ -173,28 +173,27 @@ def test_a_download_slot_gives_its_limits_and_can_skip_its_delay(scrapy, site):
     assert events.are_in_order("waits True", "waits False", "callback /next")
 
 
-def test_each_fault_of_a_feed_is_seen(scrapy, site):
-    site.pages = {"/": "a odd é"}
-    feeds = {
-        "sound.csv": {"format": "csv"},
-        "failing://x/upload": {"format": "jsonlines"},
-        "/dev/full": {"format": "json"},
-        "ascii.csv": {"format": "csv", "encoding": "ascii"},
-        "picky.jsonl": {"format": "jsonlines", "item_filter": f"{WITNESS}.PickyFilter"},
-    }
-    storages = {"failing": f"{WITNESS}.FailingStorage"}
-    events = witness(scrapy, "feeds", FEEDS=feeds, FEED_STORAGES=storages)
-    assert events.after("item failed") == ["odd ZeroDivisionError", "é UnicodeEncodeError"]
-    assert events.after("slot failed") == ["full", "upload"]
-    assert events.after("slot stored") == ["ascii.csv", "picky.jsonl", "sound.csv"]
-    assert (scrapy.folder / "sound.csv").read_text().startswith("other,name\n,a\n")
+def test_the_exporter_hears_of_items_only_through_its_handler(scrapy, site):
+    site.pages = {"/": "a odd"}
+    witness(scrapy, "feeds", FEEDS={"a.csv": {"format": "csv"}})
+    assert (scrapy.folder / "a.csv").read_text().split() == ["name", "a"]
 
 
-def test_a_feed_and_the_spiders_state_can_be_moved_while_the_scheduler_opens(scrapy, site):
+def test_each_pipeline_is_seen_to_get_its_items(scrapy, site):
+    site.pages = {"/": "a unwanted"}
+    pipelines = {f"{WITNESS}.Replacing": 1, f"{WITNESS}.FailingToClose": 2}
+    events = witness(scrapy, "pipelines", ITEM_PIPELINES=pipelines)
+    assert events.after("found") == ["FailingToClose", "Replacing"]
+    assert events.after("given") == ["A", "a", "unwanted"]
+
+
+def test_feeds_and_the_spiders_state_can_be_taken_while_the_scheduler_opens(scrapy, site):
     site.pages = {"/": "count a"}
     options = {"SCHEDULER": f"{WITNESS}.Early", "JOBDIR": "job"}
-    witness(scrapy, None, FEEDS={"a.jsonl": {"format": "jsonlines"}}, **options)
-    assert [path.name for path in scrapy.folder.glob("[ab].jsonl")] == ["b.jsonl"]
+    feeds = {"%(name)s-%(time)s-%(batch_id)d.jsonl": {"format": "jsonlines"}}
+    events = witness(scrapy, None, FEEDS=feeds, **options)
+    assert events.after("taken") == ["walker-1970-01-01T00-00-00+00-00-2.jsonl"]
+    assert not list(scrapy.folder.glob("walker*"))
     assert pickle.loads((scrapy.folder / "elsewhere/spider.state").read_bytes()) == {"count": 1}
     assert not (scrapy.folder / "job/spider.state").exists()
 

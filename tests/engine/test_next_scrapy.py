@@ -89,8 +89,9 @@ def test_an_error_in_such_a_feed_still_fails_the_crawl(scrapy, site):
 def test_the_feed_option_mode_is_read_like_overwrite(scrapy, site):
     site.pages = {"/": html("/1"), "/1": html()}
     options = {"FEEDS": {"a.jsonl": {"format": "jsonlines", "mode": "overwrite"}}, "JOBDIR": "job"}
-    crawl(scrapy, "AStar", FRONTIER_MAX_PAGES=1, **options)
-    assert "would destroy them" in crawl(scrapy, "AStar", check=False, **options).errors[0]
+    (feed := scrapy.folder / "a.jsonl").write_text("{}\n")
+    crawl(scrapy, "AStar", **options)
+    assert [json.loads(line)["path"] for line in feed.read_text().splitlines()] == ["/", "/1"]
 
 
 @on_the_newest

@@ -78,7 +78,7 @@ def test_the_manual_lists_each_patch_and_only_the_engine_package_makes_any():
 
 def test_a_crawl_has_no_patch_that_is_not_listed(scrapy):
     patched = crawl(scrapy, DEPTH_LIMIT=5, FEEDS={"a.csv": {"format": "csv"}}).stats["test/patched"]
-    assert {"export_item", "accepts", "_func", "remove_request"} <= set(patched)
+    assert {"_func", "remove_request"} <= set(patched)
     assert set(map(plain, patched)) <= listed()
 
 

@@ -8,7 +8,7 @@ from scrapy import Request, Spider, signals
 from scrapy.core.scheduler import Scheduler
 from scrapy.exceptions import CloseSpider, DropItem
 from scrapy.http import Response
-from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
+from scrapy.utils.defer import maybe_deferred_to_future
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
@@ -226,24 +226,18 @@ class Witness:
             note("waits", self.engine.slot_wait(key) > 0)
 
     def patch_feeds(self):
-        exporter = feeds.feed_exporter(self.crawler)
-        feed_hooks = feeds.FeedHooks(exporter, self)
-        for slot in exporter.slots:
-            feed_hooks.watch(slot)
-            if slot.format == "csv":
-                feeds.set_feed_options(slot, slot.feed_options | {"fields": ["other", "name"]})
+        handler = feeds.take_item_handler(feeds.feed_exporter(self.crawler))
 
-    def is_broken(self, slot):
-        return False
+        def hand_on(item, spider):
+            return None if item["name"] == "odd" else handler(item, spider)
 
-    def item_failed(self, item, error):
-        note("item failed", item, error)
+        self.hand_on = hand_on
+        self.crawler.signals.connect(hand_on, signals.item_scraped)
 
-    def slot_failed(self, slot, error):
-        note("slot failed", Path(slot.uri).name)
-
-    def slot_stored(self, slot):
-        note("slot stored", Path(slot.uri).name)
+    def patch_pipelines(self):
+        for pipeline in components.pipelines(self.crawler):
+            note("found", type(pipeline).__name__)
+            components.watch_pipeline(self.crawler, pipeline, lambda item: note("given", item))
 
 
 class Early(Scheduler):
@@ -251,29 +245,7 @@ class Early(Scheduler):
 
     def open(self, spider):
         if exporter := feeds.feed_exporter(self.crawler):
-            feeds.rename_feed(exporter, "a.jsonl", "b.jsonl")
+            for feed in feeds.take_feeds(exporter):
+                note("taken", Path(feed.path(feed.uri(time=0, batch=2))).name)
         components.keep_spider_state_in(self.crawler, Path("elsewhere"))
         return super().open(spider)
-
-
-class PickyFilter:
-    def __init__(self, options):
-        pass
-
-    def accepts(self, item):
-        return 1 / (item["name"] != "odd")
-
-
-class FailingStorage:
-    def __init__(self, uri, *, feed_options=None):
-        pass
-
-    def open(self, spider):
-        return open("unstored", "wb")
-
-    async def _upload(self):
-        await sleep(0.01)
-        raise OSError
-
-    def store(self, file):
-        return deferred_from_coro(self._upload())

@@ -1,4 +1,4 @@
-"""A page is done only when its items are safe, and a crawl that lost some says so."""
+"""A feed or pipeline that fails gets its items in the next run, and the crawl says so."""
 
 import json
 
@@ -12,7 +12,7 @@ FAULTS = "tests.project.faults"
 
 def exported(scrapy, pattern="out.jsonl"):
     lines = (line for file in scrapy.folder.glob(pattern) for line in file.read_text().splitlines())
-    return {json.loads(line)["path"] for line in lines}
+    return sorted(json.loads(line)["path"] for line in lines)
 
 
 def failure(result):
@@ -43,7 +43,7 @@ def test_a_feed_that_cannot_be_written(scrapy, site, job, feed, spoiled, more):
     assert f"the feed {spoiled}" in failure(scrapy("AStar", "bulky", check=False, **options))
     (scrapy.folder / spoiled).unlink()
     scrapy("AStar", "bulky", **options)
-    assert exported(scrapy, "**/*.jsonl") == set(site.pages)
+    assert exported(scrapy, "**/*.jsonl") == sorted(site.pages)
 
 
 @pytest.mark.parametrize("order", ["AStar", "OPICPriorityQueue"])
@@ -64,11 +64,15 @@ def test_a_feed_that_fails_at_the_end_of_a_crawl_in_memory(scrapy, order):
 @pytest.mark.parametrize("order", ["AStar", "ChangeFilter"])
 def test_items_that_are_lost_at_the_close_come_again(scrapy, site, job, broken, order, fault):
     site.pages = {path: tagged(body) for path, body in site.pages.items()}
-    assert "has gone" in failure(scrapy(order, seeds="/0", check=False, **job, **fault))
+    options = {"seeds": "/0", "filter_seeds": "yes", **job, **fault}
+    assert "has gone" in failure(scrapy(order, check=False, **options))
     broken.unlink()
-    scrapy(order, seeds="/0", **job, **fault)
-    assert exported(scrapy) == set(site.pages)
-    assert scrapy(order, seeds="/0", **job, **fault).paths == ["/0"] * (order == "AStar")
+    second = scrapy(order, **options)
+    assert set(delivered := exported(scrapy)) == set(site.pages)
+    if "FEEDS" in fault:
+        assert (second.paths, delivered) == ([], sorted(site.pages))
+    scrapy(order, **options)
+    assert exported(scrapy) == delivered
 
 
 def test_the_page_of_an_item_that_a_pipeline_raises_on_has_failed(scrapy, job, broken):
@@ -85,7 +89,7 @@ def test_an_item_that_a_feed_cannot_take_stops_nothing(scrapy, site):
     site.pages = tree(30) | {"/9": html(text="odd")}
     options = {"seeds": "/0", "args": ["-o", "out.jsonl"], "JOBDIR": "job"}
     assert scrapy("AStar", "unexportable", check=False, **options).status == LATE_FAILURE
-    assert exported(scrapy) == set(site.pages) - {"/9"}
+    assert exported(scrapy) == sorted(set(site.pages) - {"/9"})
     assert [row["url"] for row in scrapy.frontier("failed", "--json", JOBDIR="job")] == [
         site.url("/9")
     ]
@@ -94,12 +98,9 @@ def test_an_item_that_a_feed_cannot_take_stops_nothing(scrapy, site):
 def test_a_kill_before_the_first_checkpoint_is_resumed_like_any_other(scrapy, site):
     site.pages = {"/": html("/poison"), "/poison": Reply("text", seconds=0.1)}
     scrapy("AStar", "deadly", args=["-o", "out.csv"], JOBDIR="job", check=False)
-    (scrapy.folder / "out.csv").write_text('path\r\n/\r\n"/to')
     site.pages["/"] = "text"
-    refused = scrapy("AStar", "deadly", args=["-O", "out.csv"], JOBDIR="job", check=False)
-    assert "Resume with -o" in refused.errors[0]
     assert "Resuming" in scrapy("AStar", "deadly", args=["-o", "out.csv"], JOBDIR="job").log
-    assert (scrapy.folder / "out.csv").read_text().split() == ["path", "/", "/"]
+    assert (scrapy.folder / "out.csv").read_text().split() == ["path", "/"]
 
 
 @pytest.mark.parametrize("spider", ["callbacks", "wrong_parse"])
@@ -137,23 +138,24 @@ def test_a_fault_that_scrapy_only_logs_is_a_failure(scrapy, site, job, broken, s
     broken.unlink()
     scrapy.frontier("retry", **job)
     scrapy("AStar", **options)
-    assert exported(scrapy, "out*.jsonl") == set(site.pages)
+    assert exported(scrapy, "out*.jsonl") == sorted(site.pages)
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out%(batch_id)d.jsonl"])
-def test_a_resume_uploads_beside_the_earlier_run(scrapy, site, job, name):
+def test_a_resume_uploads_the_earlier_items_too(scrapy, site, job, name):
     site.pages = tree(70)
     feed = {"format": "jsonl", "batch_item_count": 10 * ("batch" in name)}
     options = {"seeds": "/0", "FEED_STORAGES": {"up": f"{FAULTS}.Bucket"}, **job}
     for _ in range(3):
-        result = scrapy("AStar", FRONTIER_MAX_PAGES=25, FEEDS={f"up://{name}": feed}, **options)
-    assert f"writes to up://{name.replace('.', '-3.')}" in result.log
-    assert exported(scrapy, "out*.jsonl") == set(site.pages)
+        scrapy("AStar", FRONTIER_MAX_PAGES=25, FEEDS={f"up://{name}": feed}, **options)
+    assert len(list(scrapy.folder.glob("out*.jsonl"))) == (7 if "batch" in name else 1)
+    assert exported(scrapy, "out*.jsonl") == sorted(site.pages)
 
 
-def test_any_worker_fetches_the_pages_whose_items_were_lost(scrapy, site, redis, broken):
+def test_any_worker_gives_a_pipeline_the_items_that_it_lost(scrapy, site, redis, broken):
     options = {"seeds": "/0", "ITEM_PIPELINES": {f"{FAULTS}.Hoarding": 1}, **redis.settings}
-    failure(scrapy("AStar", args=["-o", "here.csv"], check=False, **options))
+    failure(scrapy("AStar", filter_seeds=1, args=["-o", "here.csv"], check=False, **options))
     broken.unlink()
-    scrapy("AStar", args=["-o", "elsewhere.csv"], **options)
-    assert exported(scrapy) == set(site.pages)
+    scrapy("AStar", filter_seeds=1, args=["-o", "elsewhere.csv"], **options)
+    assert set(exported(scrapy)) == set(site.pages)
+    assert len(site.hits) == 70

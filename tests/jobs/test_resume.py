@@ -18,7 +18,7 @@ JOB = {"JOBDIR": "job", "seeds": "/0"}
 def feed_paths(path):
     with path.open(newline="") as file:
         rows = csv.DictReader(file) if path.suffix == ".csv" else map(json.loads, file)
-        return [row["path"] for row in rows]
+        return sorted(row["path"] for row in rows)
 
 
 @pytest.mark.parametrize(
@@ -35,8 +35,7 @@ def test_kills_at_random_points_lose_no_item(scrapy, site, order, spider, feed):
     for _ in range(3):
         scrapy.kill_at(dice.randint(1, 140), order, spider, args=["-o", feed], **JOB)
     result = scrapy(order, spider, args=["-o", feed], **JOB)
-    paths = feed_paths(scrapy.folder / feed)
-    assert set(paths) == set(site.pages)
+    assert feed_paths(scrapy.folder / feed) == sorted(site.pages)
     assert len(site.hits) <= 500 + 3 * 100
     if spider == "wordy":
         assert result.stats["test/state"] == 500
@@ -53,7 +52,7 @@ def test_a_kill_while_a_sitemap_is_being_read(scrapy, site):
     scrapy("BreadthFirst", "sitemap", **options)
     assert site.paths.count("/sitemap.xml") == 2
     wanted = {path for path in entries if "denied" not in path}
-    assert set(feed_paths(scrapy.folder / "items.jsonl")) == wanted
+    assert feed_paths(scrapy.folder / "items.jsonl") == sorted(wanted)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +64,7 @@ def test_a_torn_record_is_removed(scrapy, site, feed, torn):
     with (scrapy.folder / feed).open("ab") as file:
         file.write(torn)
     scrapy("BreadthFirst", "wordy", args=["-o", feed], **JOB)
-    assert set(feed_paths(scrapy.folder / feed)) == set(site.pages)
+    assert feed_paths(scrapy.folder / feed) == sorted(site.pages)
 
 
 def test_batched_feeds_survive_a_kill(scrapy, site):
@@ -73,7 +72,9 @@ def test_batched_feeds_survive_a_kill(scrapy, site):
     options = {"args": ["-o", "%(batch_id)d.csv"], "FEED_EXPORT_BATCH_ITEM_COUNT": 40, **JOB}
     scrapy.kill_at(150, "AStar", "wordy", **options)
     scrapy("AStar", "wordy", **options)
-    assert {p for feed in scrapy.folder.glob("*.csv") for p in feed_paths(feed)} == set(site.pages)
+    batches = [feed_paths(scrapy.folder / f"{n}.csv") for n in range(1, 9)]
+    assert list(map(len, batches)) == [40] * 7 + [20]
+    assert sorted(path for batch in batches for path in batch) == sorted(site.pages)
 
 
 def test_a_pipeline_flushes_its_batch_at_each_checkpoint(scrapy, site):
@@ -93,15 +94,14 @@ def test_a_stop_waits_for_a_batch_that_is_being_written(scrapy, site):
     assert sorted((scrapy.folder / "batches.txt").read_text().split()) == result.paths
 
 
-def test_overwriting_a_feed_on_resume_is_refused(scrapy, site):
+def test_a_resume_keeps_the_items_of_a_feed_that_is_overwritten(scrapy, site):
     site.pages = tree(30)
-    options = {"args": ["-O", "items.jsonl"], "FRONTIER_MAX_PAGES": 10, **JOB}
-    assert "To resume this job, use -o" in scrapy("AStar", "wordy", **options).log
-    state = (scrapy.folder / "job/spider.state").read_bytes()
-    refused = scrapy("AStar", "wordy", check=False, **options)
-    assert "would destroy them" in refused.errors[0]
-    assert len(feed_paths(scrapy.folder / "items.jsonl")) == len(site.hits) == 10
-    assert (scrapy.folder / "job/spider.state").read_bytes() == state
+    (feed := scrapy.folder / "items.jsonl").write_text('{"path": "of another crawl"}\n')
+    options = {"args": ["-O", "items.jsonl"], "FRONTIER_MAX_PAGES": 20, "filter_seeds": 1, **JOB}
+    assert scrapy("AStar", "wordy", **options).paths == feed_paths(feed)
+    for _ in ("the rest", "nothing"):
+        scrapy("AStar", "wordy", **options)
+        assert feed_paths(feed) == sorted(site.pages)
 
 
 def test_ctrl_c_then_resume_repeats_nothing_and_a_finished_job_says_so(scrapy, site):
@@ -110,8 +110,10 @@ def test_ctrl_c_then_resume_repeats_nothing_and_a_finished_job_says_so(scrapy, s
     process = scrapy.start("PageRank", **options)
     scrapy.until(process, lambda: len(site.hits) > 30)
     process.send_signal(signal.SIGINT)
-    assert "items.json cannot survive a kill" in scrapy.wait(process).log
+    scrapy.wait(process)
     scrapy("PageRank", **options)
+    items = json.loads((scrapy.folder / "items.json").read_text())
+    assert sorted(item["path"] for item in items) == sorted(site.pages)
     assert sorted(site.paths) == sorted(site.pages)
     assert "has already finished" in scrapy("PageRank", **options).log
     assert site.paths[400:] == ["/0"]
@@ -208,7 +210,7 @@ def test_a_full_disk_stops_the_crawl_and_loses_nothing(scrapy, site):
     assert (full.status, full.stats["finish_reason"]) == (LATE_FAILURE, "frontier_error")
     assert "free some space" in full.errors[0]
     scrapy("AStar", **options)
-    assert set(feed_paths(scrapy.folder / "items.jsonl")) == set(site.pages)
+    assert feed_paths(scrapy.folder / "items.jsonl") == sorted(site.pages)
 
 
 def test_a_damaged_or_newer_file_is_left_as_it_is(scrapy, site):

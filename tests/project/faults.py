@@ -11,6 +11,9 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.extensions.feedexport import BlockingFeedStorage, ItemFilter
 from scrapy.utils.request import fingerprint
 
+from scrapy_frontiers import signals
+from tests.project.parts import sleep
+
 
 def is_broken():
     return Path("broken").exists()
@@ -44,6 +47,21 @@ class Choking:
         if item["path"] == "/3" and is_broken():
             raise ValueError("not this one")
         return item
+
+
+class Alerting:
+    @classmethod
+    def from_crawler(cls, crawler):
+        self = cls()
+        crawler.signals.connect(self.changed, signals.item_changed)
+        return self
+
+    async def changed(self, key):
+        await sleep(0.01)
+        if key["sku"] == "b" and is_broken():
+            raise ConnectionError("the mail server has gone")
+        with open("alerts", "a") as file:
+            print(json.dumps(key["sku"]), file=file)
 
 
 class Upload(BlockingFeedStorage):

@@ -55,8 +55,9 @@ class Report:
     def gone(self, url):
         self.items.append({"gone": url})
 
-    def changed(self, change, key, item, before, exported):
+    def changed(self, change, key, item, before, exported, exported_before, time):
         fields = {"item": item, "before": before, "exported": exported}
+        fields |= {"exported_before": exported_before, "time": time}
         self.items.append({"change": change, "key": key, **fields})
 
     def redirected(self, url, target):

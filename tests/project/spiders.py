@@ -51,6 +51,16 @@ class Links(scrapy.Spider):
         return response.follow(href, priority=5 if "urgent" in href else 0)
 
 
+class Announcing(Links):
+    name = "announcing"
+
+    async def start(self):
+        for _ in range(2):
+            yield {"path": "start"}
+        async for request in super().start():
+            yield request
+
+
 class Lambdas(Links):
     name = "lambdas"
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.backends.local import LocalDispatcher
 from scrapy_frontiers.backends.memory.graph import MemoryGraph
+from scrapy_frontiers.backends.memory.logs import MemoryLogs
 from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
 from scrapy_frontiers.backends.memory.nodes import MemoryNodes
 from scrapy_frontiers.frontier.backend import Backend
@@ -22,6 +23,8 @@ class MemoryBackend(Backend):
         self.nodes = MemoryNodes(keeps_requests=keeps_requests)
         self.graph = MemoryGraph()
         self.metadata = MemoryMetadata()
+        self.logs = MemoryLogs()
+        self.worker = "memory"
 
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
         return LocalDispatcher(self.nodes, frontier)

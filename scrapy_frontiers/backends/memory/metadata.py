@@ -25,6 +25,9 @@ class MemoryMetadata(Metadata):
     def delete(self, name: str) -> None:
         self._values.pop(name, None)
 
+    def scan(self, prefix: str) -> Iterator[bytes]:
+        return iter([value for name, value in self._values.items() if name.startswith(prefix)])
+
     def counters(self, group: str) -> Counter[str]:
         return self._counters[group]
 

@@ -99,10 +99,10 @@ class MemoryNodes(LocalNodes):
         node.reason = reason
         node.features = b""
 
-    def move(self, node: Node, state: State, score: float) -> None:
+    def move(self, node: Node, state: State, score: float, reason: str | None = None) -> None:
         self._unindex(node)
         self._move(node, state)
-        node.score = score
+        node.score, node.reason = score, reason or node.reason
         if state is State.PENDING:
             node.order = self._admitted = self._admitted + 1
         self._index(node)

@@ -17,15 +17,16 @@ def job_names(connection: Connection) -> list[str]:
     return sorted({key[1 : -len("}:job")].decode(errors="replace") for key in keys})
 
 
-def seconds_left(session: Session, index: str, count: int = 0) -> dict[str, float]:
-    """The seconds until each worker counts as dead ("workers"), or each host may be asked
-    ("waiting").
+def deadlines(session: Session, index: str, count: int = 0) -> tuple[dict[str, float], float]:
+    """When each worker counts as dead ("workers"), or each host may be asked ("waiting").
+
+    Also gives the server's own time.
     """
 
-    def read(client: Client) -> dict[str, float]:
+    def read(client: Client) -> tuple[dict[str, float], float]:
         seconds, microseconds = map(int, client.eval(_TIME, 1, f"{session.prefix}job"))
         members = client.zrevrange(session.prefix + index, 0, count - 1, withscores=True)
-        return {name.decode(): time - seconds - microseconds / 1e6 for name, time in members}
+        return {name.decode(): time for name, time in members}, seconds + microseconds / 1e6
 
     return session.read(read)
 

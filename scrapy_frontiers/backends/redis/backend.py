@@ -6,15 +6,16 @@ from collections import Counter
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.backends.redis import records
+from scrapy_frontiers.backends.redis import admin, records
 from scrapy_frontiers.backends.redis.dispatcher import RedisDispatcher
 from scrapy_frontiers.backends.redis.graph import RedisGraph
+from scrapy_frontiers.backends.redis.logs import RedisLogs
 from scrapy_frontiers.backends.redis.metadata import RedisMetadata
 from scrapy_frontiers.backends.redis.nodes import RedisNodes
 from scrapy_frontiers.frontier.backend import FORMAT, Backend
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping, Sequence
+    from collections.abc import Iterator, Sequence
 
     from scrapy_frontiers.backends.codec import RequestCodec
     from scrapy_frontiers.backends.redis.session import Operation, Reply, Session
@@ -40,10 +41,11 @@ class RedisBackend(Backend):
     metadata: RedisMetadata
 
     def __init__(self, session: Session, codec: RequestCodec) -> None:
-        self.session = session
+        self.session, self.worker = session, session.worker
         self.nodes = RedisNodes(session, codec)
         self.graph = RedisGraph(session)
         self.metadata = RedisMetadata(session)
+        self.logs = RedisLogs(session)
         #: By budget: the requests that this worker has taken but not yet sent, and those still on
         #: Redis.
         self._taken, self._left = Counter[str](), Counter[str]()
@@ -52,6 +54,15 @@ class RedisBackend(Backend):
 
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
         return RedisDispatcher(self, frontier)
+
+    def living_workers(self) -> dict[str, float]:
+        deadlines, now = admin.deadlines(self.session, "workers")
+        return {name: deadline for name, deadline in deadlines.items() if deadline > now}
+
+    def leave(self) -> bool:
+        self.commit()
+        self.session.leave()
+        return not self.living_workers()
 
     @contextmanager
     def transaction(self, node: Node) -> Iterator[None]:
@@ -102,14 +113,10 @@ class RedisBackend(Backend):
         self.seal()
         self.exchange([])
 
-    @property
-    def is_committed(self) -> bool:
-        return self.session.unsent == len(self.session.staged)
+    def sync(self) -> None:
+        self.exchange([])
 
-    def roll_back(self, keep: Mapping[str, bytes]) -> None:
-        self.session.staged.clear()
-        for name, value in keep.items():
-            self.metadata.set(name, value)
+    def compact(self) -> None:
         self.commit()
 
     def exchange(self, live: Sequence[Operation], last_page: int | str = "") -> Reply:

@@ -49,11 +49,12 @@ function ops.remove(key, state)
   end
 end
 
-function ops.move(key, from, to, flags, place, due)
+function ops.move(key, from, to, flags, place, due, reason)
   local n = load(key)
   if not n or n.state ~= tonumber(from) then return end
   lift(n)
   n.state, n.flags, n.place, n.due, n.blame = tonumber(to), tonumber(flags), place, due, 0
+  if reason ~= "" then n.reason = reason end
   if n.state == PENDING then n.order = next_order() end
   put(n)
 end

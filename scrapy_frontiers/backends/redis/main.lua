@@ -74,4 +74,5 @@ if not is_whole then
   return redis.error_reply(type(result) == "table" and result.err or tostring(result))
 end
 for _, id in ipairs(replaced_pages) do redis.pcall("XDEL", prefix .. "pages", id) end
+for _, trim in ipairs(trims) do redis.pcall(unpack(trim)) end
 return result

@@ -7,6 +7,8 @@ from functools import cached_property
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
+from xxhash import xxh3_64_intdigest
+
 from scrapy_frontiers.frontier.backend import BATCH, JOURNAL_SIZE, Metadata
 
 if TYPE_CHECKING:
@@ -52,6 +54,16 @@ class RedisMetadata(Metadata):
     def delete(self, name: str) -> None:
         self._unsent[name] = None
         self._session.stage("set_value", name)
+
+    def scan(self, prefix: str) -> Iterator[bytes]:
+        seen, cursor = set[int](), None  # HSCAN may give a field twice
+        while cursor != 0:
+            step = methodcaller("hscan", self._hash, cursor or 0, f"{prefix}*", BATCH)
+            cursor, found = self._session.read(step)
+            for name, value in found.items():
+                if (hashed := xxh3_64_intdigest(name)) not in seen:
+                    seen.add(hashed)
+                    yield value
 
     def claim(self, name: str, owner: int) -> bool:
         prefix, own = self._session.prefix, b"%d" % owner

@@ -154,14 +154,22 @@ class RedisNodes(Nodes):
             self.leases.acknowledge(node, state)
             self._view[node.key] = node
 
-    def move(self, node: Node, state: State, score: float) -> None:
+    def move(self, node: Node, state: State, score: float, reason: str | None = None) -> None:
         if self.leases.is_local(node):
-            self.leases.local.move(node, state, score)
+            self.leases.local.move(node, state, score, reason)
             return
         place, due = records.place_of(score), records.pack_due(node.due)
         self._session.stage(
-            "move", pack_key(node.key), int(node.state), int(state), node.flags, place, due
+            "move",
+            pack_key(node.key),
+            int(node.state),
+            int(state),
+            node.flags,
+            place,
+            due,
+            reason or "",
         )
+        node.reason = reason or node.reason
         self._finished.pop(node.key, None)
         self.counts.update({node.state: -1} if node.state is not state else {})
         self.counts[state] += node.state is not state

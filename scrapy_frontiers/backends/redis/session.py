@@ -29,14 +29,17 @@ T = TypeVar("T")
 Argument = bytes | str | int | float
 Operation = tuple[Argument, ...]
 
-_PARTS = "job", "undo", "nodes", "changes", "logs", "hosts", "slots", "workers", "leases", "main"
+_PARTS = (
+    *("job", "undo", "nodes", "changes", "logs", "entries"),
+    *("hosts", "slots", "workers", "leases", "main"),
+)
 # "absent" never exists. While a cluster moves the job's slot, it refuses a call that lacks one of
 # its keys, so the script never runs on half of the job. That also covers the keys that cannot be
 # declared because their names are read in the script: those for each host, worker and counter.
 _KEYS = (
     *("job", "absent", "nodes", "queues", "delayed", "resting", "hosts", "ready", "waiting"),
     *("spent", "pages", "visits", "notes", "news", "workers", "seeding", "batches", "leases"),
-    "items",
+    *("items", "marks"),
 )
 _SCRIPT = "\n".join(files(__package__).joinpath(f"{part}.lua").read_text() for part in _PARTS)
 _SHA = hashlib.sha1(_SCRIPT.encode(), usedforsecurity=False).hexdigest()
@@ -172,12 +175,16 @@ class Session:
         self.needs_reconciling = bool(reply.is_behind)
         return reply
 
+    def leave(self) -> None:
+        self._is_leaving.set()
+        self._connection.run(lambda client: self._run(client, [("leave",)]))
+
     def close(self) -> None:
         """What has not been sent is lost, and its pages run again."""
         self._is_leaving.set()
         if not self.is_down and (self._heart is not None or self._batches):
             with suppress(StoreError):
-                self._connection.run(lambda client: self._run(client, [("leave",)]))
+                self.leave()
         self._connection.close()
 
     def _next_batch(self) -> Operation:

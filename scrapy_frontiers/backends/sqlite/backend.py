@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import secrets
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.backends.local import LocalDispatcher
 from scrapy_frontiers.backends.sqlite.database import Database
 from scrapy_frontiers.backends.sqlite.graph import SqliteGraph
+from scrapy_frontiers.backends.sqlite.logs import SqliteLogs
 from scrapy_frontiers.backends.sqlite.metadata import SqliteMetadata
 from scrapy_frontiers.backends.sqlite.nodes import SqliteNodes
 from scrapy_frontiers.frontier.backend import Backend
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
     from pathlib import Path
 
     from scrapy_frontiers.backends.codec import RequestCodec
@@ -32,11 +33,13 @@ class SqliteBackend(Backend):
 
     def __init__(self, folder: Path, codec: RequestCodec, *, is_read_only: bool = False) -> None:
         self._requests = folder / REQUESTS_NAME
+        self.worker = secrets.token_hex(4)
         with ExitStack() as on_error:
             self._db = on_error.enter_context(closing(Database(folder, is_read_only=is_read_only)))
             self._db.run("BEGIN")
             ((self.format,),) = self._db.run("PRAGMA user_version")
             self.metadata = SqliteMetadata(self._db)
+            self.logs = SqliteLogs(self._db, is_read_only=is_read_only)
             self.graph = SqliteGraph(self._db)
             self.nodes = SqliteNodes(self._db, self.metadata, codec)
             if not is_read_only:
@@ -63,10 +66,15 @@ class SqliteBackend(Backend):
         self._db.run("COMMIT")
         self._db.run("BEGIN")
 
-    def roll_back(self, keep: Mapping[str, bytes]) -> None:
-        self._db.run("ROLLBACK")
-        for name, value in keep.items():
-            self.metadata.set(name, value)
+    def sync(self) -> None:
+        self._db.sync()
+
+    def compact(self) -> None:
+        self.commit()
+        ((free,),), ((total,),) = map(self._db.run, ("PRAGMA freelist_count", "PRAGMA page_count"))
+        if 4 * free > total:
+            for statement in ("COMMIT", "VACUUM", "BEGIN"):
+                self._db.run(statement)
 
     def close(self) -> None:
         self._db.close()

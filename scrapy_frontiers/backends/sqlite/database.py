@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import sqlite3
 from contextlib import ExitStack, closing
 from importlib.resources import files
@@ -55,6 +56,14 @@ class Database:
             self._db.executemany(query, rows)
         except sqlite3.DatabaseError as error:
             raise self._abandon(error) from None
+
+    def sync(self) -> None:
+        """SQLite has no statement for this. It holds no lock on the file, so closing it is safe."""
+        try:
+            with open(self._folder / f"{FILE_NAME}-wal", "r+b") as log:
+                os.fsync(log.fileno())
+        except OSError as error:
+            raise _explain(error, self._folder) from None
 
     def _abandon(self, error: sqlite3.DatabaseError) -> StoreError:
         # SQLite may have rolled back. Later statements would then each commit alone.

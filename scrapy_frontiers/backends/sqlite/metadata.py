@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
-from scrapy_frontiers.frontier.backend import Metadata
+from scrapy_frontiers.frontier.backend import BATCH, Metadata
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
@@ -38,6 +38,13 @@ class SqliteMetadata(Metadata):
 
     def delete(self, name: str) -> None:
         self._db.run("DELETE FROM notes WHERE name = ?", name)
+
+    def scan(self, prefix: str) -> Iterator[bytes]:
+        query = "SELECT name, value FROM notes WHERE name > ? AND name < ? ORDER BY name LIMIT ?"
+        after = prefix
+        while rows := self._db.run(query, after, f"{prefix}\x7f", BATCH):
+            yield from (value for _, value in rows)
+            after = rows[-1][0]
 
     def counters(self, group: str) -> Counter[str]:
         if group not in self._counters:

@@ -160,8 +160,11 @@ class SqliteNodes(LocalNodes):
         self._in_memory.pop(node.key, None)
         self._move(node, state)
 
-    def move(self, node: Node, state: State, score: float) -> None:
+    def move(self, node: Node, state: State, score: float, reason: str | None = None) -> None:
         node.score = score
+        if reason:
+            node.reason = reason
+            self._db.run("UPDATE nodes SET reason = ? WHERE key = ?", reason, node.key)
         if state is State.PENDING:
             node.order = self._last_id = self._last_id + 1
         query = "UPDATE nodes SET id = ?, state = ?, flags = ?, score = ?, due = ? WHERE key = ?"

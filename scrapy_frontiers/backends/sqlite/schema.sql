@@ -1,4 +1,4 @@
--- Formats 1 and 2. docs/formats.rst explains the columns.
+-- Formats 1 and 2. docs/formats.rst explains the columns. logs.py adds three more tables.
 
 CREATE TABLE hosts (
     id INTEGER PRIMARY KEY,
