@@ -85,7 +85,8 @@ class ItemStoring(CrawlPart, PageHandler):
         if (items := self._pages.pop(node.key, None)) is None:
             return
         has_missed = self.frontier.metadata.misses > items.misses
-        may_run_again = visit.has_unstored_link or bool(node.flags & CHAIN) or has_missed
+        is_in_chain = node.depth < self.config.start_chain or bool(node.flags & CHAIN)
+        may_run_again = visit.has_unstored_link or is_in_chain or has_missed
         # A continuous crawl has one round, in which a price may return to what it was.
         uses_marks = (may_run_again or self._has_marks) and not (
             self.config.continuous and visit.is_revisit

@@ -190,6 +190,7 @@ def test_a_mark_keeps_out_the_same_entry_of_another_owner(job):
         logs.append(["a"], owner.encode(), Mark("m", owner, is_kept=True))
     job.commit()
     logs.forget_marks()
+    job.commit()
     logs.append(["a"], b"third", Mark("m", "third", is_kept=False))
     job.commit()
     assert [entry.data for entry in logs.scan("a")] == [b"first", b"first", b"third"]

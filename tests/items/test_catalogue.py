@@ -104,4 +104,4 @@ def test_a_job_without_a_key_and_a_doubtful_date_are_explained(scrapy, site):
     site.pages = {"/": html()}
     scrapy("AStar", JOBDIR="job")
     assert "FRONTIER_ITEM_KEY" in scrapy.frontier("items", status=1, JOBDIR="job")
-    assert "two days" in scrapy.frontier("changes", "--since", "3/4/2026", status=2, JOBDIR="job")
+    assert "two days" in scrapy.frontier("changes", "--since", "3/4/2026", status=1, JOBDIR="job")

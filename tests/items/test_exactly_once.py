@@ -1,4 +1,4 @@
-"""After any kills and stops, each feed has each item once. KILLED_CRAWLS sets how many seeds run."""
+"""After any kills and stops, each feed has each item once. KILLED_CRAWLS sets how many run."""
 
 import csv
 import gzip
