@@ -28,15 +28,16 @@ def _cases() -> dict[str, dict[str, Any]]:
     }
 
 
-def _rates(cases: list[dict[str, Any]], *, jobdir: bool, **arguments: Any) -> list[float]:
+def _rates(
+    cases: list[dict[str, Any]], *, jobdir: bool, feed: bool, **arguments: Any
+) -> list[float]:
     """Pages for each second of processor time, of crawls that run at once."""
 
     def rate(settings: dict[str, Any]) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            run = crawl(
-                settings | ({"JOBDIR": folder} if jobdir or "JOBDIR" in settings else {}),
-                **arguments,
-            )
+            job = {"JOBDIR": folder} if jobdir or "JOBDIR" in settings else {}
+            feeds = {"FEEDS": {f"{folder}/items.jsonl": {"format": "jsonlines"}}} if feed else {}
+            run = crawl(settings | job | feeds, archives=feed, **arguments)
         return len(run["paths"]) / run["cpu"]
 
     with ThreadPoolExecutor(len(cases)) as pool:
@@ -49,13 +50,17 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=list(cases)[1:])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--jobdir", action="store_true", help="give every crawl a JOBDIR")
+    parser.add_argument("--feed", action="store_true", help="write an item of every page to a feed")
     options = parser.parse_args()
     (task,) = tasks.item_tasks(tasks.PATTERNS[:1])
     settings = [cases[name] for name in ["Scrapy", *options.cases]]
     with serving(task.folder) as root:
         share_one_core()
         site = {"root": root, "first": task.start, "targets": list(task.targets)}
-        rounds = [_rates(settings, jobdir=options.jobdir, **site) for _ in range(options.rounds)]
+        rounds = [
+            _rates(settings, jobdir=options.jobdir, feed=options.feed, **site)
+            for _ in range(options.rounds)
+        ]
     print(f"Scrapy: {statistics.median(rates[0] for rates in rounds):.0f} pages a second")
     for place, name in enumerate(options.cases, 1):
         shares = [rates[place] / rates[0] for rates in rounds]

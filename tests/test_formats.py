@@ -217,3 +217,21 @@ def test_the_catalogue_of_job_format_1_is_whole_after_a_full_pass(scrapy, shop):
     assert scrapy("ChangeFilter", FRONTIER_FULL_PASS=True, **options).status == 0
     assert scrapy.frontier("items", "-o", "a.csv", "--json", **job)["items"] == 10
     assert scrapy.frontier("changes", **job) == ""
+
+
+KEEPING = {
+    "FRONTIER_ITEM_KEY": "path",
+    "ITEM_PIPELINES": {"tests.project.faults.Hoarding": 1},
+    "args": ["-o", "items.json"],
+}
+
+
+def test_the_items_that_a_killed_job_had_not_delivered(scrapy, site, open_sample):
+    job = open_sample("killed/items-1")
+    assert len(scrapy.frontier("changes", **job).splitlines()) == 6
+    result = scrapy("ChangeFilter", **job, **KEEPING, **OPTIONS)
+    assert len(result.items) == 4
+    feed = json.loads((scrapy.folder / "items.json").read_text())
+    assert sorted(item["path"] for item in feed) == [f"/gold/{n}" for n in range(10)]
+    assert len((scrapy.folder / "out.jsonl").read_text().splitlines()) == 10
+    assert scrapy.frontier("items", "-o", "a.csv", "--json", **job)["items"] == 10
