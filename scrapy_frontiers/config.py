@@ -89,6 +89,7 @@ class Config:
 
     store: str | None = _setting(None, choice("memory", "sqlite", "redis"))
     renamed_from: str | None = _setting(None, parsing.text)
+    ignore_arguments: tuple[str, ...] = _setting((), parsing.names)
     record: bool = _setting(False, boolean)
     pipeline_repeats: int = _setting(10_000, integer())
     start_chain: int = _setting(0, integer())

@@ -10,7 +10,8 @@ from charset_normalizer import from_bytes
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from pathlib import Path
-from contextlib import contextmanager
+import shutil
+from contextlib import contextmanager, suppress
 from typing import IO
 
 _DOCUMENT_FORMATS = (b"%PDF", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
@@ -18,11 +19,13 @@ _DOCUMENT_FORMATS = (b"%PDF", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 
 @contextmanager
 def open_atomically(path: Path) -> Iterator[IO[bytes]]:
-    """A crash leaves either the old file or the new."""
+    """A crash leaves either the old file or the new, which has the same mode."""
     path = path.resolve()  # keep a symbolic link, and replace what it points to
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as file:
+            with suppress(OSError):  # there is no old file, or the file system has no modes
+                shutil.copymode(path, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -127,7 +127,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         headers = {"Content-Type": "text/html; charset=utf-8", "Content-Length": len(body)}
         for name, value in (headers | reply.headers).items():
-            self.send_header(name, value)
+            for each in value if isinstance(value, list) else [value]:
+                self.send_header(name, each)
         self.end_headers()
         self.wfile.write(body)
 

@@ -32,6 +32,7 @@ from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.drops import GuardDrop
 from scrapy_frontiers.model.hooks import Feature, PageHandler
+from scrapy_frontiers.model.private import private_values
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
@@ -160,13 +161,17 @@ class Blocks(CrawlPart, Feature, PageHandler):
             may_hold &= bool(self._waits or is_refused or is_in_doubt)
             if is_held := may_hold and not page.is_retried:
                 self._held.hold(page, visit)
-        if known < len(suspicion.first_good_pages) and self.frontier.backend.durable:
+        if known < len(suspicion.first_good_pages) and self._may_store(page.request):
             # For a later run that is refused from its first request.
             stored = page.request.url, signature.detail, suspicion.first_good_pages[-1].body
             self.frontier.metadata.set(f"control/{known}/{host}", msgpack.encode(stored))
         if host in self._doubted:
             self._review(suspicion, page)
         return is_held
+
+    def _may_store(self, request: Request) -> bool:
+        has_secret = any(place.part == "body" for place, _ in private_values(request))
+        return self.frontier.backend.durable and not has_secret
 
     def _review(self, suspicion: Suspicion, page: Suspect) -> None:
         host = page.node.host

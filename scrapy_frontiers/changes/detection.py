@@ -13,7 +13,7 @@ from scrapy_frontiers.changes.checksums import Method
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.arguments import arguments_of
-from scrapy_frontiers.model.nodes import CONFIRMED, RERUN, REVISIT, ROOT, State
+from scrapy_frontiers.model.nodes import CONFIRMED, RERUN, REVISIT, State
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -121,10 +121,14 @@ class ChangeCheck:
             request.meta.pop(meta.LASTMOD, None)  # its sitemap may no longer say so
         lastmod: float = request.meta.get(meta.LASTMOD, listed or math.inf)
         is_recent = self.began - self.before.visited < self._config.sitemap_trust
-        return is_recent and lastmod <= self.before.visited and not self.is_forced
+        return is_recent and lastmod <= self.before.visited and not self._is_needed
+
+    @property
+    def _is_needed(self) -> bool:
+        return self.is_forced or self.before.gives_cookie
 
     def add_validators(self, request: Request) -> None:
-        if self.is_forced or request.method != "GET":
+        if self.is_forced or self.before.needs_body or request.method != "GET":
             return
         before = self.before
         for name, value in (
@@ -171,10 +175,7 @@ class ChangeCheck:
                 else checksums.of_content(response, selector, before.method)
             )
             after.checksum, after.method, after.target = checksum, method, b""
-            # The other pages may need a start page's cookie, which a 304 would not bring.
-            is_needed = self._flags & ROOT and "Set-Cookie" in response.headers
-            # A validator covers only the body.
-            is_needed = is_needed or bool(checksums.paging_headers(response))
+            is_needed = bool(checksums.paging_headers(response))  # a validator covers only the body
             after.etag = b"" if is_needed else _validator(response, "ETag")
             after.last_modified = b"" if is_needed else _safe_last_modified(response)
 

@@ -116,6 +116,7 @@ class Changes(CrawlPart, Feature):
 
     def conclude(self) -> bool:
         """Report the removed items. Return whether the crawl goes on, as a continuous one does."""
+        self._freshness.cookies.report()
         if self.passes is None:
             return True
         if self._items is None or not self.passes.has_ended:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from scrapy.signals import request_reached_downloader
 
 from scrapy_frontiers.changes import checksums
+from scrapy_frontiers.changes.cookie_effects import CookieEffects
 from scrapy_frontiers.changes.detection import (
     ChangeCheck,
     SpiderVersion,
@@ -57,7 +58,7 @@ class Freshness(CrawlPart):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._nodes = self.frontier.nodes
-        self.this_pass = Pass()
+        self.this_pass, self.cookies = Pass(), CookieEffects()
         self.began = time.time()
         self._spider_version = self._read_spider_version()
         #: The keys of pages that a known redirect has begun to lead to.

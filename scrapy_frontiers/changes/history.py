@@ -73,6 +73,13 @@ class History(msgspec.Struct, array_like=True):
     content: str = ""
     #: How many items its callback last yielded, or None if that was not noted.
     items: int | None = None
+    #: It sets a cookie, or its links have tokens, so neither a 304 nor its stored links will do.
+    #: That is taken for granted until a visit has shown otherwise.
+    needs_body: bool = True
+    #: It is one of the few pages that set some cookie, so no pass may skip it.
+    gives_cookie: bool = False
+    #: The cookies that it was last asked for with: see ``cookie_effects.py``.
+    cookies: bytes | None = None
 
     @classmethod
     def unpack(cls, packed: bytes) -> History:

@@ -60,6 +60,7 @@ class PageChanges(CrawlPart, PageHandler):
         self._freshness, self._sitemaps, self._continuous = freshness, sitemaps, continuous
         self._crawler, self._nodes = self.context.crawler, self.frontier.nodes
         self.check = freshness.begin_check(visit)
+        self._is_only_for_links = self._sets_cookie = False
         visit.renewable = _EVERY_STATE if continuous and visit.node.history else _ONLY_FAILED
 
     def skip(self, visit: Visit) -> Decision | None:
@@ -89,13 +90,22 @@ class PageChanges(CrawlPart, PageHandler):
             check.note_target(result.url)
         if not isinstance(result, Response):
             return True
-        visit.is_repeat = check.verdict is Verdict.UNCHANGED and not check.is_forced
+        is_unchanged = check.verdict is Verdict.UNCHANGED and not check.is_forced
+        visit.is_repeat = is_unchanged and not check.before.needs_body
+        self._is_only_for_links = is_unchanged and not self.config.item_key
+        self._sets_cookie = "Set-Cookie" in result.headers
+        if not visit.is_repeat:
+            check.after.gives_cookie = self._freshness.cookies.is_giver(result)
+        check.after.needs_body |= self._sets_cookie
         if not visit.is_repeat:
             with reading(self._crawler, result.url, "as a sitemap"):
                 listing = self._sitemaps.listing_of(visit) or read_sitemap(result, self._crawler)
                 check.lastmods = listing.pages if listing else {}
             in_callback.set(check)
         return not visit.is_repeat
+
+    def item(self, visit: Visit, item: object) -> bool:
+        return not self._is_only_for_links
 
     def abandoned(self, visit: Visit) -> None:
         self.check = self._freshness.begin_check(visit)
@@ -145,6 +155,7 @@ class PageChanges(CrawlPart, PageHandler):
             self._freshness.note_dates({key: when for key, when in dated if when})
         if not visit.is_repeat:
             check.after.items = visit.items
+            check.after.needs_body = self._sets_cookie or visit.has_private_link
             check.after.has_lost_links = not links and self._had_links(visit.node)
             unfiltered = [link.key for link in links if link.flags & UNFILTERED]
             check.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)
@@ -193,6 +204,7 @@ class PageChanges(CrawlPart, PageHandler):
         if check.is_noise and check.verdict is Verdict.CHANGED:
             check.verdict = Verdict.UNCHANGED
         if check.is_finished and check.verdict is not None:
+            self._freshness.cookies.note(visit.request, check)
             self.context.stats[check.verdict.stat] += 1
         history = check.to_remember(visit)
         importance = self.frontier.ranker.strategy.importance(visit.node.values, record)

@@ -106,7 +106,10 @@ class Passes(CrawlPart):
 
     def postpones(self, node: Node) -> bool:
         """Whether a sitemap or a listing may yet show that the page has not changed."""
-        return (self.config.sitemaps and not self.is_late) or self._quick.may_skip(node)
+        is_early = self.config.sitemaps and not self.is_late
+        return (is_early and not History.unpack(node.history).gives_cookie) or self._quick.may_skip(
+            node
+        )
 
     def queue_linked_pages(self) -> bool:
         self.is_late = True
@@ -181,7 +184,7 @@ class Passes(CrawlPart):
         return list(dict.fromkeys([*last.link_keys, *unfiltered]))
 
     def is_skipped(self, node: Node, is_from_items: bool) -> bool:
-        is_link = not node.flags & (ROOT | REDIRECTED)
+        is_link = not (node.flags & (ROOT | REDIRECTED) or node.key in self.following.needed)
         return is_link and self.following.skips(node.url, is_from_items=is_from_items)
 
     def _set_aside_dropped(self, links: Links) -> None:

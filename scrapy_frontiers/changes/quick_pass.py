@@ -77,6 +77,8 @@ class QuickPass:
             return True
         if (rule := self._rule_of(node)) is None or not is_known(node):
             return False
+        if History.unpack(node.history).gives_cookie:
+            return False
         is_of_records = rule.is_of_records or (
             self._config.revisit == "none" and self._is_feed(rule)
         )

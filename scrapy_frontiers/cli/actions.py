@@ -178,7 +178,7 @@ def run_export(job: StoredJob, options: Namespace) -> object:
     from scrapy_frontiers.cli import graph
 
     write, buffer = graph.writer_for(options.output), io.BytesIO()
-    write(links := graph.graph_of(job), buffer)
+    write(links := graph.redacted(graph.graph_of(job)), buffer)
     write_atomically(options.output, buffer.getvalue())
     return {"file": str(options.output), "pages": len(links), "links": links.number_of_edges()}
 

@@ -23,6 +23,7 @@ from scrapy_frontiers.frontier.head import true_score
 from scrapy_frontiers.frontier.ranking import Ranker
 from scrapy_frontiers.jobs import recording
 from scrapy_frontiers.model.nodes import Node, State
+from scrapy_frontiers.model.redaction import redact
 from scrapy_frontiers.strategies.pagerank import PageRank, locate, pagerank
 
 if TYPE_CHECKING:
@@ -74,6 +75,12 @@ def graph_of(job: StoredJob) -> nx.DiGraph:
         ):
             graph.nodes[nodes[key].url].update({"title": printable(record.title)} if record else {})
     return graph
+
+
+def redacted(graph: nx.DiGraph) -> nx.DiGraph:
+    """URLs that differ only in a password or a key become one node."""
+    is_public = all(redact(url) == url for url in graph)
+    return graph if is_public else nx.relabel_nodes(graph, redact)
 
 
 def writer_for(path: Path) -> Callable[[nx.DiGraph, io.BytesIO], None]:

@@ -18,6 +18,7 @@ from scrapy_frontiers.cli.terminal import as_text, each, heading, short_headings
 from scrapy_frontiers.cli.views import coverage_text, savings_text
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.model.nodes import State
+from scrapy_frontiers.model.redaction import redact
 from scrapy_frontiers.site_stats.coverage import counts_items
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ _TEMPLATES = Environment(
     loader=PackageLoader(__package__, ""),
     autoescape=True,
     # Each value shows as in the terminal: 1,234 for a number, and no control characters.
-    finalize=lambda value: value if hasattr(value, "__html__") else as_text(value),
+    finalize=lambda value: value if hasattr(value, "__html__") else redact(as_text(value)),
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -7,7 +7,8 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from scrapy import Request, signals
-from scrapy.exceptions import CloseSpider, DontCloseSpider
+from scrapy.exceptions import CloseSpider, DontCloseSpider, IgnoreRequest
+from twisted.python.failure import Failure
 
 from scrapy_frontiers import clock
 from scrapy_frontiers.context import ERROR, Context, guarded
@@ -16,7 +17,7 @@ from scrapy_frontiers.crawl.outcomes import Outcomes
 from scrapy_frontiers.crawl.request_adapter import RequestAdapter
 from scrapy_frontiers.crawl.slow_pages import MAX_UNRANKED, SlowPages
 from scrapy_frontiers.engine.alarm import Alarm
-from scrapy_frontiers.engine.engine import exit_with_failure, is_run_by_a_command
+from scrapy_frontiers.engine.engine import exit_with_failure, is_run_by_a_command, sleep
 from scrapy_frontiers.engine.hooks import Hooks
 from scrapy_frontiers.errors import FrontierError, StoreError, UnrestorableError
 from scrapy_frontiers.model import meta
@@ -170,11 +171,14 @@ class Crawl:
             self._dispatcher.note_change()
             return True
         self._last_download = clock.now()
+        credentials = self.features.credentials
+        if has_lapsed := credentials is not None and credentials.shows_lapse(visit, result):
+            result = Failure(IgnoreRequest("the login has lapsed"))  # type: ignore[no-untyped-call]
         if isinstance(result, Request):
             self._replacement = result, visit
         self._outcomes.note(visit, result)
         answers = [handler.downloaded(visit, result) for handler in visit.handlers]
-        is_hidden = not all(answers)
+        is_hidden = has_lapsed or not all(answers)
         if self._politeness.held:
             self._hurry.set(_QUICK_TICK)
         visit.is_muted = is_hidden and meta.holds_resource(request)
@@ -232,7 +236,8 @@ class Crawl:
         if has_failed and self.context.crawler.stats is not None:
             self.context.crawler.stats.set_value("finish_reason", ERROR)
 
-    def _engine_stopped(self) -> None:
+    async def _engine_stopped(self) -> None:
+        await sleep(0.02)  # Scrapy logs an error if a long step holds up closing its connections
         with closing(self.frontier.backend):
             self.features.stopped(self._reason)
 
@@ -312,6 +317,8 @@ class Crawl:
         return 0 if is_held else self._dispatcher.count_waiting(enough)
 
     def _submit(self, visit: Visit, *, final: bool) -> None:
+        if not final and self.features.credentials:
+            self.features.credentials.admitting_early(visit)
         self._scoring.submit(visit, final=final)
         self._drain()
         self._engine.wake()

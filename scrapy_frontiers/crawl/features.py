@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.blocks.feature import Blocks
 from scrapy_frontiers.changes.feature import Changes, check_settings
+from scrapy_frontiers.credentials.feature import Credentials
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.fleet.feature import Worker
 from scrapy_frontiers.frontier.outage import attempt
@@ -40,6 +41,7 @@ class Features:
         self.blocks = Blocks(context, submit)
         self.plans = Plans(context) if context.config.plan or context.makes_passes else None
         self.sitemaps = Sitemaps(context, self.plans)
+        self.credentials = Credentials(context, self.job) if self.job or context.revisits else None
         self.guards = Guards(context)
         self.limits = Limits(context, self.guards)
         self.changes = (
@@ -53,7 +55,7 @@ class Features:
         self.worker = Worker(context, self.job) if self.job and frontier.backend.shared else None
         first = self.statistics, self.politeness, self.items, self.blocks, self.plans, self.sitemaps
         # The job hears last, so that a checkpoint has all that the others do about its pages.
-        others = self.guards, self.limits, self.changes, self.reporting, self.job
+        others = self.credentials, self.guards, self.limits, self.changes, self.reporting, self.job
         frontier.features = [feature for feature in (*first, *others) if feature]
 
     async def start(self) -> None:
@@ -68,6 +70,12 @@ class Features:
             self.plans.start()
         if self.changes:
             self.changes.start()
+        if self.credentials:
+            passes, is_alone = (
+                self.changes and self.changes.passes,
+                context.frontier.backend.workers == 1,
+            )
+            self.credentials.start(is_new_pass=bool(passes and is_alone and not passes.is_split))
         await self.items.start()
         context.frontier.ranker.recall()
         if self.worker:
@@ -76,6 +84,8 @@ class Features:
     def start_requests_ended(self) -> None:
         if self.worker:
             self.worker.start_requests_ended()
+        if self.credentials:
+            self.credentials.start_requests_ended()
         self.limits.coverage.start_requests_ended()
 
     def tick(self) -> None:
@@ -105,6 +115,7 @@ class Features:
         """Each returns True if it has added requests, or may yet. The rest then wait their turn."""
         if self.job:
             yield self.job.pauses.wait_for_unpause
+        yield self.sitemaps.look_at_other_sites
         yield self.sitemaps.queue_unlinked
         yield self.limits.release_by_depth
         passes = self.changes.passes if self.changes else None
@@ -165,7 +176,10 @@ class Features:
         is_complete = (
             passes.is_over() if passes else not self.changes and job.round.is_complete(reason)
         )
+        had_credentials = False
         if is_last and is_complete and self.items.readers.has_delivered:
+            had_credentials = self.credentials is not None and self.credentials.forget()
             job.round.end()
             self.items.drop_written_items()
-        backend.compact()
+        backend.compact(wipes=had_credentials)
+        job.make_private()

@@ -202,12 +202,12 @@ class Admission:
         self._replace(earlier, node, request)
         node.host, node.due = self._env.host_of(request), self._env.due_of(request)
         if is_rerun:
-            self._chain.begin(node)
+            self._chain.begin(node, earlier, request)
         elif node.due is not None and node.state is State.PENDING:
             node.state = State.DELAYED
         elif self._ranker.head is not None and parent_url:
             node.score = self._ranker.head.of_new(node)
-        keep = not self._chain.is_secret(node, request.method)
+        keep = not self._chain.is_secret(node, request)
         stored = self._nodes.add(node, request, parent_url, keep=keep)
         if not stored:
             self._frontier.acks.hold_parent(node)

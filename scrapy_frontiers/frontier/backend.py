@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
+from msgspec import msgpack
+
 if TYPE_CHECKING:
     from collections import Counter
     from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -24,6 +26,7 @@ TOTALS = "totals"
 JOURNAL_SIZE = 10_000
 #: The version of job folders and of Redis keys. ``jobs/upgrade.py`` brings older ones up to it.
 FORMAT = 2
+_SHARED = "shared/"
 
 
 class Nodes(ABC):
@@ -85,6 +88,9 @@ class Nodes(ABC):
     @abstractmethod
     def request(self, node: Node) -> Request:
         """The request of a pending node. Raises UnrestorableError."""
+
+    def set_request(self, node: Node, request: Request) -> None:  # noqa: B027
+        """Replace a stored request with one that differs only in its text values."""
 
     def keep_values(self, nodes: Sequence[Node]) -> None:
         """Save the values and features of nodes just read, or keep them for their next update."""
@@ -168,6 +174,22 @@ class Metadata(ABC):
         """Whether no other process has lately claimed the name for another owner."""
         return True
 
+    def share(self, name: str, value: bytes) -> None:
+        """Set a value of this round, which other processes get before their next request."""
+        self.set(_SHARED + name, msgpack.encode([name, value]))
+
+    def shared(self, prefix: str) -> dict[str, bytes]:
+        return dict(map(msgpack.decode, self.scan(_SHARED + prefix)))
+
+    def watch_shared(self, prefix: str, watcher: Callable[[str, bytes], None]) -> None:
+        """Be told of the shared values whose names begin so, now and when one changes."""
+        for name, value in self.shared(prefix).items():
+            watcher(name, value)
+
+    def forget_shared(self) -> None:
+        for name in self.shared(""):
+            self.delete(_SHARED + name)
+
     def append(self, entry: bytes) -> None:
         """Add to the journal, which keeps about its last JOURNAL_SIZE entries."""
         self.set(f"journal/{self.counters('journal')['length'] % JOURNAL_SIZE}", entry)
@@ -244,8 +266,11 @@ class Backend(ABC):
     def sync(self) -> None:  # noqa: B027
         """Wait until the last commit is on the disk, or has reached the server."""
 
-    def compact(self) -> None:  # noqa: B027
-        """Commit, and give back the room of what has been deleted if that is much."""
+    def compact(self, *, wipes: bool = False) -> None:  # noqa: B027
+        """Commit, and give back the room of what has been deleted if that is much.
+
+        ``wipes`` does so in any case, to leave no trace of it.
+        """
 
     def close(self) -> None:  # noqa: B027
         """What was not committed is lost."""

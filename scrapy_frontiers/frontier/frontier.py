@@ -59,7 +59,7 @@ class Frontier:
         self.features: list[Feature] = []
         self.start_requests = StartRequests(self)
         self.ranker = Ranker(strategy, backend, config)
-        # Each worker of a fleet has cookies of its own, so each must log in.
+        # A spider may keep its token in an attribute, so each worker of a fleet runs the chain.
         is_resumed = backend.shared or any(self.nodes.counts.values())
         self.chain = StartChain(config.start_chain, resumed=is_resumed)
         #: Leased and not yet finished, retried or redirected.

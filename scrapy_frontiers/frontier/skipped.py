@@ -130,7 +130,7 @@ class SkippedRequests:
 
     def _add(self, node: Node, request: Request, drop: Drop, parent_url: str) -> bool:
         self._mark(node, request, drop)
-        keep = not self._frontier.chain.is_secret(node, request.method)
+        keep = not self._frontier.chain.is_secret(node, request)
         return self._nodes.add(node, request, parent_url, keep=keep)
 
     def _mark(self, node: Node, request: Request, drop: Drop) -> None:

@@ -111,7 +111,7 @@ class CommandQueue:
         self._taken: set[Path] = set()
 
     def post(self, command: JobCommand) -> None:
-        self.folder.mkdir(exist_ok=True)
+        self.folder.mkdir(0o700, exist_ok=True)
         write_atomically(self.folder / f"{time.time_ns()}.json", msgspec.json.encode(command))
 
     def take(self) -> Iterator[JobCommand]:

@@ -9,6 +9,7 @@ from scrapy_frontiers.jobs.about import Description
 from scrapy_frontiers.jobs.checkpoints import Checkpoints
 from scrapy_frontiers.jobs.commands import Commands
 from scrapy_frontiers.jobs.pauses import Pauses
+from scrapy_frontiers.jobs.privacy import make_private
 from scrapy_frontiers.jobs.recording import Recording
 from scrapy_frontiers.jobs.rerank import rerank_if_changed
 from scrapy_frontiers.jobs.rounds import Round
@@ -37,7 +38,12 @@ class Job(CrawlPart, Feature):
         recording = [Recording(context)] if self.config.record else []
         self._handlers: list[PageHandler] = [*recording, self.round, self.checkpoints]
 
+    def make_private(self) -> None:
+        if self.config.job_folder:
+            make_private(self.config.job_folder)
+
     def resume(self) -> None:
+        self.make_private()
         rerank_if_changed(self.frontier, self.context.assessor)  # before a command scores anything
         self._description.write()
         if self._commands:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import hashlib
-import logging
 import os
 import secrets
 from typing import TYPE_CHECKING
@@ -13,7 +12,10 @@ import msgspec
 from msgspec import msgpack
 
 from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.jobs.rounds import is_under_way
 from scrapy_frontiers.jobs.upgrade import why_not_restorable
+from scrapy_frontiers.model.nodes import IN_FLIGHT, QUEUED
+from scrapy_frontiers.model.redaction import is_secret_name
 
 if TYPE_CHECKING:
     from scrapy import Spider
@@ -21,7 +23,6 @@ if TYPE_CHECKING:
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.backend import Backend
 
-logger = logging.getLogger(__name__)
 
 _NAME = "spider"
 _OF_SCRAPYD = {"_job", "_version"}  # these may differ in each run
@@ -33,12 +34,12 @@ class Owner(msgspec.Struct):
 
     name: str
     salt: bytes
-    #: A digest of each ``-a`` argument of the first run.
+    #: A digest of each ``-a`` argument of the latest run, except those that are plainly secrets.
     arguments: dict[str, bytes]
 
 
 def claim_job(backend: Backend, spider: Spider, config: Config) -> None:
-    """Raises SettingError if the job is another spider's."""
+    """Raises SettingError if the job is another spider's, or another crawl of this one."""
     place = config.job_folder or config.redis_name(spider.name)
     if (stored := backend.metadata.get(_NAME)) is None:
         if error := why_not_restorable(backend, spider):
@@ -59,13 +60,33 @@ def claim_job(backend: Backend, spider: Spider, config: Config) -> None:
             )
         owner.name = spider.name
         backend.metadata.set(_NAME, msgpack.encode(owner))
-    differing = owner.arguments.items() ^ _digests(owner.salt).items()
-    if changed := {name for name, _ in differing} - _OF_SCRAPYD:
-        logger.warning(
-            "The job %s began with other spider arguments: -a %s. Its queue and the pages that it "
-            "has seen still hold. For a crawl of its own, give it another job.",
-            *(place, ", -a ".join(sorted(changed))),
-        )
+    arguments = _digests(owner.salt)
+    differing = {name for name, _ in owner.arguments.items() ^ arguments.items()}
+    changed = sorted(name for name in differing if _matters(name, config))
+    if changed and _is_unfinished(backend):
+        raise SettingError(_other_arguments(place, changed, config))
+    if differing:
+        owner.arguments = arguments
+        backend.metadata.set(_NAME, msgpack.encode(owner))
+
+
+def _matters(argument: str, config: Config) -> bool:
+    return not (argument in (*_OF_SCRAPYD, *config.ignore_arguments) or is_secret_name(argument))
+
+
+def _is_unfinished(backend: Backend) -> bool:
+    has_requests = any(backend.nodes.counts[state] for state in QUEUED | IN_FLIGHT)
+    return has_requests or is_under_way(backend.metadata)
+
+
+def _other_arguments(place: object, names: list[str], config: Config) -> str:
+    setting = f"JOBDIR=jobs/%(name)s-%({names[0]})s" if config.job_folder else "FRONTIER_REDIS_KEY"
+    return (
+        f"The job {place} is unfinished, and began with other spider arguments: "
+        f"-a {', -a '.join(names)}. Its queue would give wrong items. Use a job for each value, "
+        f"as with {setting}. Or delete this one with scrapy frontier reset. If these arguments do "
+        f"not change what is crawled, set FRONTIER_IGNORE_ARGUMENTS={','.join(names)}."
+    )
 
 
 def _remedy(config: Config) -> str:
@@ -83,4 +104,5 @@ def _digests(salt: bytes) -> dict[str, bytes]:
     return {
         ascii(name)[1:-1]: hashlib.pbkdf2_hmac("sha256", os.fsencode(value), salt, _ROUNDS)
         for name, _, value in pairs
+        if not is_secret_name(name)
     }

@@ -6,7 +6,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.context import ERROR, CrawlPart
-from scrapy_frontiers.frontier.backend import BATCH
+from scrapy_frontiers.frontier.backend import BATCH, Metadata
 from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.nodes import FINISHED, IN_FLIGHT, INJECTED, UNFILTERED, State
 
@@ -77,6 +77,11 @@ class Round(CrawlPart, PageHandler):
     def _is_busy(self) -> bool:
         counts = self.frontier.nodes.counts
         return bool(len(self.frontier)) or any(counts[state] for state in IN_FLIGHT)
+
+
+def is_under_way(metadata: Metadata) -> bool:
+    """Whether a round has fetched a page, and has not ended."""
+    return metadata.get(_HAS_RUN.format(int(metadata.get(_NUMBER) or 0))) is not None
 
 
 def _repeat_start_requests(context: Context) -> None:

@@ -80,6 +80,8 @@ class Visit:
     #: The callback runs only to free a resource, and what it yields is discarded.
     is_muted: bool = False
     has_unstored_link: bool = False
+    #: A link has a token or the like, so its stored request will not do another day.
+    has_private_link: bool = False
     #: A budget has refused a download that it needed, so a job will run it again.
     is_cut_short: bool = False
     #: The name under which the checksum guard has it as an original.

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
+from scrapy_frontiers.model.redaction import is_key_name
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.patterns import outlines
 from scrapy_frontiers.patterns.outlines import ANY, extension_of
@@ -100,7 +101,7 @@ def kind_of(url: str) -> Glob:
     return Glob(
         host,
         tuple(_outlined(segment, outlines.outline_segment) for segment in path),
-        tuple((name, _outlined(value, outlines.outline_value)) for name, value in parameters),
+        tuple((name, _outlined_value(name, value)) for name, value in parameters),
     )
 
 
@@ -169,6 +170,11 @@ def _typed(part: str) -> str:
 def _split_prefix(text: str) -> tuple[str, str]:
     end = match.end() if (match := _PREFIX.match(text)) else 0
     return text[:end], text[end:]
+
+
+def _outlined_value(name: str, value: str) -> str:
+    is_hidden = is_key_name(name) and value and not value.isdigit()
+    return outlines.ANY if is_hidden else _outlined(value, outlines.outline_value)
 
 
 def _outlined(text: str, outline: Callable[[str], str]) -> str:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from scrapy_frontiers.model.redaction import is_key_name
 from scrapy_frontiers.model.urls import split
 
 ANY, NUMBER = "*", "0"
@@ -144,12 +145,13 @@ def outline_segment(segment: str) -> str:
 @lru_cache(4096)
 def _parameter(pair: str) -> tuple[str, str]:
     name, _, value = pair.partition("=")
-    return _DIGITS.sub(NUMBER, unquote(name))[:40], outline_value(value)
+    return _DIGITS.sub(NUMBER, unquote(name))[:40], outline_value(value, name)
 
 
-def outline_value(value: str) -> str:
-    is_word = not value or (_NAME.fullmatch(value) and "." not in value)
-    return value if is_word else _blank(value, _LONGEST_COUNT)
+def outline_value(value: str, name: str = "") -> str:
+    """A password may look like a word."""
+    is_word = _NAME.fullmatch(value) and "." not in value and not is_key_name(name)
+    return value if is_word or not value else _blank(value, _LONGEST_COUNT)
 
 
 def _blank(text: str, longest_number: int) -> str:

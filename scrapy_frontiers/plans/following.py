@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.context import Context, CrawlPart
+from scrapy_frontiers.credentials.retracing import needed_pages
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import AUDITED, Drop, Reason, drop_of
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 class PlanFollowing(CrawlPart, PageHandler):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        #: The keys of pages that bring no item, but a cookie or a token that others need.
+        self.needed = needed_pages(self.frontier)
         path, spider = self.config.plan, context.spider.name
         self.store = PlanStore(self.frontier.metadata)
         self.from_file = Plan() if path is None else read_plan(path)
@@ -90,7 +93,8 @@ class PlanFollowing(CrawlPart, PageHandler):
             self._on_trial.append(link.key)
 
     def admit(self, visit: Visit, link: DiscoveredLink, known: Node | None) -> Decision | None:
-        if (request := link.request) is None or not self._holds(visit, link.url):
+        request = link.request
+        if request is None or link.key in self.needed or not self._holds(visit, link.url):
             return None
         if known and drop_of(known) is Drop.PLAN and self.frontier.skipped.has_request(known):
             return Decision(Action.IGNORE, Drop.PLAN.value)  # it is held already

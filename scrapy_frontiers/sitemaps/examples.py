@@ -18,6 +18,8 @@ from scrapy_frontiers.errors import UnrestorableError
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.arguments import carries_data
 from scrapy_frontiers.model.nodes import ADDED, INFERRED, REDIRECTED, UNSTORED, State
+from scrapy_frontiers.model.private import without_credentials
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.patterns.globs import Glob, kind_of, wildcard_for
 
 if TYPE_CHECKING:
@@ -116,6 +118,8 @@ class ExampleRequests:
             kept = {k: v for k, v in examples[0].meta.items() if not _OF_ONE_REQUEST.match(str(k))}
             request = examples[0].replace(url=url, meta=kept, dont_filter=False)
             request.headers.pop("Referer", None)
+            if split(url).origin != split(examples[0].url).origin:
+                request = without_credentials(request)
         request.meta["depth"] = 1
         return request
 

@@ -33,7 +33,7 @@ class Sitemaps(Feature):
     def root_found(self, node: Node, request: Request, *, is_seed: bool) -> None:
         self._inference.note_root(node, request)
         if is_seed:
-            self._reader.look_at_site(request.url)
+            self._reader.note_start_request(request)
 
     def queued(self, node: Node, request: Request) -> None:
         self._inference.note_redirect(node, request)
@@ -49,6 +49,9 @@ class Sitemaps(Feature):
     def listing_of(self, visit: Visit) -> Listing | None:
         """What the page lists, if it is a sitemap that the crawl has read for itself."""
         return self._reader.listing_of(visit)
+
+    def look_at_other_sites(self) -> bool:
+        return self._reader.look_at_other_sites()
 
     def queue_unlinked(self) -> bool:
         return self._unlinked.queue_all()

@@ -27,6 +27,7 @@ from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.model.visits import DiscoveredLink, Filtering, Visit
 from scrapy_frontiers.parsing import is_url
 from scrapy_frontiers.sitemaps.files import Listing, named_sitemaps, read_sitemap
+from scrapy_frontiers.sitemaps.origins import Origins
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class _File(NamedTuple):
     #: For the files that it names.
     how: str = _NAMED
     depth: int = 1
+    is_redirect: bool = False
 
 
 class SitemapReader(CrawlPart, PageHandler):
@@ -56,7 +58,8 @@ class SitemapReader(CrawlPart, PageHandler):
     def __init__(self, context: Context, inference: Inference, unlinked: UnlinkedUrls) -> None:
         super().__init__(context)
         self._inference, self._unlinked = inference, unlinked
-        self._origins: set[str] = set()
+        self._origins = Origins()
+        self._looked_at: set[str] = set()
         self._read: dict[Visit, _File] = {}
         is_obeying = context.crawler.settings.getbool("ROBOTSTXT_OBEY")
         if is_obeying and not (self.config.sitemaps or isinstance(context.spider, SitemapSpider)):
@@ -82,7 +85,7 @@ class SitemapReader(CrawlPart, PageHandler):
         if visit not in self._read:
             return True
         self.context.tracker.observe(visit.request).note.is_sitemap = True
-        self._add_links(visit, self._read[visit].listing)
+        self._add_links(visit, self._in_own_form(visit))
         return False
 
     def abandoned(self, visit: Visit) -> None:
@@ -92,19 +95,48 @@ class SitemapReader(CrawlPart, PageHandler):
         if (file := self._read.pop(visit, None)) is not None:
             flags, callback = visit.node.flags & ADDED, self._inference.users_callback(visit)
             for url in file.listing.sitemaps if file.depth <= _DEEPEST else ():
-                self._add_file(Request(url, callback), file.how, file.depth, flags=flags)
+                request = self._origins.request(url).replace(callback=callback)
+                self._add_file(request, file.how, file.depth, flags=flags)
             self._keep_pages(visit, links)
-        elif visit.items or (visit.node.flags & REDIRECTED and not visit.node.depth):
-            self.look_at_site(visit.node.url)
+        elif self.config.sitemaps and is_url(visit.node.url):
+            self._look_at_site(visit, [link.request for link in links if link.request])
 
-    def look_at_site(self, url: str) -> None:
-        if (
-            self.config.sitemaps
-            and is_url(url)
-            and (origin := split(url).origin) not in self._origins
-        ):
-            self._origins.add(origin)
-            self._add_file(Request(f"{origin}/robots.txt"), _ROBOTS, 0, flags=0)
+    def note_start_request(self, request: Request) -> None:
+        if self.config.sitemaps and is_url(request.url) and request.url not in self._origins:
+            self._origins.note(request)
+
+    def look_at_other_sites(self) -> bool:
+        """The queue is empty, so any login is over. Return whether a request was added."""
+        queued = len(self.frontier)
+        for origin in self._origins:
+            self._ask_for_robots(origin)
+        return len(self.frontier) > queued
+
+    def _look_at_site(self, visit: Visit, links: list[Request]) -> None:
+        """Not during a login, whose cookies such a request would lack and might spoil."""
+        node, origin = visit.node, split(visit.node.url).origin
+        is_start = bool(node.flags & REDIRECTED) and not node.depth
+        if origin in self._looked_at or not (visit.items or is_start or node.url in self._origins):
+            return
+        own = (link for link in links if split(link.url).origin == origin)
+        self._origins.note(next(own, visit.request))
+        is_listing = len(links) > 1 and all(link.method == "GET" for link in links)
+        if (visit.items or is_listing) and node.depth + 1 >= self.config.start_chain:
+            self._ask_for_robots(origin)
+
+    def _ask_for_robots(self, origin: str) -> None:
+        if origin not in self._looked_at:
+            self._looked_at.add(origin)
+            self._add_file(self._origins.request(f"{origin}/robots.txt"), _ROBOTS, 0, flags=0)
+
+    def _in_own_form(self, visit: Visit) -> Listing:
+        file, own_form = self._read[visit], self._origins.own_form
+        pages = {own_form(url): date for url, date in file.listing.pages.items()}
+        sitemaps = file.listing.sitemaps
+        # A redirect must be followed as it is, or it would lead back here.
+        listing = Listing(pages, sitemaps if file.is_redirect else list(map(own_form, sitemaps)))
+        self._read[visit] = file._replace(listing=listing)
+        return listing
 
     def _add_file(self, request: Request, how: str, depth: int, *, flags: int) -> None:
         # Its key is its own, so that the spider's request for the same URL is not taken for a
@@ -122,7 +154,7 @@ class SitemapReader(CrawlPart, PageHandler):
         if isinstance(result, Response) and 300 <= result.status < 400:
             with reading(self.context.crawler, url, "as a redirect"):
                 target = result.urljoin((result.headers.get("Location") or b"").decode("latin-1"))
-                return _File(Listing({}, [Request(target).url]), how, depth + 1)
+                return _File(Listing({}, [Request(target).url]), how, depth + 1, is_redirect=True)
         elif isinstance(result, Response) and result.status == 200:
             listing = Listing({}, named_sitemaps(result)) if how == _ROBOTS else self._parse(result)
         is_refused = visit.answer is Answer.REFUSED

@@ -20,15 +20,15 @@ def test_another_spider_is_refused_and_a_renamed_one_accepted(scrapy, site, job)
     scrapy("AStar", "bulky", seeds="/0", **job)
 
 
-def test_other_arguments_are_named_but_not_kept(scrapy):
-    scrapy("AStar", seeds="/0", key="hunter2", gone="1", JOBDIR="job")
-    assert (
-        "other spider arguments"
-        not in scrapy("AStar", seeds="/0", key="hunter2", gone="1", JOBDIR="job").log
-    )
-    log = scrapy("AStar", seeds="/0", key="hunter3", JOBDIR="job").log
-    assert "other spider arguments: -a gone, -a key." in log
-    assert not any(b"hunter" in file.read_bytes() for file in (scrapy.folder / "job").iterdir())
+def test_an_unfinished_job_refuses_other_arguments(scrapy, site, job):
+    options = {"seeds": "/0", "FRONTIER_MAX_PAGES": 5, **job}
+    scrapy("AStar", kind="tents", gone="1", password="hunter2", **options)
+    refused = scrapy("AStar", kind="stoves", check=False, **options)
+    assert (refused.status, len(site.hits) <= 10) == (1, True)
+    assert "other spider arguments: -a gone, -a kind." in refused.errors[0]
+    scrapy("AStar", kind="tents", gone="1", password="hunter3", **options)
+    scrapy("AStar", kind="stoves", FRONTIER_IGNORE_ARGUMENTS="kind,gone", seeds="/0", **job)
+    assert scrapy("AStar", kind="lamps", **options).paths == ["/0"]
 
 
 def test_jobdir_takes_the_spiders_attributes(scrapy, site):

@@ -7,7 +7,7 @@ defer._DEFER_DELAY = 0.002
 
 SPIDER_MODULES = [
     f"tests.project.{kind}spiders"
-    for kind in ("", "awkward_", "daily_", "guarded_", "refused_", "stock_")
+    for kind in ("", "awkward_", "daily_", "guarded_", "refused_", "stateful_", "stock_")
 ]
 EXTENSIONS = {"tests.project.parts.Report": 0}
 LOG_LEVEL = "INFO"

@@ -116,14 +116,14 @@ class RedisBackend(Backend):
     def sync(self) -> None:
         self.exchange([])
 
-    def compact(self) -> None:
+    def compact(self, *, wipes: bool = False) -> None:
         self.commit()
 
     def exchange(self, live: Sequence[Operation], last_page: int | str = "") -> Reply:
         """One round trip. Pages that others finished after ``last_page`` come back with it."""
         operations = [
             *live,
-            ("news", last_page, self.metadata.news_after),
+            ("news", last_page, self.metadata.news_after, self.metadata.shared_after),
         ]
         if self.session.needs_reconciling:
             keys = map(records.pack_key, self.nodes.leases.keys())

@@ -41,6 +41,13 @@ function ops.add(key, record)
   put(n)
 end
 
+function ops.set_tail(key, tail)
+  local n = load(key)
+  if not n then return end
+  n.tail = tail
+  save(n)
+end
+
 function ops.remove(key, state)
   local n = load(key)
   if n and (n.state == tonumber(state) or not is_unseen(tonumber(state))) then

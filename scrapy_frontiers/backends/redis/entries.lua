@@ -1,7 +1,5 @@
 -- The logs of items and changes. Each is a sorted set, whose members begin with their numbers.
 
-local trims = {} -- made last, since they cannot be taken back
-
 function ops.add_entry(data, mark, owner, is_kept, ...)
   if mark ~= "" then
     local first = call("HGET", prefix .. "marks", mark)

@@ -10,7 +10,8 @@ local clock = call("TIME")
 local now = clock[1] + clock[2] / 1e6
 local ops = {}
 local reply = {
-  duplicates = {}, leases = {}, slots = {}, refusals = {}, set_aside = {}, pages = {}, values = {},
+  duplicates = {}, leases = {}, slots = {}, refusals = {}, set_aside = {}, pages = {},
+  values = {}, shared = {},
 }
 
 local function pairs_of(flat)

@@ -1,6 +1,7 @@
 -- The link graph, metadata and counters, and the news of them for other workers.
 
 local MAX_PAGES = 200 -- the learner can do with the latest, but the journal must be read whole
+local trims = {} -- made last, since they cannot be taken back
 local replaced_pages = {} -- deleted last, since an entry cannot be put back in a stream
 
 -- Without a page, it only removes the earlier one.
@@ -49,7 +50,25 @@ function ops.read_fit(after)
   if (job.fits or 0) ~= tonumber(after) then reply.fit = call("HGET", prefix .. "notes", "fit") end
 end
 
-function ops.news(pages_after, values_after)
+-- Cookies and tokens. The sorted set has the number of each one's latest change.
+function ops.share(name, value)
+  set_field("shared", name, value)
+  set_score("shares", name, add("shares", 1))
+end
+
+function ops.forget_shared()
+  table.insert(trims, { "UNLINK", prefix .. "shared", prefix .. "shares" })
+end
+
+local function read_shared(after)
+  if after == "" or (job.shares or 0) == tonumber(after) then return end
+  for _, name in ipairs(call("ZRANGEBYSCORE", prefix .. "shares", "(" .. after, "+inf")) do
+    table.insert(reply.shared, { name, call("HGET", prefix .. "shared", name) })
+  end
+end
+
+function ops.news(pages_after, values_after, shared_after)
+  read_shared(shared_after or "")
   read_news("pages", pages_after, (job.visits or 0) - MAX_PAGES, reply.pages)
   read_news("news", values_after, 0, reply.values)
 end

@@ -45,6 +45,7 @@ local function answer()
     job.visits or 0, job.notes or 0, job.fits or 0, job.leader == worker and 1 or 0,
     has_work and 1 or 0, is_moving and 1 or 0, is_behind,
     spent() or "", tostring(math.min(next_time, next_chance, now + 3600) - now),
+    reply.shared, job.shares or 0,
   }
 end
 

@@ -28,7 +28,8 @@ class RedisMetadata(Metadata):
         self._unsent: dict[str, bytes | None] = {}
         self._counters: dict[str, Counter[str]] = {}
         self._watcher: Callable[[bytes], None] | None = None
-        self._last_seen = 0
+        self._shared_watchers: dict[str, Callable[[str, bytes], None]] = {}
+        self._last_seen = self._last_share = 0
         #: The values of ``reserve``: those not yet sent, and those that Redis has confirmed.
         self._wanted: dict[str, bytes] = {}
         self._standing: dict[str, bytes] = {}
@@ -93,6 +94,20 @@ class RedisMetadata(Metadata):
             self._standing |= self._session.look_up(claim, wanted)
         return self._standing.pop(name) or value
 
+    def share(self, name: str, value: bytes) -> None:
+        self._session.stage("share", name, value)
+
+    def shared(self, prefix: str) -> dict[str, bytes]:
+        found = self._session.read(methodcaller("hgetall", f"{self._session.prefix}shared"))
+        return {k.decode(): value for k, value in found.items() if k.startswith(prefix.encode())}
+
+    def watch_shared(self, prefix: str, watcher: Callable[[str, bytes], None]) -> None:
+        self._shared_watchers[prefix] = watcher
+        super().watch_shared(prefix, watcher)
+
+    def forget_shared(self) -> None:
+        self._session.stage("forget_shared")
+
     def append(self, entry: bytes) -> None:
         self._session.stage("append", _ENTRY, entry, JOURNAL_SIZE)
 
@@ -129,10 +144,25 @@ class RedisMetadata(Metadata):
         """The place in the journal, or "" if nobody watches it."""
         return self._last_seen if self._watcher else ""
 
+    @property
+    def shared_after(self) -> int | str:
+        return self._last_share if self._shared_watchers else ""
+
     def take_in(self, reply: Reply) -> None:
+        if self._shared_watchers:
+            self._last_share = reply.last_share
+        for name, value in reply.shared:
+            self._tell_of(name.decode(), value)
         self._last_seen = reply.last_value
         if not self._session.staged:
             self._unsent.clear()
         for name, value in reply.values:
             if name == _ENTRY and self._watcher is not None:
                 self._watcher(value)
+
+    def _tell_of(self, name: str, value: bytes) -> None:
+        """A value that this worker has yet to commit will come later, and so wins."""
+        if not any(operation[:2] == ("share", name) for operation in self._session.staged):
+            for prefix, watcher in self._shared_watchers.items():
+                if name.startswith(prefix):
+                    watcher(name, value)

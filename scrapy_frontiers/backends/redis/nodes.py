@@ -130,6 +130,10 @@ class RedisNodes(Nodes):
         )
         return self.restore(node, records.unpack_node(node.key, record)[1], b"")
 
+    def set_request(self, node: Node, request: Request) -> None:
+        tail = records.pack_tail(node, self._codec.encode(request))
+        self._session.stage("set_tail", pack_key(node.key), tail)
+
     def hold(self, node: Node) -> None:
         """Take up a lease that Redis has granted."""
         self.leases.nodes[node.key] = node

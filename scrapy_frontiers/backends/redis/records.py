@@ -80,12 +80,17 @@ def pack_node(node: Node, state: State, request: bytes | None) -> bytes:
         if len(field) >> 8 * width:
             raise StoreError(f"Redis cannot hold a field of {len(field)} bytes for {node.url}.")
         parts += len(field).to_bytes(width, "big"), field
+    return b"".join([*parts, pack_tail(node, request)])
+
+
+def pack_tail(node: Node, request: bytes | None) -> bytes:
+    """The part of a node that the scripts do not read."""
     url = node.url
     for code, scheme in _SCHEMES.items():
         if url.startswith(origin := scheme + node.host):
             url = code + url[len(origin) :]
     page = () if node.page == node.key else (node.page,)
-    return b"".join([*parts, msgpack.encode([node.depth, url, request, *page])])
+    return msgpack.encode([node.depth, url, request, *page])
 
 
 def unpack_node(key: int, record: bytes) -> tuple[Node, bytes | None]:

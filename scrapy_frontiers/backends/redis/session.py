@@ -39,7 +39,7 @@ _PARTS = (
 _KEYS = (
     *("job", "absent", "nodes", "queues", "delayed", "resting", "hosts", "ready", "waiting"),
     *("spent", "pages", "visits", "notes", "news", "workers", "seeding", "batches", "leases"),
-    *("items", "marks"),
+    *("items", "marks", "shared", "shares"),
 )
 _SCRIPT = "\n".join(files(__package__).joinpath(f"{part}.lua").read_text() for part in _PARTS)
 _SHA = hashlib.sha1(_SCRIPT.encode(), usedforsecurity=False).hexdigest()
@@ -75,6 +75,8 @@ class Reply(NamedTuple):
     is_behind: int
     spent: bytes
     seconds_to_wait: bytes
+    shared: list[tuple[bytes, bytes]]
+    last_share: int
 
 
 class Session:

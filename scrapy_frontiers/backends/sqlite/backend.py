@@ -69,10 +69,10 @@ class SqliteBackend(Backend):
     def sync(self) -> None:
         self._db.sync()
 
-    def compact(self) -> None:
+    def compact(self, *, wipes: bool = False) -> None:
         self.commit()
         ((free,),), ((total,),) = map(self._db.run, ("PRAGMA freelist_count", "PRAGMA page_count"))
-        if 4 * free > total:
+        if wipes or 4 * free > total:
             for statement in ("COMMIT", "VACUUM", "BEGIN"):
                 self._db.run(statement)
 

@@ -115,6 +115,7 @@ def _connect(folder: Path, resources: ExitStack) -> sqlite3.Connection:
         raise sqlite3.OperationalError("it cannot have a write-ahead log")
     # A commit survives the process at once, and a power cut after a WAL checkpoint.
     db.execute("PRAGMA synchronous = NORMAL")
+    db.execute("PRAGMA secure_delete = ON")  # a request may hold a token
     db.execute("PRAGMA wal_autocheckpoint = 4000")
     db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
     return db
@@ -163,6 +164,7 @@ def _create(path: Path) -> None:
     # Renamed into place, so that a file without a schema always means damage.
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
+    draft.touch(0o600)
     schema = files(__package__).joinpath("schema.sql").read_text()
     with closing(sqlite3.connect(draft)) as db:
         db.executescript(

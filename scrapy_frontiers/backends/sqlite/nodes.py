@@ -142,6 +142,10 @@ class SqliteNodes(LocalNodes):
         ((record,),) = self._db.run("SELECT request FROM nodes WHERE id = ?", node.order)
         return self._restore(node, record)
 
+    def set_request(self, node: Node, request: Request) -> None:
+        record = self._codec.encode(request)
+        self._db.run("UPDATE nodes SET request = ? WHERE key = ?", record, node.key)
+
     def take(self, host: str) -> tuple[Node, Request | UnrestorableError]:
         (row,) = self._db.run(f"SELECT {_NODE}, request {_BEST}", self._host_ids[host], 1)
         node = self._node(row[:-1])

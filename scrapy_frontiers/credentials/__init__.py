@@ -1,0 +1,1 @@
+"""Cookies, tokens and logins, as one uninterrupted process would have them."""
