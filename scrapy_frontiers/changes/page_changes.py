@@ -91,7 +91,8 @@ class PageChanges(CrawlPart, PageHandler):
         if not isinstance(result, Response):
             return True
         is_unchanged = check.verdict is Verdict.UNCHANGED and not check.is_forced
-        visit.is_repeat = is_unchanged and not check.before.needs_body
+        is_login = visit.node.depth < self.config.start_chain  # a mere revisit must not log in
+        visit.is_repeat = is_unchanged and (is_login or not check.before.needs_body)
         self._is_only_for_links = is_unchanged and not self.config.item_key
         self._sets_cookie = "Set-Cookie" in result.headers
         if not visit.is_repeat:

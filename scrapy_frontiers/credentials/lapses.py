@@ -84,13 +84,15 @@ class Lapses(CrawlPart, PageHandler):
         if not self._is_due or frontier.in_flight:
             return
         earlier = frontier.nodes.get([node.key for node, _ in self._start_requests])
-        self._chain.repeat()
-        for first, request in self._start_requests:
-            if (old := earlier.get(first.key)) is None or old.state not in IN_FLIGHT:
-                node = replace(first, state=State.PENDING, values=frontier.ranker.seed)
-                frontier.admission.queue(node, request.copy(), old, is_rerun=True)
         self._is_due = self._chain.is_waiting = False
-        self._next_login = clock.now() + _REST
+        if any(node.state in IN_FLIGHT for node in earlier.values()):  # a login is under way
+            self._tried.clear()
+        else:
+            self._chain.repeat()
+            self._next_login = clock.now() + _REST
+            for first, request in self._start_requests:
+                node = replace(first, state=State.PENDING, values=frontier.ranker.seed)
+                frontier.admission.queue(node, request.copy(), earlier.get(node.key), is_rerun=True)
         frontier.dispatcher.note_change()
         self.context.engine.wake()
 

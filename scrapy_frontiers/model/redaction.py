@@ -15,7 +15,7 @@ _KEY = re.compile(r"(?i)(^|[\W_])(key|sig|sid|session|app.?id)$")
 #: A token of this kind is a place in a list.
 _CURSOR = re.compile(r"(?i)page|next|cursor|continu")
 _USER = re.compile(r"(?<=://)[^/?#\s\"<>]*@")
-_PARAMETER = re.compile(r"([?&;][\w.%\[\]-]{1,80}=)([^&#;\s\"<>]+)")
+_PARAMETER = re.compile(r"([?&;][\w.%\[\]-]{1,80}=)([^?&#;\s\"<>]+)")
 
 
 def is_password_name(name: str) -> bool:

@@ -94,8 +94,8 @@ def test_files_are_private_and_show_no_key(scrapy, site):
     site.pages = {"/": html(*(f"{p}?api_key=4f9c2e7a&password=amber-otter" for p in PRODUCTS))}
     site.fallback = lambda hit: html(text=hit.path[:4])
     (scrapy.folder / "plan.json").touch(0o640)
-    seed = site.url("/").replace("//", "//bob:hunter2@")
-    scrapy("AStar", "wordy", seeds=seed, JOBDIR="job", FRONTIER_PLAN="plan.json")
+    seeds = "/," + site.url("/p/0").replace("//", "//bob:hunter2@")  # Scrapy cannot fetch it
+    scrapy("AStar", "wordy", seeds=seeds, check=False, JOBDIR="job", FRONTIER_PLAN="plan.json")
     scrapy.frontier("report", "-o", "report.html", JOBDIR="job")
     scrapy.frontier("export", "-o", "graph.csv", JOBDIR="job")
     for name in ("plan.json", "report.html", "graph.csv"):
