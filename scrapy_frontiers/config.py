@@ -128,7 +128,7 @@ class Config:
 
     checksum: str = _setting("body", choice("body", "text", "near"))
     checksum_ignore_links: bool = _setting(False, boolean)
-    trap_max_depth: int = _setting(100_000, integer())
+    trap_max_depth: int = _setting(0, integer())
     trap_max_path_depth: int = _setting(20, integer())
     trap_max_repeats: int = _setting(3, integer())
     trap_max_url_length: int = _setting(2083, integer())

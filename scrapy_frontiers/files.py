@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -39,9 +39,14 @@ def write_atomically(path: Path, data: bytes) -> None:
         file.write(data)
 
 
-def decode_text(data: bytes) -> str:
-    """The text of a file in whatever encoding it was saved, or "" if it is not a text file."""
-    text = "" if data.startswith(_DOCUMENT_FORMATS) else str(from_bytes(data).best() or "")
+def decode_text(data: bytes, *otherwise: str) -> str:
+    """A file's text, or "" if it has none.
+
+    A byte order mark counts first, then UTF-8, then the given encodings, and then a guess.
+    """
+    if data.startswith(_DOCUMENT_FORMATS):
+        return ""
+    text = UnicodeDammit(data, user_encodings=["utf-8", *otherwise]).unicode_markup or ""
     return "" if "\0" in text else "\n".join(text.splitlines())
 
 

@@ -163,7 +163,9 @@ def test_dates(text):
 @given(TEXT)
 def test_entries_of_a_sitemap(text):
     body = f"<urlset><url><loc>{text}</loc><lastmod>2020</lastmod></url><url><loc>http://a/</loc><lastmod>2020</lastmod></url></urlset>"
-    found = read_sitemap(Response("http://a/", body=body.encode()), Crawler(Spider)).pages
+    found = read_sitemap(
+        Response("http://a/", body=body.encode()), Crawler(Spider), is_expected=True
+    ).pages
     assert all(url.startswith("http") and when > 1.6e9 for url, when in found.items() if when)
 
 

@@ -11,11 +11,16 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers import clock, signals
 from scrapy_frontiers.blocks.probes import PAUSE, Probes
+from scrapy_frontiers.blocks.safety import logs_out
 from scrapy_frontiers.blocks.signatures import Kind, Signature, of_redirect
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from scrapy import Request
+
     from scrapy_frontiers.blocks.blocked_hosts import BlockedHosts
-    from scrapy_frontiers.blocks.suspicion import GoodPage, Suspect
+    from scrapy_frontiers.blocks.suspicion import Suspect
     from scrapy_frontiers.context import Context
 
 logger = logging.getLogger(__name__)
@@ -36,7 +41,7 @@ class Block:
         probes: Probes,
         hosts: BlockedHosts,
         suspect: Suspect,
-        good_pages: list[GoodPage],
+        good_pages: list[Request],
     ) -> None:
         self._context, self._probes, self._good_pages = context, probes, good_pages
         self.suspect, self.host = suspect, suspect.node.host
@@ -46,6 +51,8 @@ class Block:
         #: When the test showed it to be real.
         self.confirmed_at = math.inf
         self.is_resting = False
+        self._since = math.inf
+        self._is_last: Callable[[], bool] = bool
         #: The block is real, and the crawl does not wait for it, or has stopped waiting.
         self.is_left = self.is_given_up = False
 
@@ -69,17 +76,15 @@ class Block:
                 return False
         return True
 
-    async def _refuses(self, good_page: GoodPage) -> bool:
-        """It goes with the suspect's headers and ``meta``, so nothing is disguised."""
-        suspect, method = self.suspect, "GET" if good_page.body is None else "POST"
-        request = suspect.request.replace(url=good_page.url, method=method, body=good_page.body)
+    async def _refuses(self, request: Request) -> bool:
+        suspect = self.suspect
         signature = await self._probes.ask(self.host, request, is_resting=self.is_resting)
         # The suspect may be the page to which the block redirects.
         is_target = of_redirect(suspect.request).kind is Kind.REDIRECT
         if is_target and signature.kind is Kind.REDIRECT:
             self._signatures.add(signature)
         # After a single odd page, only the same signature is proof. Any other error may come from
-        # an old token in the suspect's headers.
+        # a token that has expired.
         is_proof_due = not (suspect.is_sign or self.is_confirmed)
         return signature in self._signatures if is_proof_due else self._is_like(signature)
 
@@ -87,6 +92,7 @@ class Block:
         """Whether the suspect now answers, so that a block may have ended just before the test."""
         suspect = self.suspect
         is_repeatable = suspect.request.method == "GET" or suspect.signature.is_error
+        is_repeatable &= suspect.may_repeat and not logs_out(suspect.request.url)
         if suspect.is_retried or not (suspect.is_sign and is_repeatable):
             return False
         again = await self._probes.ask(self.host, suspect.request, is_resting=False)
@@ -111,9 +117,12 @@ class Block:
             signals.host_blocked, host=self.host, url=url, spider=context.spider
         )
 
-    async def wait(self) -> bool:
-        """Return whether the host answers again. In a fleet, one worker asks for all."""
-        self.is_resting = True
+    async def wait(self, since: float, is_last: Callable[[], bool]) -> bool:
+        """Return whether the host answers again. In a fleet, one worker asks for all.
+
+        The wait counts from ``since``. ``is_last`` says that the crawl has only this left to do.
+        """
+        self._since, self._is_last, self.is_resting = since, is_last, True
         self._probes.pause(self.host, clock.now() + PAUSE)
         ended = self._metadata.counters(_ENDED)[self.host]
         is_prober = self._metadata.claim(f"block {ended} {self.host}", secrets.randbits(63))
@@ -135,21 +144,25 @@ class Block:
         config = self._context.config
         # A crawl that is meant to stay open has no later run to leave the host to.
         is_endless = config.continuous or config.keep_open
-        return math.inf if is_endless else self.confirmed_at + config.block_wait
+        wait = min(config.block_wait, _FIRST_REST) if self._is_last() else config.block_wait
+        return math.inf if is_endless else self._since + wait
 
     async def _rest_and_probe(self) -> bool:
         rest, longest = _FIRST_REST, self._context.config.block_wait
         state = self._context.frontier.dispatcher.hosts.get(self.host)
         good_pages = cycle(self._good_pages)
-        while True:
-            await self._probes.sleep(min(rest, longest, self._deadline - clock.now()))
+        is_over = self.confirmed_at >= self._deadline  # earlier blocks have used the time up
+        while not is_over:
+            end = clock.now() + min(rest, longest)
+            while (left := min(end, self._deadline) - clock.now()) > 0:
+                await self._probes.sleep(min(left, PAUSE))
             while (longer := state.paused_until - clock.now()) > PAUSE:
                 await self._probes.sleep(longer)  # the server has sent Retry-After
+            is_over = clock.now() >= self._deadline
             if not await self._refuses(next(good_pages)):
                 return True
-            if clock.now() >= self._deadline:
-                return False
             rest = min(2 * rest, longest)
+        return False
 
     async def _follow(self, ended: int) -> bool:
         """False if the worker that probes seems to have died."""

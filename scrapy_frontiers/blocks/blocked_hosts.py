@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 
+from scrapy_frontiers.blocks.refused_pages import RefusedPages
 from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.frontier.budget import Off
@@ -22,6 +23,7 @@ class BlockedHosts(CrawlPart):
         super().__init__(context)
         self._budget, self._metadata = self.frontier.dispatcher.budget, self.frontier.metadata
         self._has_failed = False
+        self.refused_pages = RefusedPages(context)
 
     def hosts(self) -> list[str]:
         return sorted(Off.BLOCKED.hosts(self._metadata))
@@ -46,6 +48,27 @@ class BlockedHosts(CrawlPart):
     def let_all_in(self) -> None:
         for host in self.hosts() if self.frontier.backend.workers == 1 else ():
             self._budget.switch(host, Off.BLOCKED, is_off=False)
+        self.refused_pages.queue_again()
+
+    def are_all_that_is_left(self, resting: list[str]) -> bool:
+        """Whether a crawl of many hosts has finished, but for these few."""
+        frontier, hosts = self.frontier, list({*resting, *self.hosts()})
+        if frontier.in_flight or not self._are_few(hosts):
+            return False
+        sizes = frontier.nodes.queue_sizes()
+        return all(host in hosts or not self._budget.allows(host) for host in sizes)
+
+    def leave_pages(self) -> bool:
+        """Whether so many hosts have refused pages that the job is not finished."""
+        hosts = list(self.refused_pages.hosts())
+        return bool(hosts) and not self._are_few(hosts)
+
+    def close(self) -> None:
+        if hosts := self.refused_pages.silent_hosts():
+            more = f" and {len(hosts) - 1} more" * (len(hosts) > 1)
+            logger.warning("%s%s refused every request, or could not be reached.", hosts[0], more)
+        for host in hosts:
+            self.refused_pages.note_host(host)
 
     def finish_reason(self) -> str | None:
         if not (hosts := self.hosts()):

@@ -19,6 +19,7 @@ from scrapy_frontiers.blocks.block import Block
 from scrapy_frontiers.blocks.blocked_hosts import BlockedHosts
 from scrapy_frontiers.blocks.held_responses import HeldResponses, Submit
 from scrapy_frontiers.blocks.probes import PAUSE, Probes, Unanswerable
+from scrapy_frontiers.blocks.remedies import Remedies, is_deliberate
 from scrapy_frontiers.blocks.signatures import Kind, Signature
 from scrapy_frontiers.blocks.suspicion import (
     FIRST_GOOD_PAGES,
@@ -28,11 +29,13 @@ from scrapy_frontiers.blocks.suspicion import (
     Suspicion,
 )
 from scrapy_frontiers.context import CrawlPart
+from scrapy_frontiers.frontier.outage import attempt
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.drops import GuardDrop
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 from scrapy_frontiers.model.private import private_values
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
@@ -43,6 +46,8 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import Visit
 
 _MOST_HOSTS = 5000
+#: So early in a host's crawl, a page with neither items nor links may be a notice.
+_FIRST_REQUESTS = 2
 #: A suspect waits this many seconds, plus its host's delay, for a later answer that clears it.
 _PATIENCE = 2.0
 #: A block that is over by the time of its test gets a warning only if it refused this many pages.
@@ -54,7 +59,11 @@ class Blocks(CrawlPart, Feature, PageHandler):
         super().__init__(context)
         self.hosts = BlockedHosts(context)
         self._waits = self.config.block_wait > 0
-        self._probes, self._held = Probes(context), HeldResponses(context, submit)
+        self._probes, self._held = (
+            Probes(context),
+            HeldResponses(context, submit, self.hosts.refused_pages),
+        )
+        self._remedies = Remedies(self.frontier)
         self._suspicions: LRUCache[str, Suspicion] = LRUCache(_MOST_HOSTS)
         self._recent = Recent()
         #: The hosts that may have suspects, and those that are being tested or are blocked.
@@ -97,8 +106,13 @@ class Blocks(CrawlPart, Feature, PageHandler):
         signature = self._signature_of(visit, result) if isinstance(result, Response) else result
         return self._observe(visit, signature, ended, may_hold=not self.frontier.chain.holds_queue)
 
+    def redirected(self, visit: Visit, key: int) -> None:
+        self._remedies.redirected(visit, key)
+
     def done(self, visit: Visit, record: PageRecord | None) -> None:
         self._held.queue_if_due(visit.node.key)
+        if visit.node.host in self._remedies:
+            attempt(self._remedies.hasten, otherwise=[])
 
     def conclude_if_quiet(self) -> None:
         frontier = self.frontier
@@ -110,7 +124,10 @@ class Blocks(CrawlPart, Feature, PageHandler):
     def tick(self) -> None:
         now = clock.now()
         self._held.queue_all_due()  # the store may have been away
+        self._remedies.hasten()
         for host, suspicion in list(self._doubted.items()):
+            if host in self._remedies:
+                continue
             state, block = self.frontier.dispatcher.hosts.get(host), self._blocks.get(host)
             latest = max((suspect.ended for suspect in suspicion.suspects), default=0.0)
             if block is not None and block.is_resting:
@@ -126,6 +143,7 @@ class Blocks(CrawlPart, Feature, PageHandler):
         self._probes.close()
         if self.context.error is not None:
             return
+        self.hosts.close()
         for host, suspicion in self._doubted.items():
             if (block := self._blocks.get(host)) is not None:
                 self._held.refuse(suspicion.take(block.explains), keeps_place=True)
@@ -144,7 +162,14 @@ class Blocks(CrawlPart, Feature, PageHandler):
         pattern = self.context.tracker.site_stats.pattern_of(node.url)
         page = Suspect(node, visit.request, pattern, signature, visit.started or ended, ended)
         page.is_retried = not visit.items and node.page in visit.repeats
+        page.may_repeat = node.depth >= self.config.start_chain - 1
+        page.is_dead_end = self._is_dead_end(page, visit)
         suspicion, block = self._suspicion(host), self._blocks.get(host)
+        is_error = signature.kind in (Kind.ERROR, Kind.BAN) and not visit.items
+        if signature.kind is not Kind.REDIRECT:
+            self.hosts.refused_pages.note_answer(node, is_refusal=is_error)
+            if self._is_left_to_spider(page, visit, suspicion):
+                return False
         is_refused = block is not None and block.is_confirmed and block.explains(page)
         if is_refused or page.is_retried or signature.kind is Kind.BAN:
             visit.answer = Answer.REFUSED
@@ -163,11 +188,36 @@ class Blocks(CrawlPart, Feature, PageHandler):
                 self._held.hold(page, visit)
         if known < len(suspicion.first_good_pages) and self._may_store(page.request):
             # For a later run that is refused from its first request.
-            stored = page.request.url, signature.detail, suspicion.first_good_pages[-1].body
-            self.frontier.metadata.set(f"control/{known}/{host}", msgpack.encode(stored))
+            body = None if page.request.method == "GET" else page.request.body
+            stored = page.request.url, signature.detail, body
+            self.frontier.metadata.set(f"safe/{known}/{host}", msgpack.encode(stored))
         if host in self._doubted:
             self._review(suspicion, page)
         return is_held
+
+    def _is_left_to_spider(self, page: Suspect, visit: Visit, suspicion: Suspicion) -> bool:
+        """Note what the spider has done about the page, if that may be a refusal."""
+        is_odd = page.signature.is_error or page.is_temporary or suspicion.has_like(page)
+        is_handled = is_odd and is_deliberate(visit)
+        self._remedies.note(visit, is_refusal=is_handled or page.signature.is_error)
+        if is_handled:
+            suspicion.leave_to_spider(page)
+        else:
+            suspicion.note_unheeded(page)
+        return is_handled
+
+    def _is_dead_end(self, page: Suspect, visit: Visit) -> bool:
+        if visit.items or visit.link_count or page.signature.kind is not Kind.PAGE:
+            return False
+        total = self.context.tracker.site_stats.host(page.pattern.host).total
+        is_dead_end = self._waits and not total.items and total.requests < _FIRST_REQUESTS
+        if is_dead_end := is_dead_end and not page.node.history:
+            self.hosts.refused_pages.note_dead_end(page.node)
+        return is_dead_end
+
+    def _is_last(self) -> bool:
+        resting = [host for host, block in self._blocks.items() if block.is_resting]
+        return attempt(lambda: self.hosts.are_all_that_is_left(resting), otherwise=False)
 
     def _may_store(self, request: Request) -> bool:
         has_secret = any(place.part == "body" for place, _ in private_values(request))
@@ -183,7 +233,8 @@ class Blocks(CrawlPart, Feature, PageHandler):
                 return
             del self._blocks[host]
         self._held.clear(suspicion.take_cleared_by(page))
-        if (first := suspicion.run()) is not None:
+        may_test = host not in self._remedies or suspicion.is_full
+        if may_test and (first := suspicion.run()) is not None:
             self._test(first, may_wait=first.has_become_alike and not suspicion.is_full)
         elif not suspicion.suspects:
             del self._doubted[host]
@@ -204,7 +255,7 @@ class Blocks(CrawlPart, Feature, PageHandler):
         """With ``may_wait``, a test that lacks a good page to ask for waits until one has come."""
         host = suspect.node.host
         suspicion = self._doubted[host]
-        if not (good_pages := suspicion.good_pages_for(suspect, self._stored_good_pages(host))):
+        if not (good_pages := suspicion.good_pages_for(suspect, self._stored_good_pages(suspect))):
             if not may_wait:  # nothing shows that it used to be otherwise
                 self._held.clear(suspicion.take(bool))
             return
@@ -234,7 +285,8 @@ class Blocks(CrawlPart, Feature, PageHandler):
             suspicion.note_refusal(block.suspect.signature)
             self._announce(block)
             held.clear(suspicion.take(lambda suspect: not block.explains(suspect)))
-            if not (self._waits and await block.wait()):
+            since = suspicion.blocked_since = min(suspicion.blocked_since, block.confirmed_at)
+            if not (self._waits and await block.wait(since, self._is_last)):
                 block.is_left = True
                 return held.refuse(suspicion.take(block.explains), keeps_place=block.is_given_up)
             held.ask_again(suspicion.take(block.explains))
@@ -257,11 +309,15 @@ class Blocks(CrawlPart, Feature, PageHandler):
         block.announce(warns=block.host not in self._warned)
         self._warned.add(block.host)
 
-    def _stored_good_pages(self, host: str) -> Iterator[GoodPage]:
-        names = [f"control/{number}/{host}" for number in range(FIRST_GOOD_PAGES)]
+    def _stored_good_pages(self, suspect: Suspect) -> Iterator[GoodPage]:
+        """They get today's headers and ``meta``, which are the suspect's."""
+        names = [f"safe/{number}/{suspect.node.host}" for number in range(FIRST_GOOD_PAGES)]
         for stored in filter(None, self.frontier.metadata.get_many(names)):
             url, words, body = msgpack.decode(stored)
-            yield GoodPage(url, Signature(Kind.PAGE, words), body=body)
+            if split(url).origin == split(suspect.request.url).origin:
+                method = "GET" if body is None else "POST"
+                request = suspect.request.replace(url=url, method=method, body=body)
+                yield GoodPage(request, Signature(Kind.PAGE, words))
 
     def _suspicion(self, host: str) -> Suspicion:
         suspicion = self._doubted.get(host) or self._suspicions.get(host)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Protocol
 
+from scrapy_frontiers.blocks.safety import logs_out
 from scrapy_frontiers.blocks.signatures import Kind
 from scrapy_frontiers.model.answers import REFUSED, Answer
 from scrapy_frontiers.model.nodes import FINISHED
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
     from scrapy import Request
 
+    from scrapy_frontiers.blocks.refused_pages import RefusedPages
     from scrapy_frontiers.blocks.suspicion import Suspect
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.visits import Visit
@@ -28,9 +30,10 @@ class Submit(Protocol):
 
 
 class HeldResponses:
-    def __init__(self, context: Context, submit: Submit) -> None:
+    def __init__(self, context: Context, submit: Submit, refused: RefusedPages) -> None:
         self._context, self._frontier, self._submit = context, context.frontier, submit
         self._tries: Counter[int] = Counter()
+        self._refused = refused
         #: By key, the requests that go back to the queue once their page has finished.
         self._to_queue: dict[int, Request] = {}
 
@@ -51,6 +54,8 @@ class HeldResponses:
             self._context.stats["frontier/refused"] += 1
             if keeps_place and self._frontier.backend.durable and self._may_ask_again(suspect):
                 self._queue_again(suspect)
+            elif suspect.held is not None and not keeps_place:
+                self._refused.note_host(suspect.node.host)
             if (visit := self._take(suspect)) is not None:
                 visit.fail(f"{REFUSED}{suspect.signature}")
                 visit.answer = Answer.REFUSED
@@ -88,7 +93,8 @@ class HeldResponses:
 
     def _may_ask_again(self, suspect: Suspect) -> bool:
         self._tries[suspect.node.key] += 1
-        return not suspect.is_retried and self._tries[suspect.node.key] <= _MOST_TRIES
+        is_wanted = not (suspect.is_retried or logs_out(suspect.request.url))
+        return is_wanted and self._tries[suspect.node.key] <= _MOST_TRIES
 
     def _queue_again(self, suspect: Suspect) -> None:
         self._to_queue[suspect.node.key] = suspect.request

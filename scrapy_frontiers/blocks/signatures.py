@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urljoin
 
+from lxml import etree
 from scrapy.http import Response, TextResponse
 
 from scrapy_frontiers.model.answers import Answer, answer_of
@@ -23,6 +24,8 @@ _TEMPORARY = 302, 303, 307, "meta refresh"
 _LARGEST_NOTICE = 64_000  # bytes
 _LONGEST_NOTICE = 500  # words
 _HREF = re.compile(r"""href=["']([^"'?#]*)""")
+_SCRIPTS = etree.XPath("//script/text()|//script/@src", smart_strings=False)
+_NAME = re.compile(r"(?<![\w+/-])[A-Za-z]{2,15}(?![\w+-])")
 _DIGIT = re.compile("[0-9]")
 _LONGEST_NUMBER = 4  # characters; a longer one may be an incident's number, an address or a time
 
@@ -74,7 +77,7 @@ def of_response(response: Response) -> Signature:
     status, answer = response.status, answer_of(response)
     if answer is Answer.GONE:
         return Signature(Kind.MISSING, status)
-    if answer is Answer.REFUSED or status in (401, 403, 407):
+    if answer is Answer.REFUSED or status in (401, 403, 405, 407):
         return Signature(Kind.ERROR, status)
     if status in _TEMPORARY and (location := response.headers.get("Location")):
         return _redirect(urljoin(response.url, location.decode("latin-1")))
@@ -82,9 +85,9 @@ def of_response(response: Response) -> Signature:
         return UNREAD
     if status >= 300 or len(response.body) > _LARGEST_NOTICE:
         return ANSWER
-    if not isinstance(response, TextResponse):
-        return ANSWER
-    text = _lasting_text(response)
+    text = _lasting_text(response) if isinstance(response, TextResponse) else ""
+    if status == 202 and not response.body.strip():  # a firewall's way to ask for a challenge
+        return Signature(Kind.ERROR, status)
     return Signature(Kind.PAGE, hash_of(text)) if text else ANSWER
 
 
@@ -100,6 +103,8 @@ def _lasting_text(response: TextResponse) -> str:
     words = [word for word in words if word.isalpha() or _is_lasting(word)]
     own = "/", split(response.url).path, response.url.partition("?")[0]
     links = [link for link in _HREF.findall(response.text) if link not in own]
+    if not words and isinstance(document, HtmlDocument) and len(document.root):
+        words = _NAME.findall(" ".join(_SCRIPTS(document.root)))  # a challenge may be all script
     return " ".join(words + links) if words else ""
 
 

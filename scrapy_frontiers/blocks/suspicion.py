@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, OrderedDict, deque
 from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
+from scrapy_frontiers.blocks.safety import is_safe_to_repeat
 from scrapy_frontiers.blocks.signatures import UNREAD, Kind, Signature, of_redirect
 
 if TYPE_CHECKING:
@@ -45,8 +47,12 @@ class Suspect:
     is_sign: bool = False
     #: It lacks the items or the links that the last page of its pattern had.
     is_unproductive: bool = False
+    #: It has no links, and ends a crawl of its host that has hardly begun.
+    is_dead_end: bool = False
     #: The spider has asked for it again itself.
     is_retried: bool = False
+    #: False for a step of the start chain.
+    may_repeat: bool = True
     #: Its visit, while that is kept from finishing.
     held: Visit | None = None
 
@@ -64,12 +70,11 @@ class Suspect:
 class GoodPage(NamedTuple):
     """A page that has answered well. A test asks for it again, to see whether it still does."""
 
-    url: str
+    #: None if it is not safe to repeat.
+    request: Request | None
     signature: Signature
     has_items: bool = False
     has_links: bool = False
-    #: The body of a POST. One that has brought items is taken for a query, which is safe to repeat.
-    body: bytes | None = None
 
 
 #: The latest pages of all hosts, any of which may turn out to have been the first of a block.
@@ -93,6 +98,10 @@ class Suspicion:
         #: Those that a test has shown to be refusals. One may come in after its block has ended.
         self._notices: set[Signature] = set()
         self._false_alarms: Counter[object] = Counter()
+        #: Redirects whose target the spider has seen, and has done nothing about.
+        self._unheeded: set[Signature] = set()
+        #: When the first block since its last good answer was confirmed.
+        self.blocked_since = math.inf
 
     def is_suspect(self, page: Suspect, visit: Visit) -> bool:
         """Note the page, and return whether it may be a refusal.
@@ -108,7 +117,9 @@ class Suspicion:
         if not is_suspect:
             is_open = page.signature.kind is not Kind.ANSWER and page.signature not in self._normal
             page.is_unproductive = (
-                is_open and self._would_wait and self._is_unproductive(page, visit)
+                is_open
+                and self._would_wait
+                and (page.is_dead_end or self._is_unproductive(page, visit))
             )
             is_suspect = page.signature.kind is Kind.PAGE and is_open and bool(page.node.history)
             is_suspect |= page.is_unproductive
@@ -120,6 +131,20 @@ class Suspicion:
         if is_suspect:
             self.suspects.append(page)
         return is_suspect
+
+    def has_like(self, page: Suspect) -> bool:
+        """Whether a page with this signature has been in doubt."""
+        signature = page.signature
+        return signature in self._notices or any(e.signature == signature for e in self.suspects)
+
+    def leave_to_spider(self, page: Suspect) -> None:
+        """Asking again for it, or for the page that was redirected to it, would repeat items."""
+        self.take(lambda other: other.held is None and other.node.key == page.node.parent)
+
+    def note_unheeded(self, page: Suspect) -> None:
+        redirect = of_redirect(page.request)
+        if redirect.kind is Kind.REDIRECT and len(self._unheeded) < _NORMAL:
+            self._unheeded.add(redirect)
 
     def take(self, is_wanted: Callable[[Suspect], bool]) -> list[Suspect]:
         taken = list(filter(is_wanted, self.suspects))
@@ -163,7 +188,10 @@ class Suspicion:
                 least = 1 if sign.signature.kind in (Kind.ERROR, Kind.BAN) else 2  # a 404 is common
             if sign.has_become_alike:  # or even a short block would count as a change
                 least = 1
-            if len(run) >= min(least << doublings, longest):
+            may_be_login = (
+                sign.signature.kind is Kind.REDIRECT and sign.signature not in self._unheeded
+            )
+            if len(run) >= min(least << doublings, longest) and not may_be_login:
                 return run[0]
         return self.suspects[0] if self.is_full else None
 
@@ -190,7 +218,7 @@ class Suspicion:
         )
         return max(doubts, key=lambda d: d.is_sign) if doubts and is_at_stake else None
 
-    def good_pages_for(self, suspect: Suspect, earlier: Iterable[GoodPage]) -> list[GoodPage]:
+    def good_pages_for(self, suspect: Suspect, earlier: Iterable[GoodPage]) -> list[Request]:
         """The two most similar pages that answered differently, in any run of the job."""
 
         def likeness(pattern: Pattern) -> tuple[bool, bool]:
@@ -208,13 +236,13 @@ class Suspicion:
         }
         if suspect.has_become_alike:  # a page has hardly been sold out since this run saw it
             doubted -= {
-                (each.url, each.body) for each in own if each.signature != suspect.signature
+                _name(e.request) for e in own if e.request and e.signature != suspect.signature
             }
         unfit = {suspect.signature} if suspect.signature.is_error else {suspect.signature, UNREAD}
         good_pages = {
-            (each.url, each.body): each
+            _name(each.request): each.request
             for each in chain(first, own, earlier)
-            if each.signature not in unfit and (each.url, each.body) not in doubted
+            if each.request and each.signature not in unfit and _name(each.request) not in doubted
         }
         return list(good_pages.values())[:2]
 
@@ -250,7 +278,7 @@ class Suspicion:
         used_to_differ = bool(page.node.history) or (len(good_pages) > 1 and not visit.items)
         if not (self._would_wait or (used_to_differ and not visit.unranked)):
             return False
-        if signature in self._notices or any(each.signature == signature for each in self.suspects):
+        if self.has_like(page):
             return True
         first = self._recent.pop((page.node.host, signature), None)
         if first is None or first.node.page == page.node.page:
@@ -282,11 +310,12 @@ class Suspicion:
         if page.is_temporary:
             return
         self._last_good = max(self._last_good, page.started)
-        is_query = page.request.method == "POST" and visit.items > 0
-        if not (page.request.method == "GET" or is_query):
+        if visit.items or visit.unranked or visit.is_repeat:
+            self.blocked_since = math.inf
+        if page.request.method != "GET" and not visit.items:
             return
-        url, body = _name(page.request)
-        good_page = GoodPage(url, page.signature, visit.items > 0, visit.link_count > 0, body)
+        request = page.request if page.may_repeat and is_safe_to_repeat(visit) else None
+        good_page = GoodPage(request, page.signature, visit.items > 0, visit.link_count > 0)
         good_pages = self._good_pages.pop(page.pattern, None) or deque(maxlen=_GOOD_PAGES)
         if (
             good_pages
@@ -296,7 +325,8 @@ class Suspicion:
             good_pages.pop()
         good_pages.append(good_page)
         self._good_pages[page.pattern] = good_pages
-        if is_sure and len(self.first_good_pages) < FIRST_GOOD_PAGES and page.signature != UNREAD:
+        is_wanted = len(self.first_good_pages) < FIRST_GOOD_PAGES and page.signature != UNREAD
+        if is_sure and request and is_wanted:
             self.first_good_pages.append(good_page)
         if len(self._good_pages) > _PATTERNS:
             del self._good_pages[next(iter(self._good_pages))]

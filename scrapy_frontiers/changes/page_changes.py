@@ -60,7 +60,7 @@ class PageChanges(CrawlPart, PageHandler):
         self._freshness, self._sitemaps, self._continuous = freshness, sitemaps, continuous
         self._crawler, self._nodes = self.context.crawler, self.frontier.nodes
         self.check = freshness.begin_check(visit)
-        self._is_only_for_links = self._sets_cookie = False
+        self._is_only_for_links = False
         visit.renewable = _EVERY_STATE if continuous and visit.node.history else _ONLY_FAILED
 
     def skip(self, visit: Visit) -> Decision | None:
@@ -94,13 +94,14 @@ class PageChanges(CrawlPart, PageHandler):
         is_login = visit.node.depth < self.config.start_chain  # a mere revisit must not log in
         visit.is_repeat = is_unchanged and (is_login or not check.before.needs_body)
         self._is_only_for_links = is_unchanged and not self.config.item_key
-        self._sets_cookie = "Set-Cookie" in result.headers
         if not visit.is_repeat:
             check.after.gives_cookie = self._freshness.cookies.is_giver(result)
-        check.after.needs_body |= self._sets_cookie
+        check.after.needs_body |= visit.sets_cookie
         if not visit.is_repeat:
             with reading(self._crawler, result.url, "as a sitemap"):
-                listing = self._sitemaps.listing_of(visit) or read_sitemap(result, self._crawler)
+                listing = self._sitemaps.listing_of(visit) or read_sitemap(
+                    result, self._crawler, is_expected=False
+                )
                 check.lastmods = listing.pages if listing else {}
             in_callback.set(check)
         return not visit.is_repeat
@@ -156,7 +157,7 @@ class PageChanges(CrawlPart, PageHandler):
             self._freshness.note_dates({key: when for key, when in dated if when})
         if not visit.is_repeat:
             check.after.items = visit.items
-            check.after.needs_body = self._sets_cookie or visit.has_private_link
+            check.after.needs_body = visit.sets_cookie or visit.has_private_link
             check.after.has_lost_links = not links and self._had_links(visit.node)
             unfiltered = [link.key for link in links if link.flags & UNFILTERED]
             check.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from rich.live import Live
 from scrapy.settings import Settings
 
-from scrapy_frontiers.cli import control, inspection, items, views
+from scrapy_frontiers.cli import control, hosts, inspection, items, views
 from scrapy_frontiers.cli.jobs import StoredJob, find_job, find_plan
 from scrapy_frontiers.cli.patterns import patterns
 from scrapy_frontiers.cli.status import status
@@ -124,6 +124,18 @@ def run_top(job: StoredJob, options: Namespace) -> object:
 @_on_job(views.show_why)
 def run_why(job: StoredJob, options: Namespace) -> object:
     return why(job, typed_url(options.url))
+
+
+def run_hosts(options: Namespace, settings: Settings) -> None:
+    with find_job(settings, options.spider) as job:
+        rows = hosts.hosts(job)
+    if options.output is None:
+        (print_json if options.json else views.show_rows)(rows)
+        return
+    write_atomically(options.output, hosts.as_csv(rows))
+    (print_json if options.json else print_fields)(
+        {"file": str(options.output), "hosts": len(rows)}
+    )
 
 
 @_on_job(views.show_rows)

@@ -87,6 +87,10 @@ ACTIONS: dict[str, tuple[str, list[Argument]]] = {
             ),
         ],
     ),
+    "hosts": (
+        "each host's requests, items and outcome",
+        [_argument("-o", "--output", metavar="FILE", type=_file_to_write, help="write it as CSV")],
+    ),
     "patterns": ("what each URL pattern has cost and brought, and what to deny", [_ROWS]),
     "plan": (
         "what is worth fetching, and what skipping the rest saves",

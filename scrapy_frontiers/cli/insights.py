@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.frontier.ranking import Ranker
 from scrapy_frontiers.learning.features import labels
+from scrapy_frontiers.model.redaction import redact
 from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def feature_weights(job: StoredJob, comparison: Comparison | None) -> dict[str, 
     pages, names = strategy.model.experience.pages, {}
     if comparison is None:  # the tokens are hashes, and only URLs are left to name them by
         for node in job.backend.nodes.get([page.key for page in pages]).values():
-            names.update(labels(node.url, "", "", ()))
+            names.update(labels(redact(node.url), "", "", ()))
     else:
         corpus = comparison.corpus
         parents = {page.key: page.page for page in pages}
@@ -38,6 +39,6 @@ def feature_weights(job: StoredJob, comparison: Comparison | None) -> dict[str, 
             parent = corpus.pages.get(parents.get(page.parent or 0, 0))
             if parent is not None and (link := parent.links.get(page.page)) is not None:
                 path = link.document.path(link.url)
-                names.update(labels(link.url, link.anchor, link.callback, path))
+                names.update(labels(redact(link.url), link.anchor, link.callback, path))
     weights = strategy.model.token_weights(_LEAST_USES)
     return {names[slot]: weight for slot, weight in weights.items() if slot in names}

@@ -64,7 +64,7 @@ def _url(text: str) -> str | None:
 
 
 def _from_file(name: str, data: bytes) -> list[str]:
-    text = decode_text(data)
+    text = decode_text(data, "windows-1252")
     if data.strip() and not text:
         raise FrontierError(
             f"{name} is not a text file. Save it as CSV, or with a URL on each line."

@@ -176,6 +176,7 @@ class Features:
         is_complete = (
             passes.is_over() if passes else not self.changes and job.round.is_complete(reason)
         )
+        is_complete = is_complete and not self.blocks.hosts.leave_pages()
         had_credentials = False
         if is_last and is_complete and self.items.readers.has_delivered:
             had_credentials = self.credentials is not None and self.credentials.forget()

@@ -39,7 +39,7 @@ class Outcomes:
         if isinstance(result, (Response, Failure)):
             visit.answer = answer_of(result)
         if isinstance(result, Response):
-            visit.document = document_of(result)
+            visit.document, visit.sets_cookie = document_of(result), b"Set-Cookie" in result.headers
             if result.status >= 400:
                 visit.fail(f"HTTP status {result.status}")
         elif isinstance(result, Failure):

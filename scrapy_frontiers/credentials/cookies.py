@@ -173,8 +173,9 @@ class Cookies(CrawlPart, PageHandler):
             with suppress(KeyError):
                 jar.clear(stored.domain, *place)
         else:
-            fields = stored.fields | {"path": stored.path, "name": stored.name, "rest": {}}
-            seen[place] = cookie = Cookie(domain=stored.domain, **fields)
+            seen[place] = cookie = Cookie(
+                domain=stored.domain, path=stored.path, name=stored.name, rest={}, **stored.fields
+            )
             jar.set_cookie(cookie)
 
     def _encode(self, key: object) -> bytes:

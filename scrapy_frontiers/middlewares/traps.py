@@ -20,7 +20,7 @@ from scrapy_frontiers.guards.traps.novelty import Content, scope_of
 from scrapy_frontiers.guards.traps.rule import TrapRule
 from scrapy_frontiers.guards.traps.steering import Steering
 from scrapy_frontiers.model import meta
-from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.model.drops import ALIASES, Drop
 from scrapy_frontiers.site_stats.alias_rules import is_token
 from scrapy_frontiers.site_stats.counts import Novelty
 from scrapy_frontiers.site_stats.rates import Reward
@@ -126,8 +126,10 @@ class SpiderTrapMiddleware(Guard):
             self._polls.add(request)  # the spider means to fetch one URL again and again
             return
         pattern = self._site_stats.pattern_of(request.url)
-        if limit := self._limits.exceeded(request):
-            self._refuse(request, pattern, Drop(f"trap/{limit}"), "it exceeds a limit")
+        if (limit := self._limits.exceeded(request)) and not (sampled_from and limit.is_audited):
+            self._refuse(request, pattern, limit, "it exceeds a limit")
+        if sampled_from in ALIASES:
+            self._aliases.note_sample(request.url)
         if not (patience := self._limits.patience(pattern.host)):
             return
         # An alias may have been proven since a sample of an unproductive pattern was set aside.

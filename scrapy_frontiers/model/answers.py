@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 #: The start of the stored reason of a page that a block has failed.
 REFUSED = "Refused with "
+_REFUSAL = re.compile(rf"{REFUSED}|HTTP status (40[13578]|429|5)")
 _ANSWERING_FAILURE = re.compile(r"HTTP status 4(?!08|29)|IgnoreRequest|HttpError")
 
 
@@ -39,3 +40,8 @@ def answer_of(result: Response | Failure) -> Answer:
 def has_answered(node: Node) -> bool:
     """Whether a finished page's last visit has shown what it holds, even if that is nothing."""
     return node.state is State.DONE or bool(_ANSWERING_FAILURE.match(node.reason or ""))
+
+
+def is_refusal(reason: str) -> bool:
+    """Whether a failed page's reason is an answer with which a host may turn a crawl away."""
+    return _REFUSAL.match(reason) is not None

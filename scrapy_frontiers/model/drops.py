@@ -54,7 +54,9 @@ class Drop(Enum):
         return self in AUDITED
 
 
-AUDITED = Drop.TRAP_SESSION, Drop.TRAP_ALIAS, Drop.TRAP_UNPRODUCTIVE
+ALIASES = Drop.TRAP_SESSION, Drop.TRAP_ALIAS
+#: All of the trap guard's rules, except the depth that the user has set.
+AUDITED = tuple(d for d in Drop if d.value.startswith("trap/") and d is not Drop.TRAP_MAX_DEPTH)
 _SETTINGS = {
     Drop.DUPLICATE: "dont_filter",
     Drop.DEPTH_LIMIT: "DEPTH_LIMIT",

@@ -82,6 +82,7 @@ class Visit:
     has_unstored_link: bool = False
     #: A link has a token or the like, so its stored request will not do another day.
     has_private_link: bool = False
+    sets_cookie: bool = False
     #: A budget has refused a download that it needed, so a job will run it again.
     is_cut_short: bool = False
     #: The name under which the checksum guard has it as an original.

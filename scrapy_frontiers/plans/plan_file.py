@@ -58,7 +58,7 @@ def read_plan(path: Path) -> Plan:
         if path.exists() and path.stat().st_size > _LARGEST:
             raise ValueError(f"it is larger than {_LARGEST >> 20} MB")
         data = path.read_bytes() if path.exists() else b""
-        if data.strip() and not (text := decode_text(data)):
+        if data.strip() and not (text := decode_text(data, "windows-1252")):
             raise ValueError("it is not a text file")
         return parse_plan(text) if data.strip() else Plan()
     except OSError as error:

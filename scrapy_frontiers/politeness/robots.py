@@ -7,9 +7,11 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 from scrapy import Request, Spider, signals
 from scrapy.exceptions import IgnoreRequest, NotConfigured
+from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_frontiers import clock
@@ -18,8 +20,6 @@ from scrapy_frontiers.model.answers import Answer, answer_of
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
-    from scrapy.http import Response
-
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.model.visits import Visit
     from scrapy_frontiers.politeness.waits import Waits
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _MAX_AGE = 86_400.0
-_MAX_AGE_UNANSWERED = 600.0  # Scrapy allows everything where the download failed
+_MAX_AGE_UNANSWERED = 600.0  # a middleware may have kept the request back
 _FIRST_REST, _LAST_REST = 1.0, 3600.0
 
 
@@ -56,11 +56,13 @@ class Robots:
         self._waits = waits
         self._retries = context.crawler.settings.getint("RETRY_TIMES")
         self._origins: dict[str, _Origin] = {}
+        self._with_answer: WeakSet[Request] = WeakSet()
         #: The visits that have been handed back, and until when. The reader pops them.
         self.postponed: dict[Visit, float] = {}
         self._cache.add_check(self._check)
         check_last(context.crawler, self._check)
         context.crawler.signals.connect(self._answered, signals.response_downloaded)
+        context.crawler.signals.connect(self._left_downloader, signals.request_left_downloader)
 
     def refresh(self, visit: Visit) -> None:
         netloc, now = _netloc(visit.node.url), clock.now()
@@ -98,8 +100,18 @@ class Robots:
         return request if visit in self.postponed else None
 
     def _answered(self, response: Response, request: Request) -> None:
+        if request.callback is NO_CALLBACK:
+            self._with_answer.add(request)
+            self._read(response, request, f"answers {response.status}")
+
+    def _left_downloader(self, request: Request) -> None:
+        """No answer counts as a server error: RFC 9309, 2.3.1.4."""
+        if request.callback is NO_CALLBACK and request not in self._with_answer:
+            self._read(Response(request.url, status=503), request, "cannot be reached")
+
+    def _read(self, response: Response, request: Request, outcome: str) -> None:
         first_url = request.meta.get("redirect_urls", [request.url])[0]
-        is_robots = request.callback is NO_CALLBACK and urlsplit(first_url).path == "/robots.txt"
+        is_robots = urlsplit(first_url).path == "/robots.txt"
         if not is_robots or (origin := self._origins.get(netloc := _netloc(first_url))) is None:
             return
         if 300 <= response.status < 400:
@@ -118,8 +130,8 @@ class Robots:
         if rest is not None:
             request.meta["dont_retry"] = True  # Scrapy would ask again at once
             logger.warning(
-                "%s answers %d, so no page of that site is requested. Asking again in %g s.",
-                *(first_url, response.status, rest),
+                "%s %s, so no page of that site is requested. Asking again in %g s.",
+                *(first_url, outcome, rest),
             )
 
     def _rest_after(self, response: Response, origin: _Origin, netloc: str) -> float | None:

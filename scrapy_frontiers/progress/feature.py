@@ -24,7 +24,7 @@ class Reporting(Feature):
         self._notes = ProgressNotes(context, limits.coverage)
 
     def visit(self, visit: Visit) -> Iterable[PageHandler]:
-        return (self._advice,) if self._advice.is_needed else ()
+        return (self._stats, self._advice) if self._advice.is_needed else (self._stats,)
 
     def tick(self) -> None:
         self._stats.publish(is_logged=self._stats.is_line_due)

@@ -8,16 +8,20 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.frontier.backend import TOTALS
-from scrapy_frontiers.model.nodes import State
+from scrapy_frontiers.frontier.budget import Off
+from scrapy_frontiers.model.hooks import PageHandler
+from scrapy_frontiers.model.nodes import PageRecord, State
 from scrapy_frontiers.site_stats.coverage import describe
 
 if TYPE_CHECKING:
     from scrapy_frontiers.limits.coverage import Coverage
+    from scrapy_frontiers.model.visits import Visit
+    from scrapy_frontiers.site_stats.curve import Estimate
 
 logger = logging.getLogger(__name__)
 
 
-class Stats(CrawlPart):
+class Stats(CrawlPart, PageHandler):
     def __init__(self, context: Context, coverage: Coverage) -> None:
         super().__init__(context)
         assert context.crawler.stats is not None
@@ -25,10 +29,18 @@ class Stats(CrawlPart):
         self._interval = context.crawler.settings.getfloat("LOGSTATS_INTERVAL")
         self._logged_at = time.monotonic()
         self._coverage = coverage
+        self._fetched = self._relevant = 0  # by this process
 
     @property
     def is_line_due(self) -> bool:
         return 0 < self._interval <= time.monotonic() - self._logged_at
+
+    def done(self, visit: Visit, record: PageRecord | None) -> None:
+        if visit.is_sent and visit.outcome is not State.DROPPED:
+            self._fetched += record is not None or visit.is_repeat
+            self._relevant += record is not None and record.is_relevant(
+                self.config.relevance_threshold
+            )
 
     def count(self) -> None:
         for name, count in self.context.stats.items():
@@ -64,9 +76,23 @@ class Stats(CrawlPart):
         if is_logged:
             self._logged_at = time.monotonic()
             logger.info(
-                "Fetched %(fetched)d pages, %(relevant)d relevant (precision %(precision).2f, "
-                "acquisition rate %(acquisition_rate).2f); "
-                "%(pending)d requests pending on %(hosts)d hosts%(found)s",
-                figures | {"found": f"; {describe(found, self._coverage.noun)}" if found else ""},
+                "Fetched %d pages in this run, %d relevant; %d requests pending on %d hosts%s",
+                *(self._fetched, self._relevant, figures["pending"], figures["hosts"]),
+                f"; {self._describe(found, totals['items/new'])}" if found else "",
                 extra={"spider": self.context.spider},
             )
+
+    def _describe(self, found: Estimate, items: int) -> str:
+        """A crawl that wants only a few items of each host has no use for their share of all."""
+        config, noun, hosts = (
+            self.config,
+            self._coverage.noun,
+            self.context.tracker.site_stats.hosts,
+        )
+        if noun != "items":
+            return describe(found, noun)
+        has_budgets = config.max_items_per_host or config.max_pages_per_host
+        if len(hosts) > 1 and (has_budgets or Off.RETIRED.hosts(self.frontier.metadata)):
+            fruitful = sum(host.total.new_items > 0 for host in hosts.values())
+            return f"{items} items in the job, from {fruitful} of {len(hosts)} hosts"
+        return describe(found._replace(found=items or found.found), noun)

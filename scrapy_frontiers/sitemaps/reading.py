@@ -26,7 +26,8 @@ from scrapy_frontiers.model.nodes import (
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.model.visits import DiscoveredLink, Filtering, Visit
 from scrapy_frontiers.parsing import is_url
-from scrapy_frontiers.sitemaps.files import Listing, named_sitemaps, read_sitemap
+from scrapy_frontiers.sitemaps.files import Listing, absolute, named_sitemaps, read_sitemap
+from scrapy_frontiers.sitemaps.guessing import usual_places
 from scrapy_frontiers.sitemaps.origins import Origins
 from scrapy_frontiers.unreadable import reading
 
@@ -50,6 +51,8 @@ class _File(NamedTuple):
     how: str = _NAMED
     depth: int = 1
     is_redirect: bool = False
+    #: The places to try if that has no sitemap either.
+    guesses: Sequence[str] = ()
 
 
 class SitemapReader(CrawlPart, PageHandler):
@@ -60,6 +63,7 @@ class SitemapReader(CrawlPart, PageHandler):
         self._inference, self._unlinked = inference, unlinked
         self._origins = Origins()
         self._looked_at: set[str] = set()
+        self._start_urls: dict[str, str] = {}
         self._read: dict[Visit, _File] = {}
         is_obeying = context.crawler.settings.getbool("ROBOTSTXT_OBEY")
         if is_obeying and not (self.config.sitemaps or isinstance(context.spider, SitemapSpider)):
@@ -79,7 +83,7 @@ class SitemapReader(CrawlPart, PageHandler):
                 return True
             self._read[visit] = self._read_file(visit, result)
         elif visit.node.flags & ADDED and isinstance(result, Response) and result.status == 200:
-            listing = self._parse(result)
+            listing = self._parse(result, is_expected=False)
             if listing is not None and not self._is_for_the_spider(visit.request):
                 self._read[visit] = _File(listing)
         if visit not in self._read:
@@ -94,9 +98,16 @@ class SitemapReader(CrawlPart, PageHandler):
     def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         if (file := self._read.pop(visit, None)) is not None:
             flags, callback = visit.node.flags & ADDED, self._inference.users_callback(visit)
+            if file.depth > _DEEPEST and file.listing.sitemaps:
+                logger.warning(
+                    "%s is not followed: sitemaps are read to a depth of %d indexes and redirects.",
+                    *(visit.node.url, _DEEPEST),
+                )
             for url in file.listing.sitemaps if file.depth <= _DEEPEST else ():
                 request = self._origins.request(url).replace(callback=callback)
-                self._add_file(request, file.how, file.depth, flags=flags)
+                if _may_be_elsewhere(visit.request, url, file):
+                    request.meta["allow_offsite"] = True
+                self._add_file(request, file.how, file.depth, file.guesses, flags=flags)
             self._keep_pages(visit, links)
         elif self.config.sitemaps and is_url(visit.node.url):
             self._look_at_site(visit, [link.request for link in links if link.request])
@@ -104,6 +115,7 @@ class SitemapReader(CrawlPart, PageHandler):
     def note_start_request(self, request: Request) -> None:
         if self.config.sitemaps and is_url(request.url) and request.url not in self._origins:
             self._origins.note(request)
+            self._start_urls[split(request.url).origin] = request.url
 
     def look_at_other_sites(self) -> bool:
         """The queue is empty, so any login is over. Return whether a request was added."""
@@ -127,7 +139,8 @@ class SitemapReader(CrawlPart, PageHandler):
     def _ask_for_robots(self, origin: str) -> None:
         if origin not in self._looked_at:
             self._looked_at.add(origin)
-            self._add_file(self._origins.request(f"{origin}/robots.txt"), _ROBOTS, 0, flags=0)
+            guesses = usual_places(self._start_urls.get(origin, origin))
+            self._add_file(self._origins.request(f"{origin}/robots.txt"), _ROBOTS, 0, guesses)
 
     def _in_own_form(self, visit: Visit) -> Listing:
         file, own_form = self._read[visit], self._origins.own_form
@@ -138,37 +151,50 @@ class SitemapReader(CrawlPart, PageHandler):
         self._read[visit] = file._replace(listing=listing)
         return listing
 
-    def _add_file(self, request: Request, how: str, depth: int, *, flags: int) -> None:
+    def _add_file(
+        self, request: Request, how: str, depth: int, guesses: Sequence[str], *, flags: int = 0
+    ) -> None:
         # Its key is its own, so that the spider's request for the same URL is not taken for a
         # duplicate.
         key = derived_key(self.context.page_key(request), 0, -3)
-        request.meta.update({meta.SITEMAP: [how, depth], meta.FORCE: True, "dont_redirect": True})
+        request.meta.update(
+            {meta.SITEMAP: [how, depth, *guesses], meta.FORCE: True, "dont_redirect": True}
+        )
         flags |= EXEMPT | UNFILTERED
         self.frontier.admission.add_root(
             request, key, Filtering.BY_STORE, is_seed=False, flags=flags
         )
 
     def _read_file(self, visit: Visit, result: object) -> _File:
-        (how, depth), url = visit.request.meta[meta.SITEMAP], visit.node.url
+        (how, depth, *guesses), url = visit.request.meta[meta.SITEMAP], visit.node.url
         listing = None
         if isinstance(result, Response) and 300 <= result.status < 400:
-            with reading(self.context.crawler, url, "as a redirect"):
-                target = result.urljoin((result.headers.get("Location") or b"").decode("latin-1"))
-                return _File(Listing({}, [Request(target).url]), how, depth + 1, is_redirect=True)
+            location = (result.headers.get("Location") or b"").decode("latin-1")
+            target = absolute(location, result)
+            # A site may send every unknown URL to one page, which would be fetched only once.
+            if target and (how != _GUESSED or "sitemap" in split(target).path.lower()):
+                return _File(Listing({}, [target]), how, depth + 1, True, guesses)
         elif isinstance(result, Response) and result.status == 200:
-            listing = Listing({}, named_sitemaps(result)) if how == _ROBOTS else self._parse(result)
+            is_robots = how == _ROBOTS
+            listing = (
+                Listing({}, named_sitemaps(result))
+                if is_robots
+                else self._parse(result, is_expected=True)
+            )
         is_refused = visit.answer is Answer.REFUSED
         if listing is None and (how == _NAMED or is_refused):
             logger.warning("Cannot read %s for sitemaps: %s.", url, visit.reason or "it is not one")
         if how != _NAMED and not is_refused:  # a site need not have the file
             visit.outcome, visit.reason = State.DONE, None
-        if how == _ROBOTS and not (listing and listing.sitemaps):
-            return _File(Listing({}, [f"{split(url).origin}/sitemap.xml"]), _GUESSED, depth + 1)
-        return _File(listing or Listing({}, []), _NAMED, depth + 1)
+        if how == _NAMED or (listing and (listing.sitemaps or listing.pages)):
+            return _File(listing or Listing({}, []), _NAMED, depth + 1)
+        if not guesses:
+            logger.info("%s seems to have no sitemap.", split(url).host)
+        return _File(Listing({}, guesses[:1]), _GUESSED, 1, guesses=guesses[1:])
 
-    def _parse(self, response: Response) -> Listing | None:
+    def _parse(self, response: Response, *, is_expected: bool) -> Listing | None:
         with reading(self.context.crawler, response.url, "as a sitemap"):
-            return read_sitemap(response, self.context.crawler)
+            return read_sitemap(response, self.context.crawler, is_expected=is_expected)
         return None
 
     def _is_for_the_spider(self, request: Request) -> bool:
@@ -209,3 +235,11 @@ class SitemapReader(CrawlPart, PageHandler):
                 "FRONTIER_SITEMAPS=True.",
                 response.url,
             )
+
+
+def _may_be_elsewhere(request: Request, url: str, file: _File) -> bool:
+    """A site's robots.txt may name a sitemap on any host, and that may name others beside it."""
+    if request.meta.get(meta.SITEMAP, [""])[0] == _ROBOTS:
+        return not file.is_redirect
+    is_beside = file.is_redirect or split(url).host == split(request.url).host
+    return is_beside and bool(request.meta.get("allow_offsite"))

@@ -126,7 +126,7 @@ def test_a_cookie_that_changes_other_pages_is_named(scrapy, site, has_effect):
     site.fallback = product
     site.pages = {"/fr": sets("language=fr; Path=/", "Merci")}
     for night in (1, 2):
-        links = [*PRODUCTS, "/fr"] if night == 1 else ["/fr", *PRODUCTS]
+        links = [*PRODUCTS, "/fr"] if night == 1 or not has_effect else ["/fr", *PRODUCTS]
         site.pages["/"] = sets(["language=en", f"visit={night}"][: 2 - has_effect], html(*links))
         log = scrapy("ChangeFilter", JOBDIR="job", CONCURRENT_REQUESTS=1).log
     assert ("The cookie 'language'" in log, "'visit'" in log) == (has_effect, False)

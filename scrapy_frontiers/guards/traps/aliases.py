@@ -60,6 +60,12 @@ class Refuted(NamedTuple):
     pattern: str
 
 
+class Sampled(NamedTuple):
+    """A fact: the audit has fetched another spelling of this URL's path."""
+
+    url: str
+
+
 class Aliases:
     """A ``reader`` is a callback with its arguments. Requests with two readers are no aliases."""
 
@@ -83,6 +89,14 @@ class Aliases:
         if not any(self._facts.has(Sent(reader, plain, rule)) for rule in ("", *proven)):
             return None
         return next((rule for rule in proven if without(url, [rule]) != own), None)
+
+    def note_sample(self, url: str) -> None:
+        self._facts.note(Sampled(without(url, self._proven(url))))
+
+    def is_sampled(self, url: str) -> bool:
+        """A page may link to ever more spellings of itself, so only the first is a sample."""
+        plain = without(url, self._proven(url))
+        return split(plain).parameters == split(url).parameters and self._facts.has(Sampled(plain))
 
     def note_sent(self, url: str, reader: str) -> None:
         self._facts.note(Sent(reader, without(url)))

@@ -6,11 +6,12 @@ import heapq
 import random
 from array import array
 from collections import Counter
+from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from scrapy_frontiers.guards.traps.rule import TrapRule
-from scrapy_frontiers.model.drops import Drop
+from scrapy_frontiers.model.drops import ALIASES, Drop
 from scrapy_frontiers.patterns.outlines import Pattern, nodes_of
 from scrapy_frontiers.site_stats.rates import Reward
 from scrapy_frontiers.site_stats.tracker import Rewarded
@@ -55,8 +56,14 @@ class Pile:
         return key
 
 
-#: By pattern, and by whether they are aliases.
-Piles = dict[tuple[Pattern, bool], Pile]
+class Kind(IntEnum):
+    PAGE = 0
+    ALIAS = 1
+    #: It comes back if its rule turns out to be wrong, but is no sample.
+    SURPLUS_ALIAS = 2
+
+
+Piles = dict[tuple[Pattern, Kind], Pile]
 
 
 class Audit:
@@ -75,7 +82,10 @@ class Audit:
     def set_aside(self, key: int, parent: int | None, url: str, drop: Drop) -> None:
         pattern = self._site_stats.pattern_of(url)
         piles = self._piles.setdefault(pattern.host, {})
-        name = pattern, drop is not Drop.TRAP_UNPRODUCTIVE
+        kind = Kind.PAGE
+        if drop in ALIASES:
+            kind = Kind.SURPLUS_ALIAS if self._aliases.is_sampled(url) else Kind.ALIAS
+        name = pattern, kind
         if name not in piles:
             piles[name] = Pile(url)
         piles[name].keys.append(key)
@@ -108,7 +118,8 @@ class Audit:
         A pattern that links to ever more of its own kind comes back a few at a time.
         """
         keys: list[int] = []
-        for (pattern, is_alias), pile in piles.items():
+        for (pattern, kind), pile in piles.items():
+            is_alias = kind is not Kind.PAGE
             is_disproven = is_alias and self._aliases.is_refuted(pile.example)
             if is_disproven or trap_rule.is_to_finish(pattern):
                 keys += [pile.take(-1) for _ in range(len(pile))]
@@ -134,14 +145,15 @@ class Audit:
             return tries / trap_rule.share_of_samples(pattern, len(pile))
 
         # Without items to tell, an alias is no different from its page.
-        names = [name for name in piles if host.items_decide or not name[1]]
+        kinds = (Kind.PAGE, Kind.ALIAS) if host.items_decide else (Kind.PAGE,)
+        names = [name for name in piles if name[1] in kinds]
         turns = [(turn(name[0], piles[name]), self._dice.random(), name) for name in names]
         heapq.heapify(turns)
         size = sum(len(piles[name]) for name in names)
         room = min(_ROUND, trap_rule.samples_left(root, size))
         while turns and drawn[root] < room:
             due, luck, name = heapq.heappop(turns)
-            (pattern, is_alias), pile = name, piles[name]
+            pattern, is_alias, pile = name[0], name[1] is Kind.ALIAS, piles[name]
             if due == turn(pattern, pile):  # or another pattern with the same part has gone
                 if not trap_rule.is_in_trap(pattern, drawn):
                     yield self._draw(pile, pattern)
@@ -178,8 +190,8 @@ class Audit:
     def _regrouped(self, host: str) -> Piles:
         fold = self._site_stats.host(host).node_of
         piles: Piles = {}
-        for (pattern, is_alias), pile in self._piles[host].items():
-            if pile and (first := piles.setdefault((fold(pattern), is_alias), pile)) is not pile:
+        for (pattern, kind), pile in self._piles[host].items():
+            if pile and (first := piles.setdefault((fold(pattern), kind), pile)) is not pile:
                 first.keys += pile.keys
                 first.parents += pile.parents
         self._piles[host] = piles

@@ -11,6 +11,7 @@ from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.model.drops import Drop
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -36,7 +37,7 @@ class TrapLimits:
     def patience(self, netloc: str) -> int:
         return self.of(netloc).trap_patience
 
-    def exceeded(self, request: Request) -> str | None:
+    def exceeded(self, request: Request) -> Drop | None:
         url = urlparse_cached(request)
         config = self.of(url.netloc)
         segments = [segment for segment in url.path.split("/") if segment]
@@ -52,7 +53,7 @@ class TrapLimits:
         }
         for name, measure in measures.items():
             if 0 < getattr(config, f"trap_{name}") < measure:
-                return name
+                return Drop(f"trap/{name}")
         return None
 
 
