@@ -196,7 +196,12 @@ def test_a_job_that_was_killed_during_its_ninth_request(scrapy, site, open_sampl
 def test_the_hosts_that_were_off_in_format_1(scrapy, site, open_sample):
     def crawl():
         site.forget()
-        scrapy("BreadthFirst", seeds="http://blocked.example/", **job)
+        scrapy(
+            "BreadthFirst",
+            seeds="http://blocked.example/",
+            FRONTIER_IGNORE_ARGUMENTS="seeds",
+            **job,
+        )
         return Counter(urlsplit(path).hostname for path in site.paths)
 
     job = open_sample("hosts-off-1")

@@ -17,7 +17,12 @@ from scrapy_frontiers.crawl.outcomes import Outcomes
 from scrapy_frontiers.crawl.request_adapter import RequestAdapter
 from scrapy_frontiers.crawl.slow_pages import MAX_UNRANKED, SlowPages
 from scrapy_frontiers.engine.alarm import Alarm
-from scrapy_frontiers.engine.engine import exit_with_failure, is_run_by_a_command, sleep
+from scrapy_frontiers.engine.engine import (
+    exit_with_failure,
+    hide_traceback,
+    is_run_by_a_command,
+    sleep,
+)
 from scrapy_frontiers.engine.hooks import Hooks
 from scrapy_frontiers.errors import FrontierError, StoreError, UnrestorableError
 from scrapy_frontiers.model import meta
@@ -127,6 +132,7 @@ class Crawl:
         except FrontierError as error:
             self.context.error = error
             logger.error("%s", error)
+            hide_traceback(error)
             raise error.with_traceback(None) from None
         self._has_started = True
         self._tick()

@@ -19,7 +19,7 @@ from scrapy_frontiers.crawl.crawl import Crawl
 from scrapy_frontiers.crawl.environment import ScrapyEnvironment
 from scrapy_frontiers.engine.compatibility import check_version
 from scrapy_frontiers.engine.components import keep_spider_state_in
-from scrapy_frontiers.engine.engine import Engine, abandon
+from scrapy_frontiers.engine.engine import Engine, abandon, hide_traceback
 from scrapy_frontiers.errors import FrontierError, SettingError
 from scrapy_frontiers.frontier.frontier import Frontier
 from scrapy_frontiers.frontier.ranking import reads_links
@@ -55,6 +55,7 @@ def open_crawl(crawler: Crawler, strategy: type[Strategy] | None, *, is_schedule
     except FrontierError as error:
         abandon(crawler)
         logger.error("%s", error)
+        hide_traceback(error)
         raise error.with_traceback(None) from None
     except Exception:
         abandon(crawler)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import time
 from inspect import isawaitable
@@ -64,6 +65,16 @@ def abandon(crawler: Crawler) -> None:
 def is_run_by_a_command() -> bool:
     """False in a script."""
     return "scrapy.commands.crawl" in sys.modules
+
+
+def hide_traceback(error: Exception) -> None:
+    """The error has been logged. Under a command nobody catches it, so it would be shown again."""
+
+    def is_other(record: logging.LogRecord) -> bool:
+        return not record.exc_info or record.exc_info[1] is not error
+
+    if is_run_by_a_command():
+        logging.getLogger("asyncio").addFilter(is_other)
 
 
 def exit_with_failure(crawler: Crawler) -> None:

@@ -76,8 +76,10 @@ class Stats(CrawlPart, PageHandler):
         if is_logged:
             self._logged_at = time.monotonic()
             logger.info(
-                "Fetched %d pages in this run, %d relevant; %d requests pending on %d hosts%s",
-                *(self._fetched, self._relevant, figures["pending"], figures["hosts"]),
+                "Fetched %d pages, %d relevant (precision %.2f, acquisition rate %.2f); "
+                "%d requests pending on %d hosts%s",
+                *(self._fetched, self._relevant, self._relevant / max(self._fetched, 1)),
+                *(figures["acquisition_rate"], figures["pending"], figures["hosts"]),
                 f"; {self._describe(found, totals['items/new'])}" if found else "",
                 extra={"spider": self.context.spider},
             )

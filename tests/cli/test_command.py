@@ -104,18 +104,20 @@ def test_a_job_that_runs_and_then_is_killed(scrapy, site, job, frontier):
 
 @pytest.mark.once
 def test_why_names_the_rule_that_dropped_a_url(scrapy, site):
-    site.pages = {"/": html("/a", "/copy", "/x/x/x/x/x", "/private"), "/a": "Same", "/copy": "Same"}
+    site.pages = {"/": html("/a", "/copy", "/deep", "/private"), "/a": "Same", "/copy": "Same"}
     site.pages["/robots.txt"] = "User-agent: *\nDisallow: /private"
+    site.pages["/deep"] = html("/deeper")
     scrapy(
         "BreadthFirst",
         ADDONS={"scrapy_frontiers.Addon": 0},
         ROBOTSTXT_OBEY=True,
         CONCURRENT_REQUESTS=1,
+        FRONTIER_TRAP_MAX_DEPTH=1,
         **JOB,
     )
     for path, expected in [
         ("/copy", "frontier_allow_duplicate"),
-        ("/x/x/x/x/x", "FRONTIER_TRAP_MAX_REPEATS"),
+        ("/deeper", "FRONTIER_TRAP_MAX_DEPTH"),
         ("/private", "ROBOTSTXT_OBEY"),
         ("/nowhere", "allowed_domains"),
     ]:

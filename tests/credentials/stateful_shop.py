@@ -18,6 +18,10 @@ TRAITS = {
     "deletion": 0.4,
     "token": 0.5,
     "quotes": 0.4,  # each price is behind a form of its own
+    "once": 0.3,  # a form for the archive, whose token is spoilt by the next view of it
+    "wide": 0.3,  # its listings have 32 parameters
+    "repeats": 0.3,  # or the same segment four times
+    "sitemap": 0.4,
 }
 
 
@@ -33,6 +37,14 @@ class StatefulShop:
     def arguments(self):
         return {"traits": ",".join(sorted(self.traits)), "api_token": f"token-of-day-{self.day}"}
 
+    @property
+    def has_archive(self):
+        return "once" in self.traits and "jars" not in self.traits
+
+    @property
+    def size(self):
+        return self.pages * self.page_size * (1 + ("jars" in self.traits)) + 9 * self.has_archive
+
     def __call__(self, hit):
         url = urlsplit(hit.path)
         fields = dict(parse_qsl(url.query) + parse_qsl(hit.body.decode()))
@@ -42,11 +54,15 @@ class StatefulShop:
             return Reply(status=401)
         if name in ("start", "welcome", "login"):
             return getattr(self, f"_{name}")(hit, fields, jar)
+        if url.path == "/sitemap.txt" and "sitemap" in self.traits:
+            return "\n".join(f"http://{hit.headers['Host']}/product/{n}" for n in range(9))
+        if name in ("archive", "day"):
+            return getattr(self, f"_{name}")(fields, jar)
         if name not in ("list", "product", "quote"):
             return Reply(status=404)
         if not self._is_in(jar):
             return redirect(f"/login?next={quote(hit.path, safe='')}")
-        reply = getattr(self, f"_{name}")(int(rest[0]), fields, jar)
+        reply = getattr(self, f"_{name}")(int(rest[-1]), fields, jar)
         return reply if isinstance(reply, Reply) else Reply(reply, seconds=0.01)
 
     def _is_in(self, jar):
@@ -65,7 +81,22 @@ class StatefulShop:
 
     def _welcome(self, hit, fields, jar):
         headers, seconds = {"Set-Cookie": "banner=; Max-Age=0"}, 1.2 * ("expiry" in self.traits)
-        return Reply(html("/list/0", text="Welcome"), headers=headers, seconds=seconds)
+        links = [self._listing(0), *["/archive"] * self.has_archive]
+        return Reply(html(*links, text="Welcome"), headers=headers, seconds=seconds)
+
+    def _listing(self, page):
+        query = "?" + "&".join(f"column{n}=1" for n in range(32)) if "wide" in self.traits else ""
+        return f"/list{'/all' * 4 * ('repeats' in self.traits)}/{page}{query}"
+
+    def _archive(self, fields, jar):
+        self._ticket = secrets.token_hex(8)
+        return _form("archive", "/day", ticket=self._ticket)
+
+    def _day(self, fields, jar):
+        if fields["ticket"] != self._ticket:
+            return html(text="Bad ticket")
+        item = {"sku": f"edition {fields['day']}"}
+        return f"<pre>{json.dumps(item)}</pre>" if int(fields["day"]) % 9 < 3 else html(text="None")
 
     def _login(self, hit, fields, jar):
         if hit.method == "GET":
@@ -77,7 +108,7 @@ class StatefulShop:
 
     def _list(self, page, fields, jar):
         products = range(page * self.page_size, (page + 1) * self.page_size)
-        more = [f"/list/{page + 1}"] * (page + 1 < self.pages)
+        more = [self._listing(page + 1)] * (page + 1 < self.pages)
         return html(*(f"/product/{n}" for n in products), *more, text=f"Page {page}")
 
     def _product(self, number, fields, jar):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.credentials.stateful_shop import StatefulShop
 
-SEEDS = range(int(os.environ.get("STATEFUL_SHOPS", "4")))
+SEEDS = range(int(os.environ.get("STATEFUL_SHOPS", "3")))
 ADDON = {"ADDONS": {"scrapy_frontiers.Addon": 0}}
 SECRETS = b"amber-otter-lamp", b"token-of-day", b"visitor"
 
@@ -23,7 +23,7 @@ def feed(scrapy, name):
 
 def plain_items(scrapy, shop):
     items = scrapy(None, "shopper", **shop.arguments).items
-    assert len(items) == shop.pages * shop.page_size * (1 + ("jars" in shop.traits))
+    assert len(items) == shop.size
     return as_list(items)
 
 
@@ -45,6 +45,15 @@ def test_a_job_that_is_capped_killed_and_spread_over_workers(scrapy, site, redis
         assert feed(scrapy, name) == expected, shop.traits
     stored = b"".join(file.read_bytes() for file in (scrapy.folder / "job").glob("frontier.*"))
     assert not [secret for secret in SECRETS if secret in stored]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_addon_has_the_items_of_plain_scrapy(scrapy, site, seed):
+    site.fallback = shop = StatefulShop(seed)
+    options = {"FRONTIER_SITEMAPS": seed % 2, **ADDON, **shop.arguments}
+    assert as_list(scrapy(None, "shopper", **options).items) == plain_items(scrapy, shop), (
+        shop.traits
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)

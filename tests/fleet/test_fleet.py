@@ -267,7 +267,7 @@ def test_waiting_for_more_is_opt_in(scrapy, site, redis):
     site.fallback = "text"
     waiting = scrapy.start("BreadthFirst", FRONTIER_KEEP_OPEN=True, **redis.settings)
     scrapy.until(waiting, lambda: site.hits)
-    scrapy("BreadthFirst", seeds="/a,/b", **redis.settings)
+    scrapy("BreadthFirst", seeds="/a,/b", FRONTIER_IGNORE_ARGUMENTS="seeds", **redis.settings)
     assert waiting.is_alive()
     redis.kill()
     scrapy.until(waiting, lambda: "Waiting for it" in waiting.stem.with_suffix(".log").read_text())

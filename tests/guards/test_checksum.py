@@ -64,7 +64,8 @@ def test_checksums_resume_and_a_page_is_no_copy_of_itself(scrapy, site):
     serve(site, dict.fromkeys(["/a", "/b"], html(text="The same")))
     site.pages["/again"] = html("/")
     assert scrapy("BreadthFirst", JOBDIR="job", FRONTIER_MAX_PAGES=2, **GUARD).paths == ["/", "/a"]
-    assert scrapy("BreadthFirst", JOBDIR="job", seeds="/again", **GUARD).paths == ["/", "/again"]
+    other = {"seeds": "/again", "FRONTIER_IGNORE_ARGUMENTS": "seeds"}
+    assert scrapy("BreadthFirst", JOBDIR="job", **other, **GUARD).paths == ["/", "/again"]
     assert "/b" in site.paths
 
 

@@ -49,10 +49,19 @@ def test_limits_and_their_overrides(scrapy, site):
     limits = {"FRONTIER_TRAP_MAX_URL_LENGTH": 300, "FRONTIER_TRAP_MAX_DEPTH": 2}
     hosts = {"LocalHost": {"max_repeats": "0"}}
     result = scrapy(None, "passing", FRONTIER_TRAP_HOSTS=hosts, **limits, **GUARD)
-    assert set(site.paths) == {"/", "/deep", "/deeper", "/d/d/d/d", batch, *kept}
+    assert set(site.paths[:-4]) == {"/", "/deep", "/deeper", "/d/d/d/d", batch, *kept}
+    assert set(site.paths[-4:]) == set(dropped.values())  # the audit's
     for rule in [*dropped, "max_depth"]:
         assert result.stats[f"frontier/dropped/trap/{rule}"] == 1
         assert f"FRONTIER_TRAP_{rule.upper()}" in result.log
+
+
+@pytest.mark.parametrize("order", [None, "BreadthFirst"])
+def test_a_page_that_links_to_ever_more_spellings_of_itself(scrapy, site, order):
+    site.pages = {"/": html("/owls", "/tents", "/stoves")}
+    site.fallback = lambda hit: html(hit.path + "/", text=f"All about {hit.path.strip('/')} here")
+    scrapy(order, items="[a-z]$", **GUARD)
+    assert len(site.hits) <= 18
 
 
 def test_a_wrong_override_is_named(scrapy, site):

@@ -232,7 +232,9 @@ def test_a_damaged_or_newer_file_is_left_as_it_is(scrapy, site):
 def test_a_request_with_a_renamed_callback_is_set_aside(scrapy, site):
     site.pages = tree(6)
     scrapy("AStar", "renamed", callback="old", FRONTIER_MAX_PAGES=1, **JOB)
-    result = scrapy("AStar", "renamed", callback="new", check=False, **JOB)
+    result = scrapy(
+        "AStar", "renamed", callback="new", check=False, FRONTIER_IGNORE_ARGUMENTS="callback", **JOB
+    )
     assert result.paths == ["/1", "/2", "/4", "/5"]
     (error,) = result.errors
     assert "/3 cannot be restored" in error

@@ -149,7 +149,7 @@ def test_a_project_retires_a_host_and_the_command_brings_it_back(scrapy, site, j
     assert (by_host(site), result.stats["finish_reason"]) == ([21, 2], "frontier_hosts_retired")
     assert scrapy.frontier("status", "--json", **job)["paused_hosts"] == ["localhost"]
     scrapy.frontier("unpause", "LocalHost", **job)
-    scrapy("BreadthFirst", "retiring", by="nobody", **options)
+    scrapy("BreadthFirst", "retiring", by="nobody", FRONTIER_IGNORE_ARGUMENTS="by", **options)
     assert by_host(site) == [21, 21]
 
 

@@ -31,7 +31,9 @@ class Shopper(scrapy.Spider):
                 fields["password"] = "amber-otter-lamp"
                 options |= {"priority": 10, "dont_filter": True}
             url = response.urljoin(form.attrib["action"])
-            yield scrapy.FormRequest(url, formdata=fields, **options)
+            days = range(27) if form.attrib["id"] == "archive" else ()
+            for more in [{"day": str(day)} for day in days] or [{}]:
+                yield scrapy.FormRequest(url, formdata=fields | more, **options)
         yield from map(json.loads, response.css("pre::text").getall())
         yield from response.follow_all(css="a", **options)
 

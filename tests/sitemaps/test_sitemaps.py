@@ -144,7 +144,7 @@ def test_added_urls_get_the_spiders_callback_and_pass_the_guards(
 
 
 def test_an_added_sitemap_with_a_callback(scrapy, site, archive):
-    scrapy("AStar", "details", JOBDIR="job")
+    scrapy("AStar", "details", JOBDIR="job", items="^$")
     scrapy.frontier("add", "--callback", "parse_details", site.url("/a.xml"), JOBDIR="job")
     result = scrapy("AStar", "details", JOBDIR="job", items="^$")
     assert sorted(item["details"] for item in result.items) == RECORDS[6:30]
