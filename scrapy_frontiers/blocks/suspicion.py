@@ -98,6 +98,8 @@ class Suspicion:
         #: Those that a test has shown to be refusals. One may come in after its block has ended.
         self._notices: set[Signature] = set()
         self._false_alarms: Counter[object] = Counter()
+        #: What known pages have lately changed to. One may be cleared before the next comes.
+        self._changed_to: dict[Signature, int] = {}
         #: Redirects whose target the spider has seen, and has done nothing about.
         self._unheeded: set[Signature] = set()
         #: When the first block since its last good answer was confirmed.
@@ -130,11 +132,17 @@ class Suspicion:
                     self._recent.popitem(last=False)
         if is_suspect:
             self.suspects.append(page)
+            if page.signature.kind is Kind.PAGE and page.node.history:
+                self._changed_to[page.signature] = page.node.page
+                if len(self._changed_to) > _NORMAL:
+                    del self._changed_to[next(iter(self._changed_to))]
         return is_suspect
 
     def has_like(self, page: Suspect) -> bool:
         """Whether a page with this signature has been in doubt."""
-        signature = page.signature
+        signature, key = page.signature, page.node.page
+        if page.node.history and self._changed_to.get(signature, key) != key:
+            return True
         return signature in self._notices or any(e.signature == signature for e in self.suspects)
 
     def leave_to_spider(self, page: Suspect) -> None:

@@ -27,7 +27,7 @@ def test_a_refusal_without_words_is_noticed(scrapy, site, way):
 def test_no_test_asks_for_a_page_that_sets_a_cookie_or_logs_out(scrapy, site):
     site.pages = {
         "/": Reply(html("/sign-out", *RECORDS[:9]), headers={"Set-Cookie": "a=1"}),
-        "/sign-out": html("/", text="Goodbye"),
+        "/sign-out": html(text="Goodbye"),
     }
     site.fallback = Reply(status=403)
     scrapy("BreadthFirst", CONCURRENT_REQUESTS=1, **WAIT)

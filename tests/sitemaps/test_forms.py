@@ -55,8 +55,8 @@ def records(site):
     return paths
 
 
-def crawl(scrapy):
-    return scrapy("BreadthFirst", seeds="/blog/", items=r"\d", FRONTIER_SITEMAPS=True)
+def crawl(scrapy, seed="/blog/"):
+    return scrapy("BreadthFirst", seeds=seed, items=r"\d", FRONTIER_SITEMAPS=True)
 
 
 @pytest.mark.parametrize("name", ["/sitemap_index.xml", "/blog/sitemap.xml"])
@@ -67,9 +67,9 @@ def test_the_usual_names_are_tried(scrapy, site, records, name):
 
 
 def test_urls_may_differ_by_www_and_by_their_scheme(scrapy, site, records):
-    listed = (site.url(path).replace("http://", "https://www.") for path in records)
+    listed = (site.url(path, "localhost").replace("http://", "https://www.") for path in records)
     site.pages["/sitemap.xml"] = urlset(listed)
-    assert crawl(scrapy).paths == records
+    assert crawl(scrapy, site.url("/blog/", "localhost")).paths == records
 
 
 def test_a_redirect_to_a_file_is_not_followed(scrapy, site, records):
