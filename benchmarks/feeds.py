@@ -43,14 +43,16 @@ def _peak_megabytes(*arguments: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=1_000_000)
-    pages = parser.parse_args().items // _ITEMS_OF_A_PAGE
+    parser.add_argument("--plain", action="store_true", help="do not use the change filter")
+    options = parser.parse_args()
+    pages = options.items // _ITEMS_OF_A_PAGE
     with tempfile.TemporaryDirectory() as folder, serving(Path(folder)) as root:
         Path(folder, "list.html").write_text("<p>Prices</p>")
-        settings = scheduler("ChangeFilter") | {
+        settings = scheduler("BreadthFirst" if options.plain else "ChangeFilter") | {
             "JOBDIR": f"{folder}/job",
             "FEEDS": {f"{folder}/feed.{name}": {"format": name} for name in ("json", "csv")},
             "FRONTIER_ITEM_KEY": "sku",
-            "FRONTIER_CHANGES_FILE": f"{folder}/changes.jsonl",
+            "FRONTIER_CHANGES_FILE": None if options.plain else f"{folder}/changes.jsonl",
         }
         spider = f"{__spec__.name}.PriceList"
         run = crawl(settings, spider, root=root, first="/list.html?page=0", pages=pages)

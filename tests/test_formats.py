@@ -169,14 +169,14 @@ def test_a_transcript_keeps_each_kind_of_key(tmp_path, start_redis):
 def open_sample(request, scrapy, shop):
     """Gives the settings for a job that is kept as an archive and as a transcript."""
 
-    def open_job(name):
+    def open_job(name, spider="links"):
         if request.param == "folder":
             shutil.unpack_archive(scrapy.folder / f"{name}.zip", scrapy.folder)
             return {"JOBDIR": "job"}
         redis = request.getfixturevalue("redis")
         transcripts.load(redis.client, scrapy.folder / f"{name}.msgpack")
         # The next worker starts at once, while the killed one still counts as alive.
-        for worker in redis.client.zrange(workers := "{links:frontier}:workers", 0, -1):
+        for worker in redis.client.zrange(workers := f"{{{spider}:frontier}}:workers", 0, -1):
             redis.client.zadd(workers, {worker: time.time() + 3})
         return redis.settings
 
@@ -240,3 +240,10 @@ def test_the_items_that_a_killed_job_had_not_delivered(scrapy, site, open_sample
     assert sorted(item["path"] for item in feed) == [f"/gold/{n}" for n in range(10)]
     assert len((scrapy.folder / "out.jsonl").read_text().splitlines()) == 10
     assert scrapy.frontier("items", "-o", "a.csv", "--json", **job)["items"] == 10
+
+
+def test_the_cookies_and_tokens_of_a_killed_job(scrapy, site, open_sample):
+    job = open_sample("killed/credentials-1", "bearer")
+    scrapy("BreadthFirst", "bearer", token="of-friday", SITE=SHOP, CONCURRENT_REQUESTS=1, **job)
+    sent = {(hit.headers["Cookie"], hit.headers["Authorization"]) for hit in site.hits}
+    assert (len(site.hits), sent) == (23, {("currency=EUR", "Bearer of-friday")})

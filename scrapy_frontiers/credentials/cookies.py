@@ -15,6 +15,7 @@ from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_frontiers.backends.codec import RequestCodec, UnstorableError
 from scrapy_frontiers.context import Context, CrawlPart, guarded
+from scrapy_frontiers.credentials.tokens import fingerprint
 from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.keys import digest
 
@@ -81,10 +82,13 @@ class Cookies(CrawlPart, PageHandler):
         return {each.page for each in stored if each.fields and each.page is not None}
 
     def renew(self, name: str, old: str, new: str) -> None:
-        """A start request brings another value than in the last run, and will not be sent."""
+        """A start request brings another value than in the last run, and will not be sent.
+
+        ``old`` is the fingerprint of that run's value.
+        """
         for key in self._jars:
             for cookie in self._jars.get(key):
-                if (cookie.name, cookie.value) == (name, old):
+                if cookie.name == name and fingerprint(cookie.value or "") == old:
                     cookie.value = new
 
     def sending(self, visit: Visit) -> None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache
 from msgspec import Struct, msgpack
 
 from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.model.private import Place, replace_private
+from scrapy_frontiers.model.redaction import is_password_name
 from scrapy_frontiers.model.urls import split
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.frontier.backend import Metadata
 
 _PREFIX = "token "
-_MOST_VALUES = 8
+_MOST_VALUES, _MOST_OWN = 8, 100_000
 #: It stands for a secret that was removed. So few digits tell tokens apart, and betray none.
 _BLANK = re.compile(r"~removed-[0-9a-f]{3}~")
 
@@ -32,14 +34,14 @@ class _Values(Struct):
     """What one origin's requests have had in one place. The fields are stored by name."""
 
     is_secret: bool
-    #: The first such request: its key, its page's key or None for a start request, and its value.
+    #: The first such request: its key, and its page's key or None for a start request.
     key: int
     parent: int | None
+    #: The digests of that request's value, and of those that it had in earlier runs.
     first: str
-    #: The latest is last.
-    current: list[str]
-    #: Those that the first request had in earlier runs.
     retired: list[str] = []
+    #: The latest is last. One that each run gives anew is blank.
+    current: list[str] = []
     #: Requests of one page differ in it, so no value can stand for another.
     is_varied: bool = False
 
@@ -50,6 +52,10 @@ class Tokens:
         self._all: dict[str, _Values] = {}
         #: The page that last gave a value for each name, and that value.
         self._latest: dict[str, tuple[int | None, str]] = {}
+        #: By name, the first request's value in this run.
+        self._firsts: dict[str, str] = {}
+        #: By name and blank, the values that stay in this process.
+        self._own: LRUCache[tuple[str, str], str] = LRUCache(_MOST_OWN)
 
     def start(self) -> None:
         self._metadata.watch_shared(_PREFIX, self._receive)
@@ -77,17 +83,21 @@ class Tokens:
     ) -> None:
         """``is_repeat`` says that each run makes this request afresh, as a start request is."""
         for place, value in found:
-            name = _name(url, place)
-            if (values := self._all.get(name)) is None:
-                values = self._all[name] = _Values(place.is_secret, key, parent, value, [])
-            before = msgpack.encode(values)
-            if is_repeat and key == values.key and name not in self._latest:
-                self._replace_first(values, place, value)
+            name, is_password = _name(url, place), _is_password(place)
+            first = "" if is_password else fingerprint(value)
+            values = self._all.get(name) or _Values(place.is_secret, key, parent, first)
+            before = msgpack.encode(values) if name in self._all else b""
+            self._all[name] = values
+            if is_repeat and key == values.key and name not in self._latest and not is_password:
+                self._replace_first(name, place, value)
             last_parent, last = self._latest.get(name, (parent, value))
             values.is_varied |= last_parent == parent and last != value
             self._latest[name] = parent, value
-            if value not in values.current and not _is_closed(values):
-                values.current = [*values.current[1 - _MOST_VALUES :], value]
+            if is_password or (is_repeat and parent is None):
+                self._own[name, _blank(value)] = value
+            kept = _blank(value) if self._own.get((name, _blank(value))) == value else value
+            if kept not in values.current and not _is_closed(values):
+                values.current = [*values.current[1 - _MOST_VALUES :], kept]
             if (after := msgpack.encode(values)) != before:
                 self._metadata.share(name, after)
 
@@ -95,19 +105,24 @@ class Tokens:
         """``is_old`` says that it was made for an earlier visit. Raises MissingSecret."""
 
         def change(place: Place, value: str) -> str:
-            values, is_blank = self._all.get(_name(request.url, place)), _BLANK.fullmatch(value)
-            if values is not None and value in values.retired:
-                return values.first
-            if values is not None and (is_blank or is_old):
-                return _stand_in(values, place, value) or _unless_blank(place, value)
+            if (values := self._all.get(name := _name(request.url, place))) is not None:
+                if values.retired and fingerprint(value) in values.retired:
+                    return self._firsts.get(name, value)
+                if (is_old or _BLANK.fullmatch(value)) and (new := _stand_in(values, place, value)):
+                    value = self._own.get((name, new), new)
             return _unless_blank(place, value)
 
         return replace_private(request, change)
 
-    def _replace_first(self, values: _Values, place: Place, new: str) -> None:
-        if new != (old := values.first):
-            values.retired = [*(v for v in values.retired[-_MOST_VALUES:] if v != new), old]
-            values.first, values.current = new, [v for v in values.current if v != old]
+    def _replace_first(self, name: str, place: Place, new: str) -> None:
+        values, self._firsts[name] = self._all[name], new
+        if fingerprint(new) != (old := values.first):
+            values.retired = [
+                *(v for v in values.retired[-_MOST_VALUES:] if v != fingerprint(new)),
+                old,
+            ]
+            values.first = fingerprint(new)
+            values.current = [v for v in values.current if _blank(v) != _blank_of(old)]
             self._renewed(place, old, new)
 
     def _receive(self, name: str, value: bytes) -> None:
@@ -126,7 +141,7 @@ def _stand_in(values: _Values, place: Place, value: str) -> str | None:
     is_renewable = place.part == "header" and place.is_secret and not values.is_varied
     if is_renewable or (len(values.current) == 1 and not values.is_varied):
         return values.current[-1]
-    same = [each for each in values.current if value in (each, _blank(each))]
+    same = [each for each in values.current if _blank(value) == _blank(each)]
     return same[0] if len(same) == 1 and not _is_closed(values) else None
 
 
@@ -141,8 +156,20 @@ def _unless_blank(place: Place, value: str) -> str:
     return value
 
 
+def fingerprint(value: str) -> str:
+    return digest(value)[:8]
+
+
 def _blank(value: str) -> str:
-    return value if _BLANK.fullmatch(value) else f"~removed-{digest(value)[:3]}~"
+    return value if _BLANK.fullmatch(value) else _blank_of(fingerprint(value))
+
+
+def _blank_of(digits: str) -> str:
+    return f"~removed-{digits[:3]}~"
+
+
+def _is_password(place: Place) -> bool:
+    return is_password_name(place.name) or "proxy" in place.name.lower()
 
 
 def _name(url: str, place: Place) -> str:

@@ -9,7 +9,7 @@ from scrapy.http import JsonRequest
 from scrapy_frontiers.credentials.tokens import without_secrets
 from scrapy_frontiers.model.private import is_login_form, private_values
 from scrapy_frontiers.model.redaction import redact
-from tests.server import Reply, html, tagged
+from tests.server import Reply, html, tagged, tree
 
 PRODUCTS = [f"/p/{n}" for n in range(6)]
 
@@ -49,7 +49,7 @@ def test_revisits_have_todays_token_also_where_nothing_links(scrapy, api, job, k
         assert api.token.encode() not in stored(scrapy, request)
 
 
-def test_a_done_request_loses_its_token_at_once_and_a_failed_one_gets_todays(
+def test_a_failed_request_loses_its_token_at_the_end_and_a_retry_has_todays(
     scrapy, api, job, request
 ):
     page, api.pages["/p/3"] = api.pages["/p/3"], Reply(status=500)
@@ -58,6 +58,15 @@ def test_a_done_request_loses_its_token_at_once_and_a_failed_one_gets_todays(
     api.pages["/p/3"], api.token = page, "of-friday"
     scrapy.frontier("retry", **job)
     assert scrapy("AStar", "bearer", token=api.token, **job).paths == ["/p/3"]
+
+
+def test_a_stopped_job_has_no_secret_of_a_request_that_is_done(scrapy, site, job, request):
+    site.pages = tree(30)
+    scrapy("AStar", "secretive", session="of-monday", FRONTIER_MAX_PAGES=3, **job)
+    assert b"hunter2" not in stored(scrapy, request)
+    site.forget()
+    scrapy("AStar", "secretive", session="of-friday", FRONTIER_IGNORE_ARGUMENTS="session", **job)
+    assert {hit.headers["Cookie"] for hit in site.hits} == {"visitor=of-friday"}
 
 
 def test_a_sitemap_gets_the_spiders_headers_only_on_its_own_origin(scrapy, api):

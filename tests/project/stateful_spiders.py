@@ -3,6 +3,7 @@
 import json
 
 import scrapy
+from scrapy.http import JsonRequest
 
 from tests.project.spiders import Links
 
@@ -50,3 +51,15 @@ class Bearer(Links):
 
     def follow(self, response, href):
         return response.follow(href, headers=self.headers)
+
+
+class Secretive(Links):
+    name = "secretive"
+
+    async def start(self):
+        yield JsonRequest(
+            self.url("/0"),
+            data={"password": "hunter2"},
+            headers={"Authorization": "Bearer hunter2"},
+            cookies={"visitor": self.session},
+        )
