@@ -17,7 +17,7 @@ from scrapy_frontiers.engine.components import request_by_rules, rule_matches
 from scrapy_frontiers.errors import UnrestorableError
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.arguments import carries_data
-from scrapy_frontiers.model.nodes import ADDED, INFERRED, REDIRECTED, UNSTORED, State
+from scrapy_frontiers.model.nodes import ADDED, INFERRED, REDIRECTED, UNFILTERED, UNSTORED, State
 from scrapy_frontiers.model.private import without_credentials
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.patterns.globs import Glob, kind_of, wildcard_for
@@ -52,6 +52,7 @@ class _Kind:
     examples: dict[object, Request] = field(default_factory=dict)
     kinds: set[Glob] = field(default_factory=set)
     carries_data: bool = False
+    is_unfiltered: bool = False
 
 
 class ExampleRequests:
@@ -60,6 +61,8 @@ class ExampleRequests:
         self._asked_for: dict[Glob, _Kind] = {}
         #: For the targets of its redirects, and for its URLs without their parameters.
         self._near: dict[Glob, _Kind] = {}
+        #: The pages that it has asked for with ``dont_filter``, and so under other keys.
+        self.unfiltered: set[int] = set()
 
     def note(self, url: str, request: Request | None, *, is_redirect: bool = False) -> None:
         """None stands for a request that could not be stored."""
@@ -75,6 +78,7 @@ class ExampleRequests:
             known = kinds.setdefault(glob, _Kind())
             if len(known.kinds) < _ENOUGH_WORDS or kind == glob:
                 known.kinds.add(kind)
+            known.is_unfiltered |= request is not None and request.dont_filter
             if request is None or carries_data(request):
                 known.carries_data = True
             elif (reader := _reader(request)) not in known.examples:
@@ -85,6 +89,8 @@ class ExampleRequests:
         for node in (node for batch in nodes.scan(set(State)) for node in batch):
             if node.flags & (ADDED | INFERRED):
                 continue
+            if node.flags & UNFILTERED:
+                self.unfiltered.add(node.page)
             seen[kind := kind_of(node.url)] += 1
             if seen[kind] > _STORED_EXAMPLES or (
                 node.flags & UNSTORED and node.state is State.DROPPED
@@ -97,6 +103,10 @@ class ExampleRequests:
 
     def has_example(self, url: str) -> bool:
         return self._kind_for(url) is not None
+
+    def may_be_repeated(self, url: str) -> bool:
+        """Whether the spider's own request for it would go even after ours."""
+        return (known := self._kind_for(url)) is not None and known.is_unfiltered
 
     def request_for(self, url: str) -> Request | Obstacle:
         spider, known = self._spider, self._kind_for(url)

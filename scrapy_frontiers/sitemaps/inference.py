@@ -17,6 +17,7 @@ from scrapy_frontiers.model.nodes import (
     EXEMPT,
     INFERRED,
     REDIRECTED,
+    UNFILTERED,
     Node,
     PageRecord,
     State,
@@ -63,12 +64,16 @@ class Inference(CrawlPart, PageHandler):
     def note_root(self, node: Node, request: Request) -> None:
         if self.is_watching and not (node.flags & ADDED or meta.SITEMAP in request.meta):
             self._examples.note(request.url, request)
+            if node.flags & UNFILTERED:
+                self._examples.unfiltered.add(node.page)
 
     def note_redirect(self, node: Node, request: Request) -> None:
         if self.is_watching and node.flags & REDIRECTED and not node.flags & ADDED:
             self._examples.note(request.url, request, is_redirect=True)
 
     def link(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
+        if link.flags & UNFILTERED:
+            self._examples.unfiltered.add(link.page_key)
         if link.is_open:
             self._examples.note(request.url, request)
 

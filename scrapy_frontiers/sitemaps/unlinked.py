@@ -70,7 +70,10 @@ class UnlinkedUrls(CrawlPart):
         self._inference.expect_more()
         sizes, examples, queued = Counter[tuple[str, Obstacle]](), {}, 0
         for node in (node for nodes in self._scan() for node in nodes):
-            if isinstance(found := self._inference.examples.request_for(node.url), Request):
+            if node.page in self._inference.examples.unfiltered:
+                self.frontier.env.replaced(node, None)
+                self.frontier.nodes.remove(node)
+            elif isinstance(found := self._inference.examples.request_for(node.url), Request):
                 queued += self._queue(node)
             else:
                 group = str(self._site_stats.pattern_of(node.url)), found
@@ -101,9 +104,9 @@ class UnlinkedUrls(CrawlPart):
             for node in nodes:
                 pattern = self._site_stats.pattern_of(node.url)
                 is_record = self._site_stats.host(pattern.host).model[pattern].items > 0
-                if is_record and isinstance(
-                    self._inference.examples.request_for(node.url), Request
-                ):
+                examples = self._inference.examples
+                is_due = is_record and not examples.may_be_repeated(node.url)
+                if is_due and isinstance(examples.request_for(node.url), Request):
                     self._queue(node)
             yield len(nodes) + 100
 
