@@ -122,6 +122,7 @@ class Features:
         if passes:
             yield passes.queue_linked_pages
         yield self.guards.audit
+        yield self.sitemaps.queue_the_rest
         if self.plans:
             yield self.plans.review
         if passes:

@@ -56,5 +56,8 @@ class Sitemaps(Feature):
     def queue_unlinked(self) -> bool:
         return self._unlinked.queue_all()
 
+    def queue_the_rest(self) -> bool:
+        return self._unlinked.queue_the_rest()
+
     def report(self) -> None:
         self._unlinked.report()

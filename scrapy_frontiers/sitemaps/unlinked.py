@@ -40,7 +40,7 @@ class UnlinkedUrls(CrawlPart):
         super().__init__(context)
         self._inference, self._plans = inference, plans
         self._site_stats = context.tracker.site_stats
-        self._may_have_any = self.config.sitemaps
+        self._may_have_any, self._has_more = self.config.sitemaps, False
         #: By pattern and obstacle, how many URLs are not fetched, and one of them.
         self._left_out: dict[tuple[str, Obstacle], tuple[int, str]] = {}
         if self.config.sitemaps:
@@ -63,8 +63,13 @@ class UnlinkedUrls(CrawlPart):
         self.context.tracker.change_drops(outline(url), Drop.UNLINKED, +1, url[:500])
         self._may_have_any = True
 
-    def queue_all(self) -> bool:
+    def queue_the_rest(self) -> bool:
+        """Those that the spider might have asked for with ``dont_filter`` go last of all."""
+        return self._has_more and self.queue_all(is_last=True)
+
+    def queue_all(self, *, is_last: bool = False) -> bool:
         """Queue those for which the spider's request is known. Return whether there were any."""
+        self._has_more = False
         if not self._may_have_any or self.frontier.dispatcher.budget.spent:
             return False
         self._inference.expect_more()
@@ -73,6 +78,8 @@ class UnlinkedUrls(CrawlPart):
             if node.page in self._inference.examples.unfiltered:
                 self.frontier.env.replaced(node, None)
                 self.frontier.nodes.remove(node)
+            elif not is_last and self._inference.examples.may_be_repeated(node.url):
+                self._has_more = True
             elif isinstance(found := self._inference.examples.request_for(node.url), Request):
                 queued += self._queue(node)
             else:

@@ -47,7 +47,7 @@ def test_a_job_that_is_capped_killed_and_spread_over_workers(scrapy, site, redis
     assert not [secret for secret in SECRETS if secret in stored]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 67}))  # that has a sitemap and two jars
 def test_the_addon_has_the_items_of_plain_scrapy(scrapy, site, seed):
     site.fallback = shop = StatefulShop(seed)
     options = {"FRONTIER_SITEMAPS": seed % 2, **ADDON, **shop.arguments}
