@@ -62,12 +62,12 @@ class DailyShop:
             return self._listing(**dict(parse_qsl(query)))
         name, _, view = path.removeprefix(self.folder).partition("/")
         if not (path.startswith(self.folder) and name.isdigit()):
-            return _page(path, _prose(path)) if path == "/about" else None
+            return _page(path, prose(path)) if path == "/about" else None
         if (sku := int(name)) not in self.prices:
             return None
         if view:
             return _page("Reviews", "No reviews yet." + _links(f"{self.folder}{sku}"))
-        return _page(f"Product {sku}", self._item(sku) + _prose(sku) + _links(f"{path}/reviews"))
+        return _page(f"Product {sku}", self._item(sku) + prose(sku) + _links(f"{path}/reviews"))
 
     def _listing(self, sort: str = "", page: str = "1") -> str:
         skus, size = self._skus(sort), self.per_page * (1 + sort.startswith("wide"))
@@ -108,6 +108,6 @@ def _links(*urls: str) -> str:
 
 
 @lru_cache(1000)
-def _prose(seed: object) -> str:
+def prose(seed: object) -> str:
     dice = random.Random(str(seed))
     return "<p>" + " ".join("".join(dice.choices(_SYLLABLES, k=3)) for _ in range(20)) + "</p>"

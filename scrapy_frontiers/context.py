@@ -11,7 +11,6 @@ from scrapy.exceptions import DontCloseSpider
 
 from scrapy_frontiers.engine.engine import is_run_by_a_command
 from scrapy_frontiers.errors import FrontierError
-from scrapy_frontiers.strategies.traversal import ChangeFilter
 
 if TYPE_CHECKING:
     from collections import Counter
@@ -70,8 +69,7 @@ class Context:
 
     @property
     def makes_passes(self) -> bool:
-        is_filter = isinstance(self.frontier.ranker.strategy, ChangeFilter)
-        return is_filter and not self.config.continuous
+        return self.frontier.ranker.strategy.revisits and not self.config.continuous
 
     @property
     def remedy(self) -> str:

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from email.utils import parsedate_to_datetime
+from functools import partial
 
 from dateutil import parser
 
+_CLOCK = re.compile(r"(?=.*\d{4}).{4,24}\d\d:\d\d.{0,18}")
+_UNIX_TIME = re.compile(r"\d{10}(?:\d{3})?(?:\.\d+)?")
+_LONGEST_STAMP = 48
 _END_OF_A_YEAR = datetime(2000, 12, 31, 23, 59, 59)
 _LATEST_ZONE = timezone(timedelta(hours=-12))
 
@@ -47,3 +52,25 @@ def typed_time(text: str) -> float:
     if len(readings) > 1:
         raise ValueError(f"{text!r} could be either of two days. Put the year first")
     return readings.pop()
+
+
+def times_meant_by(value: object) -> list[float]:
+    """The Unix times that it may stand for. Without a zone, it is in UTC or in local time."""
+    if isinstance(value, str) and len(value) <= _LONGEST_STAMP:
+        with suppress(ValueError, OverflowError):
+            if _UNIX_TIME.fullmatch(value):
+                value = float(value)
+            elif _CLOCK.fullmatch(value) and value[-1:] != "/":
+                parse = partial(parser.parse, value, tzinfos=_offset_only)
+                # 03.04. may be in March or in April.
+                return times_meant_by(parse()) + times_meant_by(parse(dayfirst=True))
+    if isinstance(value, datetime) and 1971 < value.year < 9999:
+        return [value.timestamp(), value.replace(tzinfo=value.tzinfo or timezone.utc).timestamp()]
+    if isinstance(value, (int, float)) and 1e9 < value < 1e19:
+        return [value / unit for unit in (1, 1e3, 1e6, 1e9)]
+    return []
+
+
+def _offset_only(name: str | None, offset: int | None) -> int | None:
+    """The name of a zone, such as IST, may mean several."""
+    return offset

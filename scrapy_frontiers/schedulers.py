@@ -10,7 +10,7 @@ from scrapy.utils.defer import deferred_from_coro
 from scrapy_frontiers.crawl.duplicates import custom_filter, warn_if_persistent
 from scrapy_frontiers.crawl.factory import open_crawl
 from scrapy_frontiers.model.meta import skips_filter
-from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
+from scrapy_frontiers.strategies.adaptive import AdaptiveAStar, ChangeFilter
 from scrapy_frontiers.strategies.astar import AStar
 from scrapy_frontiers.strategies.best_first import BestFirst
 from scrapy_frontiers.strategies.fish import FishSearch, SharkSearch
@@ -18,7 +18,6 @@ from scrapy_frontiers.strategies.opic import Opic
 from scrapy_frontiers.strategies.pagerank import PageRank
 from scrapy_frontiers.strategies.traversal import (
     BreadthFirst,
-    ChangeFilter,
     DepthFirst,
     LargeSitesFirst,
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from copy import copy
 from enum import Enum
@@ -10,10 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.changes import checksums
 from scrapy_frontiers.changes.checksums import Method
-from scrapy_frontiers.changes.history import History
+from scrapy_frontiers.changes.endings import Ending, ending_of
+from scrapy_frontiers.changes.history import History, ItemDigests
+from scrapy_frontiers.changes.old_checksums import by_any_method
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.arguments import arguments_of
-from scrapy_frontiers.model.nodes import CONFIRMED, RERUN, REVISIT, State
+from scrapy_frontiers.model.nodes import RERUN, REVISIT, State
 
 if TYPE_CHECKING:
     from scrapy import Request
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 REDIRECT = b"redirect"  # in place of a checksum
 _LONGEST_VALIDATOR = 1024
 _GONE = frozenset({404, 410})
+_ENDED = frozenset({Ending.HTML, Ending.XML})
 
 
 class Verdict(Enum):
@@ -41,8 +43,8 @@ class Verdict(Enum):
 
 
 class SpiderVersion(NamedTuple):
-    """The spider sees an unchanged page again if its ``digest`` differs from that of the last
-    visit. So it does if that visit was before ``began``, which FRONTIER_FULL_PASS sets.
+    """A 304 will not do for a page whose last visit had another ``digest``. If that visit was
+    before ``began``, which FRONTIER_FULL_PASS sets, the page's items all go on.
     """
 
     digest: bytes = b""
@@ -63,15 +65,19 @@ class ChangeCheck:
         """``first_try`` is a failed node for the same page, whose errback yielded this one."""
         self.is_second_try = first_try is not None
         self._config = config
-        self._flags = node.flags
         self.began = time.time()
         self._sent: list[str] = []
         self.before = History.unpack((first_try or node).history)
-        self.before.must_run |= bool(node.flags & RERUN)
+        # Up to 0.4.0, must_run also meant that the page's items were owed.
+        was_owed = self.before.must_run and self.before.item_digests is None
+        is_wanted = self.before.visited < spider_version.began or request.meta.get(meta.FORCE)
+        if node.flags & RERUN or was_owed or is_wanted:
+            self.before.must_run, self.before.item_digests = True, ItemDigests.owed()
         #: What to remember, if all goes well.
         self.after = copy(self.before)
         self.after.is_retired, self.after.spider_version = False, spider_version.digest
         self.after.reads_more = self.after.has_lost_links = False
+        self.after.failures = 0
         self.may_replay = request.method == "GET" or config.revisit_all_methods
         self.verdict: Verdict | None = None
         #: The response that says that it is gone.
@@ -84,10 +90,11 @@ class ChangeCheck:
         self.earlier_links: frozenset[int] | None = None
         #: False if it ends in a redirect instead.
         self.is_finished = False
-        #: Its content has changed, but neither its items nor its choice of new links.
-        self.is_noise = False
+        #: It has lost its end tag since its last visit.
+        self.is_cut = False
         #: With an item key, whether its items have changed.
         self.has_new_items: bool | None = None
+        self.has_new_link = False
         #: Another page in progress is reporting one of this page's changes, and may yet fail.
         self.is_unsure = False
         #: Where it now redirects to, if that is news.
@@ -97,35 +104,16 @@ class ChangeCheck:
         if not (is_replayed and self.before.arguments):
             self.after.arguments = arguments_of(request)
         self._has_new_arguments = self.after.arguments != self.before.arguments
-        #: The spider must see it, changed or not.
+        #: A 304 will not do.
         self.is_forced = bool(
             self._has_new_arguments
             or not self.before.checksum
             or self.before.must_run
             or self.before.reads_more
             or self.before.drops
-            or (spider_version.digest and spider_version.digest != self.before.spider_version)
-            or self.before.visited < spider_version.began
-            or request.meta.get(meta.FORCE)
+            or spider_version.digest != self.before.spider_version
             or (node.depth < config.start_chain and not is_replayed)
         )
-
-    def is_needless(self, request: Request, listed: float | None) -> bool:
-        """Whether the request can be skipped.
-
-        ``listed`` is the page's date in a sitemap of this pass.
-        """
-        if self._flags & REVISIT and not self.may_replay:
-            return True
-        if self._flags & REVISIT and not self._flags & CONFIRMED:
-            request.meta.pop(meta.LASTMOD, None)  # its sitemap may no longer say so
-        lastmod: float = request.meta.get(meta.LASTMOD, listed or math.inf)
-        is_recent = self.began - self.before.visited < self._config.sitemap_trust
-        return is_recent and lastmod <= self.before.visited and not self._is_needed
-
-    @property
-    def _is_needed(self) -> bool:
-        return self.is_forced or self.before.gives_cookie
 
     def add_validators(self, request: Request) -> None:
         if self.is_forced or self.before.needs_body or request.method != "GET":
@@ -140,7 +128,7 @@ class ChangeCheck:
                 self._sent.append(name)
 
     def force(self, request: Request) -> None:
-        """Have the spider see it, changed or not."""
+        """Have the spider see it, and so ask for no 304."""
         self.is_forced = True
         self.remove_validators(request)
 
@@ -166,18 +154,25 @@ class ChangeCheck:
             selector = request.meta.get(meta.CHANGE_SELECTOR, self._config.change_selector)
             # This stands if computing the real checksum raises.
             self._compare(checksums.short_digest(response.body))
-            method = Method.RESPONSE if self._config.item_key else Method.CONTENT
+            # With a key the items decide, so the cheapest checksum will do.
+            method = Method.BYTES if self._config.item_key else Method.TEXT
             checksum = checksums.of_content(response, selector, method)
             is_comparable = before.method == method or before.checksum in (b"", REDIRECT)
             self._compare(
-                checksum
-                if is_comparable
-                else checksums.of_content(response, selector, before.method)
+                checksum if is_comparable else by_any_method(response, selector, before.method)
             )
+            after.is_diverted = False
             after.checksum, after.method, after.target = checksum, method, b""
             is_needed = bool(checksums.paging_headers(response))  # a validator covers only the body
             after.etag = b"" if is_needed else _validator(response, "ETag")
             after.last_modified = b"" if is_needed else _safe_last_modified(response)
+
+    def read_ending(self, body: bytes) -> None:
+        before = self.before
+        self.after.ending = ending_of(body, before.ending)
+        self.is_cut = self.after.ending is Ending.MISSING and before.ending in _ENDED
+        if self.is_cut:  # it is believed next time
+            before.ending = Ending.NONE if before.ending is Ending.HTML else Ending.MISSING
 
     def discard(self) -> None:
         """Forget the response, which has turned out to be a refusal."""
@@ -196,6 +191,7 @@ class ChangeCheck:
         """The target is a page of its own, so its content is not compared here."""
         self._compare(REDIRECT)
         self.after.etag = self.after.last_modified = b""
+        self.after.ending, self.after.total = Ending.NONE, None
 
     def to_remember(self, visit: Visit) -> History:
         before, after = self.before, self.after
@@ -213,7 +209,8 @@ class ChangeCheck:
         # page.
         if self._has_new_arguments:
             before.arguments = b""
-        before.is_retired, before.last_pass = False, 0
+        before.must_run |= self.is_finished and not visit.is_repeat  # its links are replaced
+        before.is_retired, before.last_pass, before.failures = False, 0, before.failures + 1
         self.verdict = None
         return before
 

@@ -15,7 +15,9 @@ from scrapy_frontiers.changes.page_items import PageItemChanges
 from scrapy_frontiers.changes.passes import Passes
 from scrapy_frontiers.changes.row_notes import PageRows
 from scrapy_frontiers.changes.stored_links import StoredLinks
+from scrapy_frontiers.changes.unkeyed_items import UnkeyedItems
 from scrapy_frontiers.context import Context, CrawlPart
+from scrapy_frontiers.engine.components import bypass_http_cache
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.hooks import Feature, PageHandler
@@ -78,11 +80,8 @@ class Changes(CrawlPart, Feature):
             self.passes = Passes(
                 context, self._freshness, plans.following, blocks.hosts, limits, forgetting
             )
-        if context.crawler.settings.getbool("HTTPCACHE_ENABLED"):
-            logger.warning(
-                "HTTPCACHE_ENABLED answers revisits from the cache, which hides changes. "
-                "Set it to False."
-            )
+        if bypass_http_cache(context.crawler):
+            logger.info("The HTTP cache is not used, since it would hide changes.")
 
     def start(self) -> None:
         for part in (self._continuous, self.passes, self._items):
@@ -100,6 +99,7 @@ class Changes(CrawlPart, Feature):
             yield StoredLinks(self.passes, page)
         if self._items:
             yield PageItemChanges(self._items, page)
+        yield UnkeyedItems(self._freshness, page)
 
     def tick(self) -> None:
         if self.passes:
@@ -117,8 +117,9 @@ class Changes(CrawlPart, Feature):
     def conclude(self) -> bool:
         """Report the removed items. Return whether the crawl goes on, as a continuous one does."""
         self._freshness.cookies.report()
+        self._freshness.noisy_fields.report()
         if self.passes is None:
             return True
-        if self._items is None or not self.passes.has_ended:
+        if self._items is None or self.passes.last_reading is None:
             return False
-        return self._items.search_once(is_split=self.passes.is_split)
+        return self._items.search_once(self.passes.last_reading)

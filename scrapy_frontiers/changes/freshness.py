@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
@@ -10,16 +9,19 @@ from typing import TYPE_CHECKING
 from scrapy.signals import request_reached_downloader
 
 from scrapy_frontiers.changes import checksums
+from scrapy_frontiers.changes.clocks import Clocks
 from scrapy_frontiers.changes.cookie_effects import CookieEffects
 from scrapy_frontiers.changes.detection import (
     ChangeCheck,
     SpiderVersion,
     Verdict,
 )
+from scrapy_frontiers.changes.history import ItemDigests
+from scrapy_frontiers.changes.noisy_fields import NoisyFields
 from scrapy_frontiers.changes.spider_code import digest_of_code
 from scrapy_frontiers.changes.today import Pass
 from scrapy_frontiers.context import Context, CrawlPart
-from scrapy_frontiers.frontier.page_data import Column, Field
+from scrapy_frontiers.jobs.ownership import digests_of_arguments
 from scrapy_frontiers.model.nodes import (
     FINISHED,
     REVISIT,
@@ -34,7 +36,6 @@ if TYPE_CHECKING:
     from scrapy_frontiers.changes.history import History
     from scrapy_frontiers.model.visits import Visit
 
-logger = logging.getLogger(__name__)
 
 #: The check of the page whose callback is running. Downloads that the callback makes inherit it.
 in_callback: ContextVar[ChangeCheck | None] = ContextVar("check", default=None)
@@ -47,18 +48,12 @@ _NOT_INLINE = {
 }
 
 
-_LASTMODS: Column[tuple[int, float]] = Column(
-    Field.LASTMOD,
-    lambda stored: (int(stored.split()[0]), float(stored.split()[1])),
-    lambda pass_and_date: b"%d %r" % pass_and_date,
-)
-
-
 class Freshness(CrawlPart):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._nodes = self.frontier.nodes
         self.this_pass, self.cookies = Pass(), CookieEffects()
+        self.clocks, self.noisy_fields = Clocks(), NoisyFields()
         self.began = time.time()
         self._spider_version = self._read_spider_version()
         #: The keys of pages that a known redirect has begun to lead to.
@@ -72,6 +67,8 @@ class Freshness(CrawlPart):
         check = ChangeCheck(
             node, visit.request, self.config, self._spider_version, self._first_try(node)
         )
+        if node.key in self.retargeted:
+            check.before.item_digests = ItemDigests.owed()
         for keys in (self.retargeted, self._forced):
             check.is_forced |= node.key in keys
             keys.discard(node.key)
@@ -81,10 +78,8 @@ class Freshness(CrawlPart):
         """Whether a quick pass must fetch a known record, whatever its rows say."""
         unseen_for = self.this_pass.number - history.last_pass
         is_overdue = not history.last_pass or unseen_for * self.config.audit >= 1
-        is_edited = (
-            bool(self._spider_version.digest)
-            and self._spider_version.digest != history.spider_version
-        )
+        # Up to 0.4.0, a job without an item key stored none.
+        is_edited = history.spider_version not in (b"", self._spider_version.digest)
         # A pipeline may drop an item for good, so that is tried less and less often.
         is_dropped = history.drops > 0 and unseen_for >= 1 << min(history.drops - 1, 10)
         return is_overdue or is_edited or is_dropped or history.must_run
@@ -101,38 +96,16 @@ class Freshness(CrawlPart):
                 self.retargeted.remove(node.key)
                 self.frontier.run_again(node.key)
 
-    def note_dates(self, dates: dict[int, float]) -> None:
-        """What a sitemap says of the pages with these keys."""
-        number = self.this_pass.number
-        _LASTMODS.set_many(
-            self.frontier.metadata, {key: (number, when) for key, when in dates.items()}
-        )
-
-    def listed_date(self, node: Node) -> float | None:
-        """The page's date in a sitemap of this pass."""
-        is_listed = self.config.sitemaps and node.history and not self.config.continuous
-        stored = _LASTMODS.get(self.frontier.metadata, node.key) if is_listed else None
-        return stored[1] if stored and stored[0] == self.this_pass.number else None
-
     def _note_download(self, request: Request) -> None:
         check = in_callback.get()
         if check is not None and not check.is_finished and request not in self.context.visits:
             check.after.reads_more |= not request.meta.keys() & _NOT_INLINE
 
     def _read_spider_version(self) -> SpiderVersion:
-        config, metadata = self.config, self.frontier.metadata
-        code, began = digest_of_code(self.context.spider), self.began if config.full_pass else 0.0
-        if config.item_key:
-            return SpiderVersion(
-                checksums.short_digest(code, *config.item_key, "", *config.item_ignore), began
-            )
-        if metadata.get("code") not in (None, code) and not config.full_pass:
-            logger.warning(
-                "The spider's code has changed, but pages that have not will not reach it. To pass "
-                "them all on once, and keep the job's history, add -s FRONTIER_FULL_PASS=True."
-            )
-        metadata.set("code", code)
-        return SpiderVersion(began=began)
+        config, code = self.config, digest_of_code(self.context.spider)
+        arguments = digests_of_arguments(self.frontier.metadata, config)
+        digest = checksums.short_digest(code, *config.item_key, "", *config.item_ignore, *arguments)
+        return SpiderVersion(digest, self.began if config.full_pass else 0.0)
 
     def _first_try(self, node: Node) -> Node | None:
         if not node.flags & UNFILTERED or node.parent is None:

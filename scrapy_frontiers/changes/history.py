@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from scrapy_frontiers.changes.endings import Ending
 from scrapy_frontiers.frontier.page_data import Column, Field
 
 if TYPE_CHECKING:
@@ -22,6 +23,24 @@ _MANY_LINKS: Column[list[int]] = Column(
 )
 
 
+class ItemDigests(msgspec.Struct, array_like=True):
+    """Of a page's items without a key. The fields are stored by position."""
+
+    whole: int = 0
+    #: Without the time of the crawl.
+    lasting: int = 0
+    #: Short hashes of each field's name and values, only to name a field that is noise.
+    by_field: dict[int, int] = {}
+
+    @classmethod
+    def owed(cls) -> ItemDigests:
+        """No items are like these, so the page's next ones go on."""
+        return cls(-1, -1)
+
+    def is_like(self, other: ItemDigests) -> bool:
+        return self.whole == other.whole or self.lasting == other.lasting
+
+
 class History(msgspec.Struct, array_like=True):
     """The fields are stored by position: add at the end only."""
 
@@ -34,8 +53,7 @@ class History(msgspec.Struct, array_like=True):
     arguments: bytes = b""
     #: It is gone, and is not asked for again unless the spider yields it again.
     is_retired: bool = False
-    #: The spider must see it even if it is unchanged, as when it yields a request that cannot be
-    #: stored.
+    #: A 304 will not do for its next visit, as when its callback did not run to the end.
     must_run: bool = False
     #: Its ``dont_filter`` children, whose keys are not in the link graph.
     unfiltered_links: list[int] = []
@@ -53,7 +71,7 @@ class History(msgspec.Struct, array_like=True):
     method: int = 0
     #: A digest of where it redirects to.
     target: bytes = b""
-    #: With an item key, a digest of the code and the settings that last made its items.
+    #: A digest of the code, the arguments and the settings that last made its items.
     spider_version: bytes = b""
     #: It has never answered with content. A link on an unchanged page does not make the crawl try
     #: it again.
@@ -73,13 +91,21 @@ class History(msgspec.Struct, array_like=True):
     content: str = ""
     #: How many items its callback last yielded, or None if that was not noted.
     items: int | None = None
-    #: It sets a cookie, or its links have tokens, so neither a 304 nor its stored links will do.
+    #: It sets a cookie, or yields tokens or forms, so neither a 304 nor its stored links will do.
     #: That is taken for granted until a visit has shown otherwise.
     needs_body: bool = True
     #: It is one of the few pages that set some cookie, so no pass may skip it.
     gives_cookie: bool = False
     #: The cookies that it was last asked for with: see ``cookie_effects.py``.
     cookies: bytes | None = None
+    item_digests: ItemDigests | None = None
+    ending: Ending = Ending.NONE
+    #: The number of rows that it says its whole listing has.
+    total: int | None = None
+    #: It used to have content, and now has a temporary redirect.
+    is_diverted: bool = False
+    #: How many of its visits in a row have failed.
+    failures: int = 0
 
     @classmethod
     def unpack(cls, packed: bytes) -> History:

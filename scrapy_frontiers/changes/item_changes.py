@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 
     from scrapy_frontiers.changes.change_log import ChangeLog
     from scrapy_frontiers.changes.freshness import Freshness
+    from scrapy_frontiers.changes.reading import Reading
     from scrapy_frontiers.model.nodes import Node
 
 
-_ITEMS_TO_INSPECT = 20
 #: Stands for the digest of an item whose present state has not been reported.
 UNREPORTED = 0
 
@@ -51,7 +51,7 @@ class ItemChanges(CrawlPart):
 
     def __init__(self, context: Context, freshness: Freshness, log: ChangeLog) -> None:
         super().__init__(context)
-        self._identity = context.tracker.identity
+        self._identity, self.freshness = context.tracker.identity, freshness
         self.records, self.log = ItemRecords(self.frontier.metadata), log
         self._removals = Removals(self.frontier, self.records, self.log, freshness.run_again)
         #: The identities of the changes in this run.
@@ -61,7 +61,6 @@ class ItemChanges(CrawlPart):
         self._claimed: set[tuple[int, int]] = set()
         self._search: Iterator[None] | None = None
         self._search_due = 0.0
-        self._inspected = 0
         context.crawler.signals.connect(self._item_dropped, signals.item_dropped)
 
     def start(self) -> None:
@@ -85,9 +84,6 @@ class ItemChanges(CrawlPart):
             return None
         if not (self._reported.add(identity) or self.config.continuous or earlier is None):
             self._identity.warn_of_shared_key(key, node.url)
-        if self._inspected < _ITEMS_TO_INSPECT:
-            self._inspected += 1
-            self._identity.warn_of_clocks(item)
         record = ItemRecord(digest, as_json(key), as_json(item), since=time.time())
         passing = Passing(item, identity, record, earlier)
         self._claimed.add((identity, digest))
@@ -104,6 +100,8 @@ class ItemChanges(CrawlPart):
     ) -> None:
         """Store the digests of a page's items, and note which have left it."""
         before, doubt, departures = stored.digests, stored.doubt, {}
+        if now:
+            doubt &= ~Doubt.EMPTIED
         if left := before.keys() - now.keys():
             doubt = Doubt(0) if now or is_gone else Doubt.EMPTIED
             if len(before) > 1:
@@ -129,12 +127,12 @@ class ItemChanges(CrawlPart):
             self.records.delete_page(node.key)
         return is_open
 
-    def search_once(self, *, is_split: bool) -> bool:
+    def search_once(self, reading: Reading) -> bool:
         """Look for removed items at the end of a pass. Return whether that has queued pages."""
         if self._search_due == math.inf:
             return False
         queued = len(self.frontier)
-        for _ in self._removals.search(is_split=is_split):
+        for _ in self._removals.search(reading):
             pass
         self._search_due = math.inf
         return len(self.frontier) > queued
@@ -144,7 +142,7 @@ class ItemChanges(CrawlPart):
         if self._search is None:
             if time.time() < self._search_due:
                 return
-            self._search = self._removals.search()
+            self._search = self._removals.search_while_crawling()
         if next(self._search, "ended") == "ended":
             self._search, self._search_due = None, time.time() + self.config.min_revisit_interval
 

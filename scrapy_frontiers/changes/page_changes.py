@@ -1,7 +1,8 @@
-"""Follow one visit: keep an unchanged page from the spider, and remember what was found."""
+"""Follow one visit: compare the page with its last visit, and remember what was found."""
 
 from __future__ import annotations
 
+import logging
 import time
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from scrapy_frontiers.changes.detection import (
     Verdict,
 )
 from scrapy_frontiers.changes.history import History
+from scrapy_frontiers.changes.paging import stated_total
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.guards import versions
 from scrapy_frontiers.model import meta
@@ -32,7 +34,7 @@ from scrapy_frontiers.model.nodes import (
     State,
 )
 from scrapy_frontiers.sitemaps.feature import Sitemaps
-from scrapy_frontiers.sitemaps.files import read_sitemap
+from scrapy_frontiers.sitemaps.files import read_sitemap, unpacked
 from scrapy_frontiers.unreadable import reading
 
 if TYPE_CHECKING:
@@ -47,7 +49,10 @@ if TYPE_CHECKING:
 from scrapy_frontiers.changes.freshness import Freshness, in_callback
 from scrapy_frontiers.model.nodes import UNSEEN
 
+logger = logging.getLogger(__name__)
+
 _EVERY_STATE, _ONLY_FAILED = frozenset(State), frozenset({State.FAILED})
+_COMPARED = frozenset({Verdict.CHANGED, Verdict.UNCHANGED})
 
 
 class PageChanges(CrawlPart, PageHandler):
@@ -60,15 +65,20 @@ class PageChanges(CrawlPart, PageHandler):
         self._freshness, self._sitemaps, self._continuous = freshness, sitemaps, continuous
         self._crawler, self._nodes = self.context.crawler, self.frontier.nodes
         self.check = freshness.begin_check(visit)
-        self._is_only_for_links = False
+        self._response: Response | None = None
+        self._has_form = False
         visit.renewable = _EVERY_STATE if continuous and visit.node.history else _ONLY_FAILED
+
+    @property
+    def body(self) -> bytes:
+        return b"" if self._response is None else self._response.body
 
     def skip(self, visit: Visit) -> Decision | None:
         node = visit.node
         if node.flags & REVISIT and (drop := self.frontier.filter.rule_against_queued(node)):
             rule = drop.value
-        elif self.check.is_needless(visit.request, self._freshness.listed_date(node)):
-            rule = "needless revisit"
+        elif node.flags & REVISIT and not self.check.may_replay:
+            rule = "not safe to repeat"
         else:
             return None
         self.check.verdict, visit.is_repeat = Verdict.SKIPPED, True
@@ -90,27 +100,23 @@ class PageChanges(CrawlPart, PageHandler):
             check.note_target(result.url)
         if not isinstance(result, Response):
             return True
-        is_unchanged = check.verdict is Verdict.UNCHANGED and not check.is_forced
+        visit.is_unchanged, self._response = check.verdict is Verdict.UNCHANGED, result
         is_login = visit.node.depth < self.config.start_chain  # a mere revisit must not log in
-        visit.is_repeat = is_unchanged and (is_login or not check.before.needs_body)
-        self._is_only_for_links = is_unchanged and not self.config.item_key
-        if not visit.is_repeat:
-            check.after.gives_cookie = self._freshness.cookies.is_giver(result)
+        visit.is_repeat = visit.is_unchanged and (
+            result.status == 304 or (is_login and not check.is_forced)
+        )
         check.after.needs_body |= visit.sets_cookie
         if not visit.is_repeat:
-            with reading(self._crawler, result.url, "as a sitemap"):
-                listing = self._sitemaps.listing_of(visit) or read_sitemap(
-                    result, self._crawler, is_expected=False
-                )
-                check.lastmods = listing.pages if listing else {}
+            check.after.gives_cookie = self._freshness.cookies.is_giver(result)
+            self._read_file(visit, result)
             in_callback.set(check)
         return not visit.is_repeat
 
     def item(self, visit: Visit, item: object) -> bool:
-        return not self._is_only_for_links
+        return not self.check.is_cut  # it may lack a part
 
     def abandoned(self, visit: Visit) -> None:
-        self.check = self._freshness.begin_check(visit)
+        self.check, self._response = self._freshness.begin_check(visit), None
 
     def redirected(self, visit: Visit, key: int) -> None:
         check = self.check
@@ -118,6 +124,9 @@ class PageChanges(CrawlPart, PageHandler):
             check.discard()
             check.before.must_run = True  # the redirect takes the place of its stored links
         check.after.has_lost_links = bool(check.new_target) and not check.is_retargeted
+        check.after.is_diverted = visit.answer is Answer.ANSWERED and (
+            check.after.has_lost_links or check.before.is_diverted
+        )
         if check.is_retargeted and not self.config.item_key:
             self._freshness.retargeted.add(key)
         if check.new_target:
@@ -130,8 +139,9 @@ class PageChanges(CrawlPart, PageHandler):
             )
 
     def link(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
+        self._has_form |= request.method != "GET"
         request.meta.pop(meta.LASTMOD, None)  # it would be a copy of the parent's
-        if lastmod := self.check.lastmods.get(request.url):
+        if self._continuous and (lastmod := self.check.lastmods.get(request.url)):
             request.meta[meta.LASTMOD] = lastmod
 
     def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
@@ -140,6 +150,10 @@ class PageChanges(CrawlPart, PageHandler):
             check.discard()
             if visit.outcome is State.DONE and check.before.checksum:
                 visit.fail("the spider asked for it again, or called it a ban")
+        elif check.is_cut and visit.outcome is State.DONE:
+            logger.warning("%s is cut short, so it keeps its earlier items.", visit.node.url)
+            visit.fail("it is cut short")
+            check.discard()
         if check.verdict is Verdict.GONE:
             self._crawler.signals.send_catch_log(
                 signals.page_gone,
@@ -150,15 +164,15 @@ class PageChanges(CrawlPart, PageHandler):
         has_failed = check.verdict is None and not check.after.is_retired
         has_links = any(link.request for link in links) if is_refused else links
         visit.is_repeat |= has_failed and bool(check.before.checksum) and not has_links
-        if has_failed and not visit.is_repeat:  # an errback's links replace the stored ones
-            check.before.must_run |= self._had_links(visit.node)
-        if meta.SITEMAP in visit.request.meta:
-            dated = ((link.key, check.lastmods.get(link.url)) for link in links)
-            self._freshness.note_dates({key: when for key, when in dated if when})
         if not visit.is_repeat:
             check.after.items = visit.items
-            check.after.needs_body = visit.sets_cookie or visit.has_private_link
-            check.after.has_lost_links = not links and self._had_links(visit.node)
+            check.after.needs_body = visit.sets_cookie or visit.has_private_link or self._has_form
+            check.has_new_link = check.verdict in _COMPARED and self._has_new_link(links)
+            check.after.total = None
+            if self._response is not None and (visit.items or len(links)) > 1:
+                with reading(self._crawler, visit.node.url, "for its number of rows"):
+                    check.after.total = stated_total(self._response)
+            check.after.has_lost_links = not (links or visit.items) and self._had_links(visit.node)
             unfiltered = [link.key for link in links if link.flags & UNFILTERED]
             check.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)
         check.is_finished = True
@@ -203,8 +217,11 @@ class PageChanges(CrawlPart, PageHandler):
         if check.verdict is not Verdict.SKIPPED:
             check.after.last_pass = self._freshness.this_pass.number
         self._become_original(check.after, visit.content)
-        if check.is_noise and check.verdict is Verdict.CHANGED:
-            check.verdict = Verdict.UNCHANGED
+        if check.verdict in _COMPARED:
+            is_news = check.after.has_changed or check.has_new_link
+            check.verdict = Verdict.CHANGED if is_news else Verdict.UNCHANGED
+        if visit.is_repeat and check.verdict is Verdict.UNCHANGED and check.before.items:
+            self._freshness.noisy_fields.note(())
         if check.is_finished and check.verdict is not None:
             self._freshness.cookies.note(visit.request, check)
             self.context.stats[check.verdict.stat] += 1
@@ -230,6 +247,20 @@ class PageChanges(CrawlPart, PageHandler):
             last = self.frontier.graph.get(visit.node.key)
             check.earlier_links = frozenset(last.link_keys if last else ())
         return node.page not in check.earlier_links
+
+    def _read_file(self, visit: Visit, response: Response) -> None:
+        with reading(self._crawler, response.url, "as a sitemap"):
+            listing = self._sitemaps.listing_of(visit) or read_sitemap(
+                response, self._crawler, is_expected=False
+            )
+            self.check.lastmods = listing.pages if listing else {}
+            if response.status == 200:
+                body = unpacked(response, self._crawler) if listing else response.body
+                self.check.read_ending(body)
+
+    def _has_new_link(self, links: Sequence[DiscoveredLink]) -> bool:
+        keys = [link.key for link in links if link.request is not None]
+        return len(self._nodes.get(keys)) < len(keys)
 
     def _may_be_back(self, visit: Visit, node: Node, history: History, *, is_yielded: bool) -> bool:
         """However many pages link to one that is gone, it is asked for once in a while."""

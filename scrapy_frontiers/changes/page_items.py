@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -9,23 +10,25 @@ from typing import TYPE_CHECKING, Any
 from itemadapter import is_item
 from msgspec.structs import replace
 
+from scrapy_frontiers.changes.clocks import without_then
 from scrapy_frontiers.changes.removals import KNOWN
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.frontier.backend import TOTALS
-from scrapy_frontiers.items.history import Change
+from scrapy_frontiers.items.history import Change, as_json
 from scrapy_frontiers.items.records import (
     NO_ITEM,
     ItemRecord,
     PageItems,
 )
 from scrapy_frontiers.model.answers import Answer
+from scrapy_frontiers.model.arguments import spelled_out
 from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.nodes import RERUN, UNSTORED, Node, PageRecord, State
 from scrapy_frontiers.site_stats.identity import hash_of_fields
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from scrapy_frontiers.changes.page_changes import PageChanges
     from scrapy_frontiers.model.pages import Page
@@ -50,6 +53,7 @@ class _Items:
     #: As ``now``, but never UNREPORTED.
     digests: dict[int, int] = field(default_factory=dict)
     passing: list[Passing] = field(default_factory=list)
+    changed_fields: set[str] = field(default_factory=set)
 
 
 class PageItemChanges(CrawlPart, PageHandler):
@@ -102,7 +106,6 @@ class PageItemChanges(CrawlPart, PageHandler):
                 self._must_run_again = True
             else:
                 self._store(visit, items)
-                check.is_noise = items.now == items.before and not self._has_new_link(links)
         self._end()
 
     def done(self, visit: Visit, record: PageRecord | None) -> None:
@@ -120,7 +123,8 @@ class PageItemChanges(CrawlPart, PageHandler):
     def _is_news(self, visit: Visit, items: _Items, item: object, key: dict[str, Any]) -> bool:
         is_owed = bool(visit.node.flags & RERUN)
         identity, fields = hash_of_fields(type(item).__name__, key), self._identity.fields(item)
-        digest = hash_of_fields("", fields)
+        lasting = self._changes.freshness.clocks.without_now(fields, self._page.body)
+        digest = hash_of_fields("", lasting)
         if (first := items.digests.get(identity)) is not None:
             if first != digest:
                 self._identity.warn_of_shared_key(key, visit.node.url)
@@ -133,6 +137,11 @@ class PageItemChanges(CrawlPart, PageHandler):
             items.is_unknown = True
             return False
         is_same = bool(earlier and earlier.key and earlier.digest in (digest, old_digest(fields)))
+        if earlier and earlier.values and not is_same:
+            changed = self._changed_fields(earlier, fields, lasting)
+            items.changed_fields |= changed
+            if is_same := not changed:
+                items.now[identity] = digest = earlier.digest
         if earlier and is_same and not self._lacks_export(earlier):
             return is_owed
         passing = self._changes.claim(visit.node, item, key, identity, digest, earlier)
@@ -143,6 +152,16 @@ class PageItemChanges(CrawlPart, PageHandler):
         passing.is_change = not is_same
         items.passing.append(passing)
         return True
+
+    def _changed_fields(
+        self, earlier: ItemRecord, fields: Mapping[str, Any], lasting: Mapping[str, Any]
+    ) -> set[str]:
+        """A field may have held the time of the crawl on only one of the two days."""
+        before = self._identity.fields(json.loads(earlier.values))
+        now, now_lasting = (json.loads(as_json(dict(each))) for each in (fields, lasting))
+        return _differing(before, now) & _differing(
+            without_then(before, earlier.since), now_lasting
+        )
 
     def _lacks_export(self, record: ItemRecord) -> bool:
         """Whether an unchanged item must pass the pipelines, to be among the current items."""
@@ -169,6 +188,8 @@ class PageItemChanges(CrawlPart, PageHandler):
             else:
                 records[each.identity] = replace(record, since=earlier.since)
         check.has_new_items = items.now != items.before
+        if items.before and items.now:
+            self._changes.freshness.noisy_fields.note(items.changed_fields)
         self._records.set_items(records)
         self._changes.log.report(changes)
         self.frontier.metadata.increment(TOTALS, KNOWN, sum(c.kind == "new" for c in changes))
@@ -176,6 +197,8 @@ class PageItemChanges(CrawlPart, PageHandler):
             is_gone = visit.answer is Answer.GONE
             self._changes.set_items_of(visit.node, items.stored, items.now, is_gone=is_gone)
 
-    def _has_new_link(self, links: Sequence[DiscoveredLink]) -> bool:
-        keys = [link.key for link in links if link.request is not None]
-        return len(self.frontier.nodes.get(keys)) < len(keys)
+
+def _differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> set[str]:
+    both = first.keys() & second.keys()
+    unequal = {name for name in both if spelled_out(first[name]) != spelled_out(second[name])}
+    return unequal | (first.keys() ^ second.keys())

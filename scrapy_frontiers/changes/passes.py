@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers.changes.forgetting import Forgetting, is_known
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.quick_pass import QuickPass
+from scrapy_frontiers.changes.reading import Reading
 from scrapy_frontiers.changes.row_notes import RowNotes
 from scrapy_frontiers.changes.today import Links, Pass
 from scrapy_frontiers.changes.unlisted import Unlisted
@@ -17,6 +18,7 @@ from scrapy_frontiers.frontier.backend import TOTALS
 from scrapy_frontiers.guards import versions
 from scrapy_frontiers.model.drops import Drop, Reason, drop_of
 from scrapy_frontiers.model.nodes import (
+    CONFIRMED,
     FINISHED,
     INJECTED,
     QUEUE_FLAGS,
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.changes.freshness import Freshness
     from scrapy_frontiers.limits.feature import Limits
     from scrapy_frontiers.plans.following import PlanFollowing
+    from scrapy_frontiers.site_stats.hashes import Hashes
 
 
 logger = logging.getLogger(__name__)
@@ -72,7 +75,11 @@ class Passes(CrawlPart):
         #: The queue has been empty once. From then on any page's link queues a stale page, and not
         #: only its parent's.
         self.is_late = False
-        self.has_ended = self.is_split = False
+        self.is_split = False
+        #: It is set when the pass has ended.
+        self.last_reading: Reading | None = None
+        #: The rows that were missing when the seams of their listings were queued again.
+        self._missing: dict[str, Hashes] | None = None
 
     @property
     def number(self) -> int:
@@ -105,11 +112,8 @@ class Passes(CrawlPart):
         return self._nodes.counts[State.STALE] > 0
 
     def postpones(self, node: Node) -> bool:
-        """Whether a sitemap or a listing may yet show that the page has not changed."""
-        is_early = self.config.sitemaps and not self.is_late
-        return (is_early and not History.unpack(node.history).gives_cookie) or self._quick.may_skip(
-            node
-        )
+        """Whether a listing may yet show that the page has not changed."""
+        return self._quick.may_skip(node)
 
     def queue_linked_pages(self) -> bool:
         self.is_late = True
@@ -125,17 +129,38 @@ class Passes(CrawlPart):
             return False
         if not frontier.ranker.is_leader:
             return True
-        if self._unlisted.settle(self.following, self._freshness.this_pass):
+        reading = self._read()
+        if self._read_seams_again(reading) or self._unlisted.settle(self.following, reading):
             return True
         self._quick.settle()
-        self.has_ended = True
+        reading.store()
+        self.last_reading = reading
         self._metadata.set(_NAME, _ENDED)
         return False
 
     def is_over(self) -> bool:
-        return self.has_ended or (
+        return self.last_reading is not None or (
             self.frontier.backend.shared and self._metadata.get(_NAME) == _ENDED
         )
+
+    def _read(self) -> Reading:
+        reading = Reading(self.frontier, self._freshness.this_pass.runs[0])
+        for _ in reading.check_pages():
+            pass
+        if self.config.item_key:
+            reading.check_listings(self._missing or {}, is_split=self.is_split)
+        return reading
+
+    def _read_seams_again(self, reading: Reading) -> bool:
+        """Where a row's own page will be asked for, its listing need not be."""
+        if self._missing is not None:
+            return False
+        self._missing, before = reading.missing, len(self.frontier)
+        for node in self._nodes.get(reading.seams).values():
+            matters = History.unpack(node.history).items or self.config.unlisted == "remove"
+            if matters and node.state is State.DONE and not node.flags & UNSTORED:
+                self.frontier.requeue([node], CONFIRMED)
+        return len(self.frontier) > before
 
     def _begin(self) -> None:
         for nodes in self._nodes.scan({*FINISHED, State.DROPPED, State.STALE}):

@@ -114,6 +114,7 @@ class QuickPass:
         for node in waiting:
             self._audits[self._rule_of(node)].skipped += 1
             self._frontier.nodes.move(node, State.DONE, node.score)
+        self._freshness.noisy_fields.note((), len(waiting))
         self._skipped.update(node.key for node in waiting)
         self._context.stats["frontier/changes/skipped"] += len(waiting)
         return waiting

@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scrapy_frontiers.changes.doubts import Doubts
 from scrapy_frontiers.changes.history import History
+from scrapy_frontiers.changes.reading import Reading
+from scrapy_frontiers.changes.unread_pages import LOST_LINKS
 from scrapy_frontiers.frontier.backend import BATCH, TOTALS
 from scrapy_frontiers.frontier.outage import Lookups
 from scrapy_frontiers.items.history import Change
 from scrapy_frontiers.items.records import Doubt, ItemRecord, PageItems
-from scrapy_frontiers.model.nodes import UNSTORED, Node, State
+from scrapy_frontiers.model.nodes import ROOT, UNSTORED, Node, State
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Collection, Iterator
 
     from scrapy_frontiers.changes.change_log import ChangeLog
     from scrapy_frontiers.frontier.frontier import Frontier
@@ -47,7 +48,13 @@ class Removals:
         #: The items that have joined a page since the search began.
         self.arrivals: set[int] | None = None
 
-    def search(self, *, is_split: bool = False) -> Iterator[None]:
+    def search_while_crawling(self) -> Iterator[None]:
+        """A continuous crawl never reads a listing in one go."""
+        reading = Reading(self._frontier, began=math.inf)
+        yield from reading.check_pages()
+        yield from self.search(reading)
+
+    def search(self, reading: Reading) -> Iterator[None]:
         """A generator, so that the work is done in slices.
 
         An item that left a page counts as removed only when every page has been visited since.
@@ -55,19 +62,19 @@ class Removals:
         lookups = Lookups(self._frontier.metadata)
         self.arrivals, since = set(), self._records.judged_until
         until = time.time() if self._frontier.config.continuous else math.inf
-        doubts = Doubts(self._frontier, is_split=is_split)
         leaving: dict[Node, PageItems] = {}
         for nodes, pages in self._pages():
             if self._frontier.config.continuous:
                 until = min([until, *map(_last_visit, nodes)])
             for node in nodes:
                 page = next(pages) if node.history else PageItems()
-                doubts.note(node, page)
                 if any(when > since for when in page.departures.values()):
                     leaving[node] = page
             yield
-        yield from doubts.find_links_to(leaving)
-        waiting = {n: page for n, page in leaving.items() if doubts.must_wait(n, page)}
+        linked: set[int] = set()
+        yield from self._find_links(
+            [n for n in leaving if Doubt.EMPTIED in leaving[n].doubt], linked
+        )
         identities, times = array("Q"), array("d")
         for page in leaving.values():
             identities.extend(page.departures)
@@ -86,14 +93,56 @@ class Removals:
         if not is_due.any() or self._is_held(len(gone)):
             return
         lookups.check()
-        doubted = {node: gone & page.departures.keys() for node, page in waiting.items()}
+        doubted = self._doubted(leaving, gone, linked, reading)
         sure = list(gone.difference(*doubted.values()))
         for start in range(0, len(sure), BATCH):
             self._remove(sure[start : start + BATCH])
         judged = float(np.array(times)[is_due].max())
-        self._put_off({node: items for node, items in doubted.items() if items}, judged)
+        self._put_off(doubted, judged)
         lookups.check()
         self._records.judged_until = judged
+
+    def _find_links(self, nodes: Collection[Node], linked: set[int]) -> Iterator[None]:
+        """In steps. Add the pages among them that are still linked."""
+        wanted = {node.page for node in nodes}
+        linked.update(node.page for node in nodes if node.flags & ROOT)
+        for records in self._frontier.graph.scan() if wanted else ():
+            for record in records:
+                linked |= wanted.intersection(record.link_keys) - {record.page}
+            yield
+
+    def _doubted(
+        self, leaving: dict[Node, PageItems], gone: set[int], linked: set[int], reading: Reading
+    ) -> dict[Node, set[int]]:
+        """An item is gone if its own page says so, or a whole reading of its listing lacks it."""
+        left = {node: gone & page.departures.keys() for node, page in leaving.items()}
+        silent = {
+            node: reason
+            for node, page in leaving.items()
+            if left[node] and node.page in linked and (reason := _why_silent(node, page, reading))
+        }
+        for node, reason in silent.items():
+            if Doubt.LISTING in leaving[node].doubt and Doubt.WAITED not in leaving[node].doubt:
+                reading.doubt_host(node, reason)
+        doubted: dict[Node, set[int]] = {}
+        example = ""
+        for node, page in leaving.items() if not self._frontier.config.confirm_removals else ():
+            is_own_word = not page.doubt & ~Doubt.WAITED and node.key not in reading.listing_pages
+            for item in () if is_own_word else left[node]:
+                if (
+                    why := f"{node.url} {silent[node]}"
+                    if node in silent
+                    else reading.doubt(node, item)
+                ):
+                    doubted.setdefault(node, set()).add(item)
+                    example = why
+        if doubted:
+            logger.warning(
+                "%d items are missing, but are not reported as removed, since %s. If they really "
+                "are gone, run the crawl once with -s FRONTIER_CONFIRM_REMOVALS=True.",
+                *(len(set[int]().union(*doubted.values())), example),
+            )
+        return doubted
 
     def _check_holders(self, holders: dict[Node, PageItems], moved: set[int]) -> None:
         """If an item has left the page that reported it, hand it to another that has it."""
@@ -119,12 +168,6 @@ class Removals:
             page.departures |= dict.fromkeys(identities, when)
             page.doubt |= Doubt.WAITED
             self._records.set_page(node.key, page)
-        if doubted:
-            logger.warning(
-                "%d items have left their pages, such as %s, but those pages are empty or a "
-                "listing was not read in this run. Their removal waits for the next pass.",
-                *(sum(map(len, doubted.values())), next(iter(doubted)).url),
-            )
 
     def _pages(self) -> Iterator[tuple[list[Node], Iterator[PageItems]]]:
         for nodes in self._frontier.nodes.scan(set(State)):
@@ -153,6 +196,15 @@ class Removals:
         for identity in records:
             self._records.delete_item(identity)
         self._frontier.metadata.increment(TOTALS, KNOWN, -len(changes))
+
+
+def _why_silent(node: Node, page: PageItems, reading: Reading) -> str:
+    """A page that is still linked and has lost all its items may only be out of order."""
+    if Doubt.EMPTIED not in page.doubt:
+        return ""
+    is_news = Doubt.WAITED not in page.doubt and node.key not in reading.listing_pages
+    reason = reading.unread.reasons.get(node.key, LOST_LINKS)
+    return reason if reason != LOST_LINKS else "has lost all its items" * is_news
 
 
 def _without(ordered: Hashes, others: Hashes) -> Hashes:

@@ -7,20 +7,17 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.forgetting import Forgetting, is_known
 from scrapy_frontiers.changes.history import History
-from scrapy_frontiers.changes.today import Links, Pass
+from scrapy_frontiers.changes.today import Links
 from scrapy_frontiers.frontier.filters import is_filtered
-from scrapy_frontiers.model.answers import has_answered
 from scrapy_frontiers.model.drops import Drop, drop_of
 from scrapy_frontiers.model.nodes import (
     ADDED,
-    EXEMPT,
     FINISHED,
     INFERRED,
     INJECTED,
     REDIRECTED,
     REVISIT,
     ROOT,
-    UNFILTERED,
     Node,
     State,
 )
@@ -30,6 +27,7 @@ from scrapy_frontiers.plans.surveying import read_items
 from scrapy_frontiers.site_stats.upgrade import note_of_old_page
 
 if TYPE_CHECKING:
+    from scrapy_frontiers.changes.reading import Reading
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.plans.following import PlanFollowing
 
@@ -46,7 +44,7 @@ class Unlisted:
         is_kept = config.unlisted == "revisit" and config.revisit == "none"
         self._policy = "keep" if is_kept else config.unlisted
 
-    def settle(self, following: PlanFollowing, this: Pass) -> bool:
+    def settle(self, following: PlanFollowing, reading: Reading) -> bool:
         """Return True if it has queued pages, and must be asked again once they are done."""
         links = Links(self._frontier)
         pages, leftovers, absent = [], [], []
@@ -60,11 +58,21 @@ class Unlisted:
                 elif node.state is State.DROPPED and is_known(node):
                     absent.append(node)
         records = self._records(pages, following)
-        asked = [n for n in pages if n.state is State.STALE and self._is_revisited(n, n in records)]
+        doubted = {node: reason for node in pages if (reason := reading.doubt(node))}
+        asked = [
+            node
+            for node in pages
+            if node.state is State.STALE
+            and self._is_revisited(node, is_record=node in records, is_doubted=node in doubted)
+        ]
+        if self._policy == "remove" and (unsure := doubted.keys() & records & {*asked}):
+            logger.warning(
+                "%d records seem to be unlisted, but %s. So each is kept unless its page is gone.",
+                *(len(unsure), doubted[unsure.pop()]),
+            )
         if asked:
             self._frontier.requeue(asked, REVISIT)
             return True
-        doubted = self._doubted(pages, records, this)
         for node in pages:
             is_kept = node in doubted or (node in records and self._policy != "remove")
             if not (is_kept or self._is_excluded(node, following)):
@@ -80,9 +88,10 @@ class Unlisted:
             self._forget(node, is_linked=False)
         return False
 
-    def _is_revisited(self, node: Node, is_record: bool) -> bool:
+    def _is_revisited(self, node: Node, *, is_record: bool, is_doubted: bool) -> bool:
         is_added = node.flags & ROOT and node.flags & (ADDED | INFERRED)
-        return bool(is_added) or (is_record and self._policy == "revisit")
+        is_asked = self._policy == "revisit" or (self._policy == "remove" and is_doubted)
+        return bool(is_added) or (is_record and is_asked)
 
     def _is_excluded(self, node: Node, following: PlanFollowing) -> bool:
         """The user has kept it out of this pass, which does not make its items gone."""
@@ -130,52 +139,9 @@ class Unlisted:
                 found |= wanted.intersection(note.items)
         return found
 
-    def _doubted(self, pages: list[Node], records: set[Node], this: Pass) -> set[Node]:
-        """The pages that may only seem unlisted, because a listing of their host has failed or is
-        empty.
-        """
-        if not pages or self._context.config.confirm_removals:
-            return set()
-        paths = {_path(node) for node in pages if node not in records}
-        # A failure is a reason for doubt in every pass. A listing that lost its links is one only
-        # in that pass.
-        failing, emptied = set(), {node.host for node in pages if _is_sitemap(node)}
-        sound = set()
-        for node in (node for nodes in self._nodes.scan(FINISHED) for node in nodes):
-            history = History.unpack(node.history)
-            if not has_answered(node) and (
-                _is_sitemap(node) or (not history.checksum and _path(node) in paths)
-            ):
-                failing.add(node.host)
-            elif history.has_lost_links and history.visited >= this.runs[0]:
-                emptied.add(node.host)
-            else:
-                sound.add(node.key)
-        doubted = {
-            node
-            for node in pages
-            if node.host in failing
-            or (
-                node.host in emptied
-                and node.parent not in sound
-                and self._frontier.graph.get(node.key)
-            )
-        }
-        if doubted & records and self._policy == "remove":
-            logger.warning(
-                "A listing of %s has failed or lost its links. The records that seem to be "
-                "unlisted are kept until the next pass.",
-                min(node.host for node in doubted & records),
-            )
-        return doubted
-
 
 def _path(node: Node) -> object:
     return outline(node.url)[:2]
-
-
-def _is_sitemap(node: Node) -> bool:
-    return node.flags & (ROOT | EXEMPT | UNFILTERED) == ROOT | EXEMPT | UNFILTERED
 
 
 def _is_lost(node: Node) -> bool:

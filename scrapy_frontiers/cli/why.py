@@ -15,9 +15,9 @@ from scrapy_frontiers.frontier.head import true_score
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.keys import derived_key
 from scrapy_frontiers.model.nodes import Node, State
+from scrapy_frontiers.strategies import adaptive, traversal
 from scrapy_frontiers.strategies.algorithm import Algorithm
 from scrapy_frontiers.strategies.bundled import BUNDLED
-from scrapy_frontiers.strategies.traversal import ChangeFilter
 
 if TYPE_CHECKING:
     from scrapy_frontiers.cli.jobs import StoredJob
@@ -79,7 +79,11 @@ def _budget(job: StoredJob) -> str:
 
 
 def _parts(job: StoredJob, node: Node) -> dict[str, float]:
-    named = (cls for cls in (*BUNDLED.values(), ChangeFilter) if cls.__name__ == job.about.strategy)
+    has_one_value = len(job.about.seed) == 1
+    change_filter = traversal.ChangeFilter if has_one_value else adaptive.ChangeFilter
+    named = (
+        cls for cls in (*BUNDLED.values(), change_filter) if cls.__name__ == job.about.strategy
+    )
     strategy = next(named, Algorithm)(replace(job.config, model=None))
     is_root = node.parent is None
     return (

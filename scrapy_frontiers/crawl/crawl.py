@@ -199,6 +199,12 @@ class Crawl:
         return not visit.handlers.of_items or self._passes(visit, output) is not False
 
     @guarded
+    def held_items(self, parent: Request) -> list[object]:
+        if (visit := self._visits.get(parent)) is None or visit.is_muted:
+            return []
+        return [item for each in visit.handlers.of_items for item in each.held_items(visit)]
+
+    @guarded
     def takes_repeat(self, link: Request, parent: Request) -> bool:
         visit = self._visits.get(parent) if self.is_only_filter else None
         return visit is not None and not visit.is_muted and self._adapter.take_repeat(link, visit)

@@ -27,14 +27,14 @@ from scrapy_frontiers.frontier.scoring_queue import ScoringQueue
 from scrapy_frontiers.jobs import job_folders
 from scrapy_frontiers.jobs.ownership import claim_job
 from scrapy_frontiers.jobs.takeover import take_over
-from scrapy_frontiers.jobs.upgrade import upgrade_job
+from scrapy_frontiers.jobs.upgrade import strategy_of_job, upgrade_job
 from scrapy_frontiers.model.keys import page_keys
 from scrapy_frontiers.relevance.assessor import Assessor
 from scrapy_frontiers.site_stats.tracker import Tracker
-from scrapy_frontiers.strategies.adaptive import AdaptiveAStar
+from scrapy_frontiers.strategies.adaptive import AdaptiveAStar, ChangeFilter
 from scrapy_frontiers.strategies.base import Strategy
 from scrapy_frontiers.strategies.bundled import build_strategy
-from scrapy_frontiers.strategies.traversal import BreadthFirst, ChangeFilter
+from scrapy_frontiers.strategies.traversal import BreadthFirst
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -123,6 +123,7 @@ def _open_frontier(
         on_error.callback(backend.close)
         claim_job(backend, crawler.spider, config)
         upgrade_job(backend)
+        strategy = strategy_of_job(backend, strategy)
         take_over(crawler, env, backend, config.job_folder)
     slots = crawler.settings.getint("CONCURRENT_REQUESTS")
     return Frontier(config, strategy, backend, env, slots), page_keys(crawler.request_fingerprinter)
@@ -190,7 +191,7 @@ def _check_mode(config: Config, strategy: Strategy, *, is_scheduler: bool) -> No
         raise SettingError(
             "FRONTIER_RECORD needs a store that lasts. Set JOBDIR, or FRONTIER_STORE=redis."
         )
-    if isinstance(strategy, ChangeFilter) and not (config.is_durable or config.continuous):
+    if strategy.revisits and not (config.is_durable or config.continuous):
         raise SettingError(
             "ChangeFilterScheduler compares each run with the last, so it needs a backend that "
             "lasts. Set JOBDIR, as in -s JOBDIR=job, or FRONTIER_STORE=redis."

@@ -9,6 +9,7 @@ from urllib.parse import urljoin
 
 from pydispatch.dispatcher import getAllReceivers, liveReceivers
 from scrapy import Request, Spider
+from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 from scrapy.exceptions import NotConfigured
 from scrapy.extensions.spiderstate import SpiderState
@@ -92,6 +93,14 @@ class RobotsCache:
 def check_last(crawler: Crawler, check: Callable[..., Request | None]) -> None:
     """Call it as the last ``process_request``, after which nothing keeps a request back."""
     cast("Any", crawler.engine).downloader.middleware.methods["process_request"].append(check)
+
+
+def bypass_http_cache(crawler: Crawler) -> bool:
+    """Return whether there is one. ``dont_cache`` would not reach a callback's own downloads."""
+    middlewares = cast("Any", crawler.engine).downloader.middleware.middlewares
+    if (cache := first_of(middlewares, HttpCacheMiddleware)) is not None:
+        patch(cache.policy, "should_cache_request", lambda request: False)
+    return cache is not None
 
 
 def pass_deep_links(crawler: Crawler, mark: Callable[[Request], None]) -> int:

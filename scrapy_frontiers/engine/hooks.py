@@ -52,6 +52,9 @@ class Listener(StartListener, Protocol):
     def yielded(self, output: object, parent: Request) -> bool:
         """A callback has yielded an item or a request. Return False to discard it."""
 
+    def held_items(self, parent: Request) -> list[object] | None:
+        """The callback has ended, perhaps with an error. Give the items that go on only now."""
+
     def takes_repeat(self, link: Request, parent: Request) -> bool | None:
         """Return True if the link is a duplicate, and all has been done for it."""
 
@@ -69,7 +72,7 @@ class Hooks:
         watch_signals(crawler, listener.hides_scheduler_empty)
         watch_engine(crawler, listener.starting, listener.stopped)
         watch_downloads(crawler, listener.downloaded, listener.finished)
-        watch_outputs(crawler, self._note_output)
+        watch_outputs(crawler, self._note_output, listener.held_items)
         self._shortcut = Shortcut(crawler, listener.takes_repeat)
 
     def _note_output(self, output: object, parent: Request) -> object:
@@ -162,22 +165,34 @@ def watch_scheduler(crawler: Crawler, dequeued: Callable[[Request], None]) -> No
     patch(scheduler, "next_request", next_request)
 
 
-def watch_outputs(crawler: Crawler, note: Callable[[object, Request], object]) -> None:
+def watch_outputs(
+    crawler: Crawler,
+    note: Callable[[object, Request], object],
+    held: Callable[[Request], list[object] | None] = lambda parent: None,
+) -> None:
     """Pass all that callbacks and errbacks yield through ``note``, with its parent.
 
-    Scrapy gets what ``note`` returns, and ignores None.
+    Scrapy gets what ``note`` returns, and ignores None. After that it gets what ``held`` gives.
     """
     scraper = cast("Any", crawler.engine).scraper
     handle: Callable[..., Awaitable[None]] = scraper.handle_spider_output_async
 
-    def mark_and_note(output: object, parent: Request) -> object:
-        if isinstance(output, Request):
-            meta.mark_retry(output)
-        return note(output, parent)
+    async def noted(outputs: Any, parent: Request) -> AsyncIterator[object]:
+        error: Exception | None = None
+        try:
+            async for output in as_async_generator(outputs):
+                if isinstance(output, Request):
+                    meta.mark_retry(output)
+                yield note(output, parent)
+        except Exception as raised:
+            error = raised
+        for item in held(parent) or ():
+            yield item
+        if error is not None:
+            raise error
 
     async def handle_output(outputs: Any, request: Request, response: object) -> None:
-        noted = (mark_and_note(output, request) async for output in as_async_generator(outputs))
-        if (rest := await _from_first_output(noted)) is not None:
+        if (rest := await _from_first_output(noted(outputs, request))) is not None:
             await handle(rest, request, response)
 
     patch(scraper, "handle_spider_output_async", handle_output)

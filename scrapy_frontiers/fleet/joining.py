@@ -15,7 +15,7 @@ from scrapy_frontiers.fleet.takeover import Takeover, TheirFingerprinter
 from scrapy_frontiers.frontier.frontier import Frontier
 from scrapy_frontiers.jobs.ownership import claim_job
 from scrapy_frontiers.jobs.rerank import differences, ranking_of
-from scrapy_frontiers.jobs.upgrade import upgrade_job
+from scrapy_frontiers.jobs.upgrade import strategy_of_job, upgrade_job
 from scrapy_frontiers.model.keys import page_keys
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ def join(
     )
     claim_job(backend, crawler.spider, config)
     upgrade_job(backend)
+    strategy = strategy_of_job(backend, strategy)
     frontier = Frontier(
         config, strategy, backend, env, crawler.settings.getint("CONCURRENT_REQUESTS")
     )

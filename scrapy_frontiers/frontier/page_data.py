@@ -22,7 +22,6 @@ class Field(Enum):
     NOTE = "note"
     DEPTH = "depth"
     STEPS = "steps"
-    LASTMOD = "lastmod"
     UNFILTERED_LINKS = "unfiltered"
     ROWS_OF_LISTING = "rows"
     ROWS_OF_RECORD = "row"

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from scrapy import Spider
 
     from scrapy_frontiers.config import Config
-    from scrapy_frontiers.frontier.backend import Backend
+    from scrapy_frontiers.frontier.backend import Backend, Metadata
 
 
 _NAME = "spider"
@@ -68,6 +68,13 @@ def claim_job(backend: Backend, spider: Spider, config: Config) -> None:
     if differing:
         owner.arguments = arguments
         backend.metadata.set(_NAME, msgpack.encode(owner))
+
+
+def digests_of_arguments(metadata: Metadata, config: Config) -> list[bytes]:
+    """Those of this run that matter, once the job has been claimed."""
+    stored = metadata.get(_NAME)
+    arguments = msgpack.decode(stored, type=Owner).arguments if stored else {}
+    return [n.encode() + arguments[n] for n in sorted(arguments) if _matters(n, config)]
 
 
 def _matters(argument: str, config: Config) -> bool:

@@ -12,11 +12,13 @@ from scrapy_frontiers.errors import UnrestorableError
 from scrapy_frontiers.frontier.backend import FORMAT, Backend
 from scrapy_frontiers.frontier.budget import Off
 from scrapy_frontiers.jobs.about import read_about
+from scrapy_frontiers.strategies.traversal import ChangeFilter
 
 if TYPE_CHECKING:
     from scrapy import Spider
 
     from scrapy_frontiers.frontier.frontier import Frontier
+    from scrapy_frontiers.strategies.algorithm import Algorithm
 
 _HOSTS_TRIED, _REQUESTS_TRIED = 50, 200
 _LOST = "pages to run again"
@@ -36,6 +38,13 @@ def upgrade_job(backend: Backend) -> None:
         metadata.set(_LOST, msgpack.encode(lost))
     backend.mark_upgraded()
     backend.commit()
+
+
+def strategy_of_job(backend: Backend, strategy: Algorithm) -> Algorithm:
+    """The change filter keeps a job's order, since Redis cannot give its pages other values."""
+    stored = backend.metadata.get("ranking") or b""
+    was_breadth_first = strategy.revisits and b"strategies.traversal.ChangeFilter" in stored
+    return ChangeFilter(strategy.config) if was_breadth_first else strategy
 
 
 def queue_lost_pages(frontier: Frontier) -> None:

@@ -95,6 +95,10 @@ class PageHandler:
         """The callback has yielded an item. The first False keeps it from pipelines and feeds."""
         return True
 
+    def held_items(self, visit: Visit) -> Sequence[object]:
+        """The callback has ended. Give the items that were kept back, and go on after all."""
+        return ()
+
     def abandoned(self, visit: Visit) -> None:
         """The answer was a refusal. Forget it, since the request will be sent again."""
 

@@ -75,7 +75,8 @@ class Visit:
 
     #: The page keeps the links of its last visit: the spider has not been shown it again.
     is_repeat: bool = False
-    #: Its keyed items are those of its last visit.
+    #: Its checksum, and its items, are those of its last visit.
+    is_unchanged: bool = False
     has_same_items: bool = False
     #: The callback runs only to free a resource, and what it yields is discarded.
     is_muted: bool = False

@@ -77,7 +77,8 @@ class Statistics(Feature, PageHandler):
         outcome.is_relevant = record is not None and record.is_relevant(config.relevance_threshold)
         outcome.is_answer = visit.answer is not Answer.REFUSED
         self._leave_queue(visit)
-        if record is not None and (self._storage or config.plan):
+        # Items that the change filter has kept back are still the page's.
+        if record is not None and (self._storage or config.plan) and not visit.has_same_items:
             if observation.note != _NO_NOTE:
                 NOTES.set(self._frontier.metadata, visit.node.key, observation.note)
             elif visit.is_revisit:

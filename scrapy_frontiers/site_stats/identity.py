@@ -6,14 +6,10 @@ import logging
 import re
 import time
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import datetime, timezone
-from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 from uuid import UUID
 
-import dateutil.parser
 import msgspec
 from cachetools import FIFOCache
 from itemadapter import ItemAdapter, is_item
@@ -21,6 +17,7 @@ from scrapy import Item
 from scrapy.http import Response
 from xxhash import xxh3_64_intdigest
 
+from scrapy_frontiers.dates import times_meant_by
 from scrapy_frontiers.model.arguments import as_text, spelled_out
 from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.relevance.responses import document_of
@@ -30,11 +27,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_CLOCK = re.compile(r"(?=.*\d{4}).{4,24}\d\d:\d\d.{0,18}")
-_UNIX_TIME = re.compile(r"\d{10}(?:\d{3})?(?:\.\d+)?")
 _RANDOM = re.compile(r"[0-9a-f]{8}(-?)[0-9a-f]{4}\1?4[0-9a-f]{3}\1?[89ab][0-9a-f-]{15,16}")
 _RECENT = 30  # seconds
-_LONGEST_STAMP = 48
 #: Fields that take fewer values than this, such as a status, do not say which item it is.
 _TELLING = 5
 
@@ -68,7 +62,7 @@ class ItemIdentity:
                     logging.WARNING,
                     f"An item of the type {type(item).__name__} has no field {name}, which "
                     "FRONTIER_ITEM_KEY names. Such items are known by all of their fields, and "
-                    "the change filter passes them on.",
+                    "the change filter has no line for them.",
                 )
                 return None
         return key
@@ -81,15 +75,6 @@ class ItemIdentity:
             f"{url}. All reach the feeds, but changes are followed for only one of them. Add the "
             "field that tells them apart.",
         )
-
-    def warn_of_clocks(self, item: object) -> None:
-        for name in (k for k, value in self.fields(item).items() if self._is_clock(k, value)):
-            self._log_once(
-                name,
-                logging.WARNING,
-                f"The item field {name!r} seems to hold the time of the crawl, which would make "
-                f"every item a change. If so, set FRONTIER_ITEM_IGNORE={name}.",
-            )
 
     def of(self, item: object, response: object, *, is_alone: bool) -> int:
         """``is_alone`` says that its page has no other item, so that it may be about the page."""
@@ -139,7 +124,7 @@ class ItemIdentity:
 
     def _is_clock(self, name: str, value: object, body: bytes = b"") -> bool:
         now = time.time()
-        seconds = next((s for s in _seconds_of(value) if -1 < now - s < _RECENT), None)
+        seconds = next((s for s in times_meant_by(value) if -1 < now - s < _RECENT), None)
         if seconds is None or str(value).encode(errors="replace") in body:
             return False
         # A time on a whole minute may be data, such as a departure, even if the crawl began then.
@@ -198,28 +183,6 @@ def own_urls(response: Response) -> set[str]:
         urls |= {request.url, *request.meta.get("redirect_urls", ())}
     urls |= {split(url).target for url in urls}
     return urls | {unquote(url) for url in urls}
-
-
-def _seconds_of(value: object) -> list[float]:
-    """The Unix times that it may stand for. Without a zone, it is in UTC or in local time."""
-    if isinstance(value, str) and len(value) <= _LONGEST_STAMP:
-        with suppress(ValueError, OverflowError):
-            if _UNIX_TIME.fullmatch(value):
-                value = float(value)
-            elif _CLOCK.fullmatch(value) and value[-1:] != "/":
-                parse = partial(dateutil.parser.parse, value, tzinfos=_offset_only)
-                # 03.04. may be in March or in April.
-                return _seconds_of(parse()) + _seconds_of(parse(dayfirst=True))
-    if isinstance(value, datetime) and 1971 < value.year < 9999:
-        return [value.timestamp(), value.replace(tzinfo=value.tzinfo or timezone.utc).timestamp()]
-    if isinstance(value, (int, float)) and 1e9 < value < 1e19:
-        return [value / unit for unit in (1, 1e3, 1e6, 1e9)]
-    return []
-
-
-def _offset_only(name: str | None, offset: int | None) -> int | None:
-    """The name of a zone, such as IST, may mean several."""
-    return offset
 
 
 def _looks_random(value: object) -> bool:

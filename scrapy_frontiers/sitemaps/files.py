@@ -44,10 +44,7 @@ def read_sitemap(response: Response, crawler: Crawler, *, is_expected: bool) -> 
 
     A feed or a list of URLs counts only if a sitemap ``is_expected``.
     """
-    largest = getattr(
-        crawler.spider, "download_maxsize", crawler.settings.getint("DOWNLOAD_MAXSIZE")
-    )
-    body = _gunzip(response.body, largest) if response.body.startswith(_GZIP) else response.body
+    body = unpacked(response, crawler)
     if not (is_expected or _OWN_ROOT.search(body[:2048])):
         return None
     body = _COMMENT.sub(rb"\1", body)
@@ -61,6 +58,14 @@ def read_sitemap(response: Response, crawler: Crawler, *, is_expected: bool) -> 
         if (url := absolute(location, response)) and entries.get(url) is None:
             entries[url] = latest_time(lastmod)
     return Listing({}, list(entries)) if root[1] == b"sitemapindex" else Listing(entries, [])
+
+
+def unpacked(response: Response, crawler: Crawler) -> bytes:
+    """Its body, also if it is a gzipped file."""
+    if not response.body.startswith(_GZIP):
+        return response.body
+    largest = crawler.settings.getint("DOWNLOAD_MAXSIZE")
+    return _gunzip(response.body, getattr(crawler.spider, "download_maxsize", largest))
 
 
 def named_sitemaps(robots: Response) -> list[str]:

@@ -108,3 +108,9 @@ class AdaptiveAStar(AStar):
 
     def close(self) -> None:
         self.model.save()
+
+
+class ChangeFilter(AdaptiveAStar):
+    """Under this strategy each run is a pass over the last one's pages: see ``changes``."""
+
+    revisits = True

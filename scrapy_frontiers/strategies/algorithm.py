@@ -72,6 +72,8 @@ class Algorithm(Strategy):
     largest_host_first: ClassVar[bool] = False
     #: It learns where the items are. So once it finds few, few are left in the queue.
     learns: ClassVar[bool] = False
+    #: It is the change filter.
+    revisits: ClassVar[bool] = False
     #: The rule under which declined links are counted.
     drop: ClassVar[Drop] = Drop.STRATEGY
 

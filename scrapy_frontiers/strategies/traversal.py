@@ -30,7 +30,9 @@ class BreadthFirst(Algorithm):
 
 
 class ChangeFilter(BreadthFirst):
-    """Under this strategy each run is a pass over the last one's pages: see ``freshness``."""
+    """The change filter's order in the jobs that releases up to 0.4.0 have begun."""
+
+    revisits = True
 
 
 class LargeSitesFirst(BreadthFirst):

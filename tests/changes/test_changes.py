@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import time
 from datetime import datetime
 from functools import partial
 
@@ -38,7 +37,8 @@ def test_only_changed_and_new_pages_reach_the_spider(again, site):
     third = again(seeds="/0", ADDONS={"scrapy_frontiers.Addon": 0}, HTTPCACHE_ENABLED=True)
     assert not third.paths
     assert sorted(site.paths) == sorted(site.pages)  # the trap guard cuts no revisit
-    assert "hides changes" in third.log
+    site.pages["/77"] = html("/fresh", text="edited again")
+    assert again(seeds="/0", HTTPCACHE_ENABLED=True).paths == ["/77"]
 
 
 def test_what_counts_as_a_change(again, site):
@@ -54,6 +54,7 @@ def test_what_counts_as_a_change(again, site):
     same = {
         "/script": script,
         "/dated": dated,
+        "/link": in_turn(html("/text"), html("/file")),
         "/new-tag": lambda hit: Reply("same", headers={"ETag": f'"{hit.number}"'}),
         "/reordered": in_turn(
             *(Reply(b, headers=JSON) for b in ('{"a":1,"b":2}', '{"b":2,"a":1}'))
@@ -64,14 +65,13 @@ def test_what_counts_as_a_change(again, site):
     }
     changed = {
         "/text": in_turn("<p>old</p>", "<p>new</p>"),
-        "/link": in_turn(html("/text"), html("/file")),
         "/json": in_turn(Reply('{"a":1}', headers=JSON), Reply('{"a":2}', headers=JSON)),
         "/binary": in_turn(Reply(b"\0\1", headers=binary), Reply(b"\0\2", headers=binary)),
     }
     site.pages = {"/": tagged(html(*same, *changed)), **same, **changed}
     assert again().changes == {"new": 12}
     second = again(RETRY_ENABLED=False)
-    assert (second.paths, second.changes) == (sorted(changed), {"changed": 4, "unchanged": 6})
+    assert (second.paths, second.changes) == (sorted(changed), {"changed": 3, "unchanged": 7})
     third = again()
     assert (third.paths, third.changes) == ([], {"unchanged": 12})
 
@@ -198,13 +198,15 @@ def test_an_errbacks_second_try_does_not_cost_a_listing_its_links(again, site):
 
 
 def test_other_methods_and_forced_pages(again, site):
-    site.pages = {"/": html("/post", "/forced"), "/post": html("/below"), "/forced": tagged("text")}
-    site.pages["/below"] = lambda hit: str(hit.number)
+    site.pages = {"/": tagged(html("/post", "/forced")), "/forced": tagged("text")}
+    site.pages |= {"/post": html("/below"), "/below": lambda hit: str(hit.number)}
     again("posting")
-    second = again("posting")
-    assert second.paths == ["/below", "/forced"]
-    assert (site.paths.count("/post"), second.changes["skipped"]) == (1, 1)
+    assert again("posting").paths == ["/below", "/forced"]
     site.pages["/post"] = html("/below", text="edited")
+    assert "/post" in again("posting").paths
+    site.pages["/"] = html()
+    assert (again("posting").changes["skipped"], site.paths.count("/post")) == (1, 3)
+    site.pages["/post"] = html("/below", text="edited again")
     assert "/post" in again("posting", FRONTIER_REVISIT_ALL_METHODS=True).paths
 
 
@@ -227,25 +229,30 @@ def test_a_login_always_runs(again, site):
         assert "/private" in again("login", FRONTIER_START_CHAIN=2).paths
 
 
-def test_a_sitemaps_lastmod_saves_requests(again, site):
-    def sitemap(**dates):
+def test_a_sitemaps_date_saves_requests_only_in_a_quick_pass_and_is_audited(again, site):
+    def sitemap(newer=""):
         urls = "".join(
-            f"<url><loc>{site.url('/' + name)}</loc><lastmod>{date}</lastmod></url>"
-            for name, date in dates.items()
+            f"<url><loc>{site.url(path)}</loc><lastmod>202{int(path == newer)}</lastmod></url>"
+            for path in prices
         )
         body = gzip.compress(f"<urlset>{urls}</urlset>".encode(), mtime=0)
         site.pages["/map.gz"] = Reply(body, headers={"Content-Type": "application/gzip"})
         site.forget()
 
-    site.fallback = lambda hit: str(hit.time)
-    sitemap(a="2020-01-01", b="2020-01-01", c="soon")
-    again("sitemap", path="/map.gz")
-    second = again("sitemap", path="/map.gz")
-    assert (second.paths, second.changes["skipped"]) == (["/c"], 2)
-    sitemap(a="2020-01-01", b=time.strftime("%Y-%m-%d"), c="soon")
-    assert again("sitemap", path="/map.gz").paths == ["/b", "/c"]
-    assert "/a" not in site.paths
-    assert "/a" in again("sitemap", path="/map.gz", FRONTIER_SITEMAP_TRUST=0.1).paths
+    prices = {f"/p/{n}": 1 for n in range(40)}
+    run = partial(again, "sitemap", path="/map.gz")
+    site.fallback = lambda hit: f"{hit.path} costs {prices[hit.path]}"
+    sitemap()
+    run()
+    prices["/p/3"] = 2
+    assert run().paths == ["/p/3"]
+    prices["/p/7"] = 2
+    sitemap(newer="/p/7")
+    quick = run(FRONTIER_REVISIT="changed")
+    assert (quick.paths, len(site.hits)) == (["/p/7"], 1 + 1 + 2)
+    assert "It skipped 37 known records and sampled 2 more" in quick.log
+    prices |= dict.fromkeys(prices, 3)
+    assert len(run(FRONTIER_REVISIT="changed").paths) == 40
 
 
 @pytest.mark.parametrize(

@@ -287,12 +287,6 @@ def test_a_callbacks_own_download_counts(scrapy, site):
         assert (result.paths, result.items[-1]["price"]) == (paths, price)
 
 
-def test_an_attribute_in_the_chosen_part_counts(scrapy, site):
-    for state, token, paths in ("disabled", 1, ["/"]), ("disabled", 2, []), ("", 3, ["/"]):
-        site.pages = {"/": f'<form><input name="csrf" value="{token}"><button {state}>Buy</form>'}
-        assert scrapy("ChangeFilter", JOBDIR="job", FRONTIER_CHANGE_SELECTOR="form").paths == paths
-
-
 def test_odd_values_are_stable_and_an_item_in_a_loop_costs_only_its_page(folder_day, site):
     site.pages = {"/": lambda hit: html("/loop", text=f"{hit.time}" + wares({"a": 1}))}
     site.pages["/loop"] = wares({"loop": 1})

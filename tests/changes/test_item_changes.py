@@ -98,7 +98,10 @@ def test_which_pages_keep_their_items(again, site):
     }
     assert again(FRONTIER_MAX_PAGES=5, CONCURRENT_REQUESTS=1, RETRY_ENABLED=False) == []
     assert again(RETRY_ENABLED=False) == [("gone", "removed")]
-    assert again(RETRY_ENABLED=False) == [("moved", "removed")]  # its redirect is temporary
+    assert again(RETRY_ENABLED=False) == []
+    assert "/moved redirects to a shared page" in again.log
+    site.pages["/"] = html("/failed", "/same", "/kept")
+    assert again(RETRY_ENABLED=False) == [("moved", "removed")]
 
 
 def test_a_mass_removal_waits_for_the_user(again, site):
@@ -158,10 +161,9 @@ def test_an_edit_to_the_spider(scrapy, site):
     first = run(1, JOBDIR="keyed", **KEYED)
     assert (len(first.items), first.log.count("has no field sku")) == (3, 1)
     assert not run(1, "a comment", JOBDIR="keyed", **KEYED).items
-    assert run(22, JOBDIR="keyed", **KEYED).items == [{"sku": "b", "price": 22}, {"note": "no key"}]
+    assert run(22, JOBDIR="keyed", **KEYED).items == [{"sku": "b", "price": 22}]
     run(1, JOBDIR="plain")
-    edited = run(333, JOBDIR="plain")
-    assert (edited.items, "FRONTIER_FULL_PASS" in edited.log) == ([], True)
+    assert len(run(333, JOBDIR="plain").items) == 3
     assert len(run(333, JOBDIR="plain", FRONTIER_FULL_PASS=True).items) == 3
     assert not run(333, JOBDIR="plain").items
 
@@ -182,12 +184,9 @@ def test_the_file_needs_a_key(scrapy, site):
     assert "needs FRONTIER_ITEM_KEY" in result.errors[0]
 
 
-def test_without_a_key_data_for_machines_and_redirects_count(scrapy, site):
+def test_without_a_key_tags_of_empty_pages_and_redirects_count(scrapy, site):
     def pages(n):
         return {
-            "/json-ld": f'<script type="application/ld+json">{{"price": {n}}}</script><p>Same</p>',
-            "/microdata": f'<p><meta itemprop="price" content="{n}">Same</p>',
-            "/open-graph": f'<meta property="product:price:amount" content="{n}"><p>Same</p>',
             "/empty": Reply("", headers={"ETag": f'"{n}"'}),
             "/latest": redirect(f"/v{n}"),
         }
@@ -197,7 +196,7 @@ def test_without_a_key_data_for_machines_and_redirects_count(scrapy, site):
     scrapy("ChangeFilter", JOBDIR="job")
     site.pages |= pages(2) | {"/page": redirect("/v1")}
     second = scrapy("ChangeFilter", JOBDIR="job", LISTEN=True)
-    assert second.paths == ["/empty", "/json-ld", "/microdata", "/open-graph", "/v2"]
+    assert second.paths == ["/empty", "/v2"]
     redirects = {item["redirected"]: item["target"] for item in second.items if "target" in item}
     assert redirects == {site.url("/latest"): site.url("/v2"), site.url("/page"): site.url("/v1")}
     assert not scrapy("ChangeFilter", JOBDIR="job", LISTEN=True).items

@@ -1,10 +1,28 @@
 """Spiders and pipelines for shops that are crawled day after day."""
 
+import random
+import re
+import time
+from datetime import datetime
+from functools import cached_property
+
 import scrapy
 from scrapy.exceptions import DropItem
 from scrapy.utils.defer import maybe_deferred_to_future
 
-from tests.project.spiders import Links, Wares
+from benchmarks import evolving_spider
+from tests.project.spiders import Links, Wares, path_of
+
+STAMPS = {
+    "unix": time.time,
+    "object": datetime.now,
+    "nested": lambda: {"when": [time.strftime("%Y-%m-%d %H:%M:%S")], "by": "us"},
+    "random": random.random,
+}
+
+
+class Evolving(evolving_spider.Evolving):
+    pass
 
 
 class Api(Links):
@@ -90,3 +108,19 @@ class Exporting:
         if item["sku"] == self.settings["CHOKE"]:
             raise RuntimeError("expected")
         return {"id": f"#{item['sku']}", "cents": 100 * int(item["price"])}
+
+
+class Scripted(Links):
+    """Takes each number after ``field`` from the page's source. ``stamp`` adds a clock."""
+
+    name, field, stamp = "scripted", "price", ""
+
+    def parse(self, response):
+        for value in re.findall(rf"{self.field}\W+(\w+)", response.text):
+            item = {"path": path_of(response), "price": value}
+            yield item | ({"at": STAMPS[self.stamp](), "crawl": self.began} if self.stamp else {})
+        yield from response.follow_all(css="a")
+
+    @cached_property
+    def began(self):
+        return datetime.now().isoformat()
