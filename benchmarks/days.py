@@ -84,7 +84,7 @@ def on_application(command: list[str], folder: Path, days: int, modes: list[str]
                 if mode == "plan":
                     settings = ADDON | {"FRONTIER_PLAN": str(folder / "plan.json")}
                 run = crawl_application(
-                    app["url"], task["pattern"], settings, fields=app["fields"], limit=5000
+                    app["url"], task["pattern"], settings, fields=app["fields"], limit=10_000
                 )
                 result = f"{len(run['found'])} records"
                 if mode != "plan" and day > 1:

@@ -43,12 +43,14 @@ class UnreadPages:
         #: By their last parent, the keys of the unlinked pages, and whether each had items.
         self._orphans: defaultdict[int | None, dict[int, bool]] = defaultdict(dict)
         self._paths: set[object] = set()
+        self._start_pages: set[int] = set()
 
     def find(self) -> Iterator[None]:
         """In steps."""
         scan = self._frontier.nodes.scan
         waiting = () if self._frontier.config.continuous else (State.PENDING,)
         for nodes in scan({*FINISHED, *waiting, State.STALE}):
+            self._start_pages.update(node.page for node in nodes if node.parent is None)
             for node in nodes:
                 if reason := self._why_unread(node, history := History.unpack(node.history)):
                     self.reasons[node.key], self._pages[node] = reason, history
@@ -89,7 +91,7 @@ class UnreadPages:
             if (record := self._frontier.graph.get(node.key)) is None or not record.redirected:
                 return bool(History.unpack(node.history).items) or self._links_to_records(node)
             target = self._frontier.nodes.find(record.link_keys[0])
-            if target is None or target.parent != node.key:
+            if target is None or target.parent != node.key or target.page in self._start_pages:
                 break
             node = target
         return False

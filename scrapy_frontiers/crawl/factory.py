@@ -175,7 +175,7 @@ def _strategy_class(config: Config, own: type[Strategy] | None) -> type[Strategy
     return load_subclass("FRONTIER_STRATEGY", config.strategy, Strategy)
 
 
-def _check_mode(config: Config, strategy: Strategy, *, is_scheduler: bool) -> None:
+def _check_mode(config: Config, strategy: Algorithm, *, is_scheduler: bool) -> None:
     if not is_scheduler and (config.continuous or config.store == "redis"):
         setting = "FRONTIER_CONTINUOUS" if config.continuous else "FRONTIER_STORE=redis"
         raise SettingError(

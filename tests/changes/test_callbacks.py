@@ -80,7 +80,7 @@ def test_the_log_names_a_field_that_changes_on_every_page(again, site, key):
     again(stamp="random", FRONTIER_ITEM_KEY=key)
     log = again(stamp="random", FRONTIER_ITEM_KEY=key).log
     assert "The item field 'at' has changed on 6 of 6 pages" in log
-    assert log.count("FRONTIER_ITEM_IGNORE") == 1
+    assert log.count("add the field to FRONTIER_ITEM_IGNORE") == 1
     runs = [again(stamp="random", FRONTIER_ITEM_KEY=key, FRONTIER_ITEM_IGNORE="at") for _ in "12"]
     assert not runs[1].items
 
@@ -88,7 +88,7 @@ def test_the_log_names_a_field_that_changes_on_every_page(again, site, key):
 def test_a_selector_adds_no_noise(again, site):
     def page(hit):
         code = os.urandom(8).hex()
-        return f'<main>price 1 <a href="/#{code}"><b data-coded="{code}">write</b></a></main>'
+        return f'<main>price 1 <a href="/mail#{code}"><b data-coded="{code}">write</b></a></main>'
 
     site.pages = {"/": page}
     assert [len(again(FRONTIER_CHANGE_SELECTOR="main").items) for _ in range(2)] == [1, 0]
