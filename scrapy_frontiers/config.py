@@ -105,6 +105,7 @@ class Config:
     keep_open: bool = _setting(False, boolean)
 
     revisit: str = _setting("all", choice("all", "changed", "none"))
+    watch: tuple[str, ...] = _setting((), parsing.names)
     unlisted: str = _setting("revisit", choice("revisit", "remove", "keep"))
     change_selector: str | None = _setting(None, parsing.selector)
     changes_file: str | None = _setting(None, parsing.file_template)

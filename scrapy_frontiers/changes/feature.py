@@ -13,7 +13,7 @@ from scrapy_frontiers.changes.item_changes import ItemChanges
 from scrapy_frontiers.changes.page_changes import PageChanges
 from scrapy_frontiers.changes.page_items import PageItemChanges
 from scrapy_frontiers.changes.passes import Passes
-from scrapy_frontiers.changes.row_notes import PageRows
+from scrapy_frontiers.changes.rows.notes import PageRows
 from scrapy_frontiers.changes.stored_links import StoredLinks
 from scrapy_frontiers.changes.unkeyed_items import UnkeyedItems
 from scrapy_frontiers.context import Context, CrawlPart
@@ -46,6 +46,13 @@ def check_settings(context: Context) -> None:
             "FRONTIER_REVISIT and FRONTIER_UNLISTED need "
             "SCHEDULER=scrapy_frontiers.ChangeFilterScheduler, without FRONTIER_CONTINUOUS."
         )
+    if config.watch and (not context.makes_passes or config.revisit == "none"):
+        raise SettingError(
+            "FRONTIER_WATCH needs SCHEDULER=scrapy_frontiers.ChangeFilterScheduler, without "
+            "FRONTIER_CONTINUOUS or FRONTIER_REVISIT=none."
+        )
+    if ignored := set(config.watch) & set(config.item_ignore):
+        raise SettingError(f"FRONTIER_WATCH and FRONTIER_ITEM_IGNORE both name {min(ignored)!r}.")
     if config.changes_file and not (config.item_key and context.revisits):
         raise SettingError(
             "FRONTIER_CHANGES_FILE needs FRONTIER_ITEM_KEY, and either "
@@ -120,6 +127,8 @@ class Changes(CrawlPart, Feature):
         self._freshness.noisy_fields.report()
         if self.passes is None:
             return True
+        if self.passes.last_reading is not None and (error := self._freshness.watch.error()):
+            self.context.fail_late(error)
         if self._items is None or self.passes.last_reading is None:
             return False
         return self._items.search_once(self.passes.last_reading)

@@ -20,6 +20,7 @@ from scrapy_frontiers.changes.history import ItemDigests
 from scrapy_frontiers.changes.noisy_fields import NoisyFields
 from scrapy_frontiers.changes.spider_code import digest_of_code
 from scrapy_frontiers.changes.today import Pass
+from scrapy_frontiers.changes.watch import Watch
 from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.jobs.ownership import digests_of_arguments
 from scrapy_frontiers.model.nodes import (
@@ -56,6 +57,7 @@ class Freshness(CrawlPart):
         self.clocks, self.noisy_fields = Clocks(), NoisyFields()
         self.began = time.time()
         self._spider_version = self._read_spider_version()
+        self.watch = Watch(context, self._spider_version.digest)
         #: The keys of pages that a known redirect has begun to lead to.
         self.retargeted: set[int] = set()
         self._forced: set[int] = set()

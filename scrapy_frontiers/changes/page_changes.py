@@ -65,13 +65,13 @@ class PageChanges(CrawlPart, PageHandler):
         self._freshness, self._sitemaps, self._continuous = freshness, sitemaps, continuous
         self._crawler, self._nodes = self.context.crawler, self.frontier.nodes
         self.check = freshness.begin_check(visit)
-        self._response: Response | None = None
+        self.response: Response | None = None
         self._has_form = False
         visit.renewable = _EVERY_STATE if continuous and visit.node.history else _ONLY_FAILED
 
     @property
     def body(self) -> bytes:
-        return b"" if self._response is None else self._response.body
+        return b"" if self.response is None else self.response.body
 
     def skip(self, visit: Visit) -> Decision | None:
         node = visit.node
@@ -100,7 +100,7 @@ class PageChanges(CrawlPart, PageHandler):
             check.note_target(result.url)
         if not isinstance(result, Response):
             return True
-        visit.is_unchanged, self._response = check.verdict is Verdict.UNCHANGED, result
+        visit.is_unchanged, self.response = check.verdict is Verdict.UNCHANGED, result
         is_login = visit.node.depth < self.config.start_chain  # a mere revisit must not log in
         visit.is_repeat = visit.is_unchanged and (
             result.status == 304 or (is_login and not check.is_forced)
@@ -116,7 +116,7 @@ class PageChanges(CrawlPart, PageHandler):
         return not self.check.is_cut  # it may lack a part
 
     def abandoned(self, visit: Visit) -> None:
-        self.check, self._response = self._freshness.begin_check(visit), None
+        self.check, self.response = self._freshness.begin_check(visit), None
 
     def redirected(self, visit: Visit, key: int) -> None:
         check = self.check
@@ -169,9 +169,9 @@ class PageChanges(CrawlPart, PageHandler):
             check.after.needs_body = visit.sets_cookie or visit.has_private_link or self._has_form
             check.has_new_link = check.verdict in _COMPARED and self._has_new_link(links)
             check.after.total = None
-            if self._response is not None and (visit.items or len(links)) > 1:
+            if self.response is not None and (visit.items or len(links)) > 1:
                 with reading(self._crawler, visit.node.url, "for its number of rows"):
-                    check.after.total = stated_total(self._response)
+                    check.after.total = stated_total(self.response)
             check.after.has_lost_links = not (links or visit.items) and self._had_links(visit.node)
             unfiltered = [link.key for link in links if link.flags & UNFILTERED]
             check.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 import time
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.forgetting import Forgetting, is_known
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.quick_pass import QuickPass
 from scrapy_frontiers.changes.reading import Reading
-from scrapy_frontiers.changes.row_notes import RowNotes
+from scrapy_frontiers.changes.rows.notes import RowNotes
 from scrapy_frontiers.changes.today import Links, Pass
 from scrapy_frontiers.changes.unlisted import Unlisted
 from scrapy_frontiers.context import Context, CrawlPart
@@ -34,8 +35,6 @@ from scrapy_frontiers.plans.plan import Role
 from scrapy_frontiers.site_stats.page_notes import NOTES
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from scrapy_frontiers.blocks.blocked_hosts import BlockedHosts
     from scrapy_frontiers.changes.freshness import Freshness
     from scrapy_frontiers.limits.feature import Limits
@@ -46,6 +45,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _NAME, _ENDED = "pass", b"ended"
+_NEIGHBOURS = 3
 
 
 class Passes(CrawlPart):
@@ -69,7 +69,7 @@ class Passes(CrawlPart):
         self._nodes, self._metadata = self.frontier.nodes, self.frontier.metadata
         self._freshness, self.following = freshness, following
         self._blocked_hosts, self._limits, self._forgetting = blocked_hosts, limits, forgetting
-        self.rows = RowNotes(context, following)
+        self.rows = RowNotes(context, freshness, following)
         self._quick = QuickPass(context, freshness, following, self.rows)
         self._unlisted = Unlisted(context, forgetting)
         #: The queue has been empty once. From then on any page's link queues a stale page, and not
@@ -91,6 +91,8 @@ class Passes(CrawlPart):
         state, self._freshness.this_pass = self._metadata.get(_NAME), this
         if self.frontier.backend.workers > 1:
             return
+        if state == _ENDED and (error := self._freshness.watch.error()):
+            raise error
         self._metadata.set(_NAME, b"open")
         if finished and state != _ENDED and finished + counts[State.DROPPED] < counts.total():
             logger.info("Going on with a pass that had not ended")
@@ -114,6 +116,9 @@ class Passes(CrawlPart):
     def postpones(self, node: Node) -> bool:
         """Whether a listing may yet show that the page has not changed."""
         return self._quick.may_skip(node)
+
+    def weights_of_listings(self) -> dict[int, int]:
+        return self._quick.weights_of_listings()
 
     def queue_linked_pages(self) -> bool:
         self.is_late = True
@@ -176,9 +181,16 @@ class Passes(CrawlPart):
         """Queue the stale pages that are still linked, although their parent did not queue them."""
         if not (self.has_more() or self.following.is_followed):
             return False
-        links, before = Links(self.frontier, self.following.samples), len(self.frontier)
+        links, before = (
+            Links(self.frontier, self.following.samples),
+            len(self.frontier),
+        )
         stale = {node.key: node for nodes in self._nodes.scan({State.STALE}) for node in nodes}
         linked = links.among(list(stale.values()))
+        if self._quick.skipped and (delisted := self._quick.delisted(list(linked))):
+            fresh = Links(self.frontier, self.following.samples | self._quick.skipped)
+            for node in delisted - fresh.among(list(delisted)).keys():
+                del linked[node]
         self._set_aside_dropped(links)
         left_out = set()
         while linked and len(self.frontier) == before:
@@ -193,16 +205,25 @@ class Passes(CrawlPart):
                 else:
                     self.frontier.skipped.release(node)
             skipped = self._quick.decide(waiting) if len(self.frontier) == before else []
-            linked = {stale[key]: True for key in self._links_of(skipped) if key in stale}
+            linked = self._links_of(skipped, stale)
         if left_out or len(self.frontier) == before:
             self._ask_for_copies(left_out | {node.url for node in stale.values()})
         return len(self.frontier) > before
 
-    def _links_of(self, nodes: Iterable[Node]) -> set[int]:
-        pages = ((node, self.frontier.graph.get(node.key)) for node in nodes)
-        return {
-            key for node, last in pages if last is not None for key in self.link_keys(node, last)
-        }
+    def _links_of(self, skipped: list[Node], stale: dict[int, Node]) -> dict[Node, bool]:
+        """The stale pages that skipped records lead to.
+
+        A record that has left its listing may have left these pages too, so some are read instead.
+        """
+        sources: defaultdict[Node, list[Node]] = defaultdict(list)
+        for node in skipped if stale else ():
+            last = self.frontier.graph.get(node.key)
+            for key in stale.keys() & self.link_keys(node, last) if last else ():
+                sources[stale[key]].append(node)
+        delisted = self._quick.delisted(list(sources))
+        for node in delisted if self.config.unlisted != "revisit" else ():
+            self._quick.read_after_all(sources[node][:_NEIGHBOURS])
+        return {node: True for node in sources if node not in delisted}
 
     def link_keys(self, node: Node, last: PageRecord) -> list[int]:
         unfiltered = History.unpack(node.history).all_unfiltered_links(node.key, self._metadata)

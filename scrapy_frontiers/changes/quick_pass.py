@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import logging
 import math
-from bisect import bisect
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
+from scrapy_frontiers.changes.comparison import Comparison
 from scrapy_frontiers.changes.detection import REDIRECT
 from scrapy_frontiers.changes.forgetting import is_known
 from scrapy_frontiers.changes.history import History
-from scrapy_frontiers.changes.noise import Difference, Noise, difference
+from scrapy_frontiers.changes.rows.noise import Difference, Noise
+from scrapy_frontiers.changes.rows.today import LONGEST_CHAIN
 from scrapy_frontiers.changes.savings import Savings
 from scrapy_frontiers.frontier.bound import Group, most_missed
-from scrapy_frontiers.model.nodes import FINISHED, REDIRECTED, ROOT, Node, State
+from scrapy_frontiers.model.nodes import CONFIRMED, REDIRECTED, REVISIT, ROOT, Node, State
 from scrapy_frontiers.plans.plan import Role
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from scrapy_frontiers.changes.freshness import Freshness
-    from scrapy_frontiers.changes.row_notes import RowNotes, Rows
+    from scrapy_frontiers.changes.rows.notes import RowNotes
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.plans.following import PlanFollowing
     from scrapy_frontiers.plans.plan import Rule
@@ -33,7 +34,6 @@ logger = logging.getLogger(__name__)
 
 #: If more than one sample in this many has changed, the pattern's listings are not trusted.
 _ONE_IN = 20
-_LONGEST_CHAIN = 3  # pages between a record's first one and its item
 
 
 @dataclass(slots=True)
@@ -59,7 +59,7 @@ class QuickPass:
     ) -> None:
         self._context, self._frontier, self._config = context, context.frontier, context.config
         self._freshness, self._following = freshness, following
-        self._notes, self._metadata = notes, self._frontier.metadata
+        self._comparison, self._metadata = Comparison(notes), self._frontier.metadata
         stored = self._metadata.get("noise")
         self._noise = Noise(
             msgpack.decode(stored, type=dict[int, tuple[int, int]]) if stored else {}
@@ -67,13 +67,13 @@ class QuickPass:
         self._audits: defaultdict[Rule | None, _Audit] = defaultdict(_Audit)
         #: The records of the last round, with how their rows differed and whether they are samples.
         self._asked: dict[int, tuple[Difference, bool]] = {}
-        self._skipped: set[int] = set()
+        self.skipped: set[int] = set()
         self._has_compared = False
 
     def may_skip(self, node: Node) -> bool:
         if self._config.revisit == "all" or node.flags & ROOT or self._config.full_pass:
             return False
-        if node.flags & REDIRECTED and node.parent in self._skipped:
+        if node.flags & REDIRECTED and node.parent in self.skipped:
             return True
         if (rule := self._rule_of(node)) is None or not is_known(node):
             return False
@@ -84,7 +84,7 @@ class QuickPass:
         )
         return is_of_records and (rule.role is Role.LISTING or self._has_items(node))
 
-    def _has_items(self, node: Node, redirects: int = _LONGEST_CHAIN) -> bool:
+    def _has_items(self, node: Node, redirects: int = LONGEST_CHAIN) -> bool:
         """A category may have the same pattern as its products."""
         history = History.unpack(node.history)
         if history.items is not None and history.checksum != REDIRECT:
@@ -101,74 +101,71 @@ class QuickPass:
         If none must be fetched, skip and return them all.
         """
         self._learn()
-        rows: Rows = {}
         if self._config.revisit == "none":
             chosen = [node for node in waiting if History.unpack(node.history).must_run]
         else:
-            chosen, rows = self._choose(waiting)
+            chosen = self._choose(waiting) if waiting else []
         for node in chosen:
             self._frontier.skipped.release(node)
         if chosen:
             return []
-        self._notes.set_records(rows)  # or tomorrow's rows would be compared with older noise
+        if waiting and self._config.revisit == "changed":
+            self._comparison.note_skipped(waiting)
         for node in waiting:
             self._audits[self._rule_of(node)].skipped += 1
             self._frontier.nodes.move(node, State.DONE, node.score)
         self._freshness.noisy_fields.note((), len(waiting))
-        self._skipped.update(node.key for node in waiting)
+        self.skipped.update(node.key for node in waiting)
         self._context.stats["frontier/changes/skipped"] += len(waiting)
         return waiting
+
+    def delisted(self, nodes: list[Node]) -> set[Node]:
+        """Those that had rows, and have none today."""
+        return self._comparison.delisted(nodes) if self._config.revisit == "changed" else set()
+
+    def read_after_all(self, nodes: list[Node]) -> None:
+        for node in (node for node in nodes if node.key in self.skipped):
+            self.skipped.remove(node.key)
+            self._audits[self._rule_of(node)].skipped -= 1
+            self._context.stats["frontier/changes/skipped"] -= 1
+            self._frontier.requeue([node], REVISIT | CONFIRMED)
+
+    def weights_of_listings(self) -> dict[int, int]:
+        """By key, how much each shows of its records' items."""
+        return self._comparison.today(afresh=True).weights
 
     def settle(self) -> None:
         """At the end of the pass, note its savings and the rows of the records it has read."""
         self._learn()
-        this, (rows, read_in) = self._freshness.this_pass, self._todays_rows()
+        this, today = self._freshness.this_pass, self._comparison.today(afresh=True)
         results: list[tuple[Difference, bool]] = []
         for nodes in self._frontier.nodes.scan({State.DONE}):
-            records = (n for n in nodes if (rule := self._rule_of(n)) and rule.is_of_records)
-            histories = {node: History.unpack(node.history) for node in records}
-            read = [node for node, history in histories.items() if history.last_pass == this.number]
-            news: Rows = {}
-            for node, known in zip(
-                read, self._notes.of_records([n.key for n in read]), strict=True
-            ):
-                # Between two runs, the record may have changed and changed back.
-                runs = {*read_in.get(node.key, ()), bisect(this.runs, histories[node].visited)}
-                now = rows.get(node.key, []) if len(runs) == 1 else []
-                if now != known:
-                    news[node.key] = now
-                if known and now and self._config.revisit == "all":
-                    results.append((difference(now, known), self._has_changed(node)))
-            self._notes.set_records(news)
+            read = (node for node in nodes if History.unpack(node.history).last_pass == this.number)
+            records = [n for n in read if (rule := self._rule_of(n)) and rule.is_of_records]
+            for node, places in self._comparison.note_read(records, today):
+                if self._config.revisit == "all":
+                    results.append((places, self._has_changed(node)))
         self._noise.learn(results)
         self._metadata.set("noise", msgpack.encode(self._noise.alarms))
-        self._report(sum(all(map(self._noise.is_noise, places)) for places, _ in results))
+        shown = today.shares()
+        for name in set(self._config.item_key).difference(self._config.watch):
+            shown.pop(name, None)  # it cannot change
+        self._report(sum(all(map(self._noise.is_noise, places)) for places, _ in results), shown)
 
-    def _choose(self, waiting: list[Node]) -> tuple[list[Node], Rows]:
-        """The records to fetch now, and today's rows of those whose rows differ from the known
-        ones.
-        """
-        rows, read_in = self._todays_rows() if waiting else ({}, {})
-        this_run = {len(self._freshness.this_pass.runs)}
-        sure, differences, noisy = [], {}, {}
-        for node, known in zip(
-            waiting, self._notes.of_records([n.key for n in waiting]), strict=True
-        ):
-            now = rows.get(node.key, [])
-            is_part = not (now or known) and node.parent in self._skipped
-            if self._freshness.is_due(History.unpack(node.history)) or not (
-                is_part or (now and known)
-            ):
-                sure.append(node)
-            elif not is_part:
-                differences[node] = difference(now, known)
-                if differences[node]:
-                    noisy[node.key] = now
+    def _choose(self, waiting: list[Node]) -> list[Node]:
+        """The records to fetch now."""
+        due = {node for node in waiting if self._freshness.is_due(History.unpack(node.history))}
+        found = dict(
+            self._comparison.differences([n for n in waiting if n not in due], self.skipped)
+        )
+        differences = {node: places for node, places in found.items() if places is not None}
+        sure = [node for node in waiting if node in due or found.get(node, ()) is None]
         if not self._has_compared:
             self._has_compared = True
             self._noise.expect(list(differences.values()))
         # The rows of an earlier run may be out of date, so they teach nothing about noise.
-        for node in [node for node in differences if read_in[node.key] != this_run]:
+        read_in, this_run = self._comparison.read_in, {len(self._freshness.this_pass.runs)}
+        for node in [node for node in differences if read_in(node) != this_run]:
             if not all(map(self._noise.is_noise, differences[node])):
                 sure.append(node)
                 del differences[node]
@@ -177,7 +174,7 @@ class QuickPass:
         if not (sure or suspects):
             suspects = self._samples(differences)
             self._asked = {node.key: (differences[node], True) for node in suspects}
-        return sure + suspects, noisy
+        return sure + suspects
 
     def _suspects(self, differences: dict[Node, Difference]) -> list[Node]:
         """The records that differ in a field that matters, and enough others to test each untested
@@ -188,7 +185,7 @@ class QuickPass:
         needed = {place: noise.tests_needed(place) for place in counts if not noise.is_noise(place)}
         for node in sorted(differences, key=lambda node: len(differences[node])):
             places = differences[node] & needed.keys()
-            if any(tests[place] < needed[place] or not needed[place] for place in places):
+            if any(tests[place] < needed[place] for place in places):
                 tests.update(places)
                 chosen.append(node)
         return chosen
@@ -239,7 +236,7 @@ class QuickPass:
         self._noise.learn(results)
         self._asked = {}
 
-    def _has_changed(self, node: Node, steps: int = _LONGEST_CHAIN) -> bool:
+    def _has_changed(self, node: Node, steps: int = LONGEST_CHAIN) -> bool:
         """Whether the record changed in this pass.
 
         Its item may be on a further page, as after a redirect.
@@ -252,28 +249,6 @@ class QuickPass:
         links = self._frontier.nodes.get(last.link_keys).values()
         return any(self._has_changed(n, steps - 1) for n in links if n.parent == node.key)
 
-    def _todays_rows(self) -> tuple[Rows, dict[int, set[int]]]:
-        """Each record's rows in the listings that were read in this pass, and the runs that read
-        them.
-        """
-        rows: defaultdict[int, set[bytes]] = defaultdict(set)
-        read_in: defaultdict[int, set[int]] = defaultdict(set)
-        following, this = self._following, self._freshness.this_pass
-        for nodes in self._frontier.nodes.scan(FINISHED):
-            listings = [
-                n
-                for n in nodes
-                if self._notes.is_listing(n) and (n.flags & ROOT or following.follows(n.url))
-            ]
-            for node, own in zip(
-                listings, self._notes.of_listings([n.key for n in listings]), strict=True
-            ):
-                history = History.unpack(node.history)
-                for key in own if history.last_pass == this.number else ():
-                    rows[key].update(own[key])
-                    read_in[key].add(bisect(this.runs, history.visited))
-        return {key: sorted(own) for key, own in rows.items()}, read_in
-
     def _is_feed(self, rule: Rule) -> bool:
         """Whether its pages lead only to each other, as an entry does to the one before it."""
         rules = self._following.plan.hosts[rule.glob.host].rules
@@ -282,7 +257,7 @@ class QuickPass:
     def _rule_of(self, node: Node) -> Rule | None:
         return self._following.plan.rule_for(node.url)
 
-    def _report(self, unchanged: int) -> None:
+    def _report(self, unchanged: int, shown: dict[str, float]) -> None:
         audits, plan, mode = self._audits.values(), self._following.plan, self._config.revisit
         by_plan = sum(max(host.full_crawl - host.requests, 0) for host in plan.hosts.values())
         if mode == "all":
@@ -297,7 +272,8 @@ class QuickPass:
             savings.unseen_at_most = most_missed(
                 Group(each.skipped, each.samples, each.finds) for each in audits
             )
+        savings.shown = shown
         savings.write(self._metadata)
-        if savings.requests or (savings.possible and unchanged):
+        if savings.requests or shown or (savings.possible and unchanged):
             self._context.stats["frontier/requests_saved"] += savings.requests
             logger.info("%s", savings)

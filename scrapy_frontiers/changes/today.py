@@ -40,19 +40,19 @@ class Pass(msgspec.Struct):
 
 
 class Links:
-    """The links of this pass's finished pages, except the plan's ``samples``.
+    """The links of this pass's finished pages, except the ``ignored`` ones and their redirects.
 
     Each takes 8 bytes.
     """
 
-    def __init__(self, frontier: Frontier, samples: Container[int] = ()) -> None:
+    def __init__(self, frontier: Frontier, ignored: Container[int] = ()) -> None:
         self._frontier = frontier
         done: list[Keys] = [np.array([], np.int64)]
         for nodes in frontier.nodes.scan(FINISHED):
             keys = [
                 n.key
                 for n in nodes
-                if n.key not in samples and not (n.flags & REDIRECTED and n.parent in samples)
+                if n.key not in ignored and not (n.flags & REDIRECTED and n.parent in ignored)
             ]
             done.append(np.array(keys, np.int64))
         self._done = np.sort(np.concatenate(done))

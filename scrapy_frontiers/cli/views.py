@@ -57,8 +57,7 @@ def status_view(status: dict[str, Any]) -> RenderableType:
 
 
 def savings_text(status: dict[str, Any]) -> str:
-    saved = Savings(**status["last_pass"] or {})
-    return str(saved) if saved.requests or saved.possible else ""
+    return str(Savings(**status["last_pass"] or {}))
 
 
 def coverage_text(status: dict[str, Any]) -> str:

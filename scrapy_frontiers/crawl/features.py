@@ -65,9 +65,9 @@ class Features:
         if self.job:
             self.job.resume()
         self.blocks.hosts.let_all_in()
-        self.sitemaps.start()
         if self.plans:
             self.plans.start()
+        self.sitemaps.start()
         if self.changes:
             self.changes.start()
         if self.credentials:
@@ -124,7 +124,7 @@ class Features:
         yield self.guards.audit
         yield self.sitemaps.queue_the_rest
         if self.plans:
-            yield self.plans.review
+            yield partial(self.plans.review, passes.weights_of_listings if passes else dict)
         if passes:
             yield passes.end
         if self.changes:

@@ -25,6 +25,9 @@ class Field(Enum):
     UNFILTERED_LINKS = "unfiltered"
     ROWS_OF_LISTING = "rows"
     ROWS_OF_RECORD = "row"
+    TERMS_OF_LISTING = "terms"
+    VALUES_OF_RECORD = "values"
+    SHOWN_OF_RECORD = "shown"
     #: By the key of the fingerprint, where the others go by that of the node.
     RECORDING = "record"
     #: They outlast their page, until it is known whether they are gone.

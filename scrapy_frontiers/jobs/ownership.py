@@ -14,6 +14,7 @@ from msgspec import msgpack
 from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.jobs.rounds import is_under_way
 from scrapy_frontiers.jobs.upgrade import why_not_restorable
+from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.model.nodes import IN_FLIGHT, QUEUED
 from scrapy_frontiers.model.redaction import is_secret_name
 
@@ -75,6 +76,13 @@ def digests_of_arguments(metadata: Metadata, config: Config) -> list[bytes]:
     stored = metadata.get(_NAME)
     arguments = msgpack.decode(stored, type=Owner).arguments if stored else {}
     return [n.encode() + arguments[n] for n in sorted(arguments) if _matters(n, config)]
+
+
+def digest_for_a_plan(spider: Spider, config: Config) -> str:
+    """Of the arguments that matter. It is empty if there are none."""
+    digests = _digests(salt=spider.name.encode())
+    parts = [f"{name} {digests[name].hex()}" for name in sorted(digests) if _matters(name, config)]
+    return digest(*parts)[:8] if parts else ""
 
 
 def _matters(argument: str, config: Config) -> bool:

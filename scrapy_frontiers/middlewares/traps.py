@@ -79,7 +79,8 @@ class SpiderTrapMiddleware(Guard):
         is_seed = request.meta.get("is_start_request") and not request.meta.get("depth")
         is_retry = meta.is_retry(request)
         is_exempt = is_seed or is_retry or meta.holds_resource(request) or self._is_exempt(request)
-        if not is_exempt:
+        visit = self._visits.get(request)
+        if not (is_exempt or (visit is not None and visit.is_planned)):
             self._judge(request, self._holding.sampled_from(request))
         if self._learns_from(request) and (reader := _alias_reader(request)):
             self._aliases.note_sent(request.url, reader)
@@ -118,7 +119,9 @@ class SpiderTrapMiddleware(Guard):
                 is_trusted=is_trusted,
             )
             if reader:
-                self._aliases.record(request.url, reader, content, has_new_item=has_new_item)
+                self._aliases.record(
+                    request.url, reader, content, observation.note.items, has_new_item=has_new_item
+                )
 
     def _judge(self, request: Request, sampled_from: Drop | None) -> None:
         is_unfiltered = request.dont_filter and not sampled_from
@@ -197,7 +200,7 @@ class SpiderTrapMiddleware(Guard):
     def _use_frontier(self, guards: Guards) -> None:
         super()._use_frontier(guards)
         self._holding = holding = FrontierHolding(guards.context, self._audit)
-        guards.add_trap_guard(holding, Steering(guards.context, self._limits))
+        guards.add_trap_guard(holding, Steering(guards.context, self._limits, self._aliases))
 
     def _use_standalone(self, standalone: Standalone) -> None:
         super()._use_standalone(standalone)

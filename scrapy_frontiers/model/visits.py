@@ -59,6 +59,8 @@ class Visit:
     is_refundable: bool = False
     #: The downloader has handed it back unsent, to be tried again.
     is_postponed: bool = False
+    #: It is a listing that the plan follows, and so no trap.
+    is_planned: bool = False
     #: It has gone to the engine, and so was not skipped.
     is_sent: bool = False
     #: When it reached the downloader.

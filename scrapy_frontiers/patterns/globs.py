@@ -66,6 +66,11 @@ class Glob(NamedTuple):
     def is_open(self) -> bool:
         return self.path[-1:] == (REST,) or REST in self.shape[2]
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether a number ends a name in its path, as in ``/indexN.html``."""
+        return any(re.search(r"[^|:]N", part) for part in self.path[-1:])
+
     def with_part(self, place: int, text: str) -> Glob:
         parts = [*self.parts]
         parts[place], depth = text, len(self.path)
@@ -163,7 +168,7 @@ def _parameter_name(name: str) -> str:
 def _typed(part: str) -> str:
     """In lower case, apart from an N that stands for a number."""
     return "".join(
-        p if p == NUMBER else p.lower() for p in re.split(r"(?<![^|:])(N)(?![^|.])", part)
+        p if p == NUMBER else p.lower() for p in re.split(r"(?<![^|:a-z_-])(N)(?![^|.])", part)
     )
 
 
@@ -197,9 +202,9 @@ def _matches_segment(part: str, segment: str) -> object:
 @lru_cache(4096)
 def _expression(part: str, is_segment: bool) -> re.Pattern[str]:
     def translate(text: str) -> str:
-        if text == NUMBER:
-            return outlines.NUMERAL.pattern
-        return f"[^{_STOP}]*".join(map(re.escape, re.split(r"\*+", text)))
+        number = outlines.NUMERAL.pattern if text == NUMBER else r"\d+" * text.endswith(NUMBER)
+        pieces = re.split(r"\*+", text.removesuffix(NUMBER))
+        return f"[^{_STOP}]*".join(map(re.escape, pieces)) + number
 
     marked = (_marked(name, is_segment).split(_STOP) for name in part.split("|"))
     return re.compile("|".join(_STOP.join(map(translate, pieces)) for pieces in marked))

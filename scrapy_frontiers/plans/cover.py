@@ -29,6 +29,7 @@ class Option:
     #: Its pages that a trial could fetch, and how many targets each may cover.
     untried: list[SurveyedPage] = field(default_factory=list)
     promise: float = 0.0
+    shows: int = 0
 
     def hope(self, wanted: Set[Hashable]) -> float:
         """How many more of the targets it may cover than it is known to."""
@@ -40,7 +41,7 @@ class Option:
 def cheapest_cover(
     options: Sequence[Option], targets: Set[Hashable], least: float = 0
 ) -> list[Option]:
-    """An option must cover ``least`` targets for each request.
+    """An option must cover ``least`` targets for each request, with those that others cover too.
 
     If the best option is one that needs a trial, it alone is returned.
     """
@@ -49,7 +50,8 @@ def cheapest_cover(
     def worth(option: Option) -> float:
         gain = len(option.covers & wanted) + _HOPE * option.hope(wanted)
         cost = sum(page not in fetched for page in option.pages)
-        return gain / (cost + _COST_OF_A_RULE) if gain >= least * cost else 0.0
+        is_dense = len(option.covers) + _HOPE * option.hope(wanted) >= least * cost
+        return gain / (cost + _COST_OF_A_RULE) if is_dense else 0.0
 
     # An option's worth mostly falls as others are chosen, so only the head needs a new look.
     queue = [(-worth(option), number) for number, option in enumerate(options)]

@@ -32,9 +32,13 @@ def draft(
     The ``doubtful`` hosts may have hidden pages, so they lose no rule and skip nothing more.
     """
     rules = [replace(rule) for rule in kept]
-    kinds = choose_kinds(survey, survey.reach_by(survey.rules_of(_plan_of(rules))), may_try)
-    if isinstance(kinds, Trial):
-        return kinds
+    named = survey.rules_of(_plan_of(rules))
+    listed = items_of(survey.reach_by(named))
+    known = [page for page in survey.known if page.items - listed]
+    choice = choose_kinds(survey, survey.reach_by(named, known), may_try)
+    if isinstance(choice, Trial):
+        return choice
+    kinds, known = choice.kinds, known + choice.strays
     if kinds:
         holders = {kind for kind in kinds if items_of(survey.by_kind[kind])}
         globs = [*_widened(survey, holders), *_widened(survey, kinds - holders)]
@@ -44,8 +48,10 @@ def draft(
         own = {rule.glob for rule in rules if rule.role is not Role.SKIP}
         rules += [rule for rule in new if rule.glob not in own]
         _narrow(survey, survey.rules_of(_plan_of(rules)))
-    named = survey.rules_of(_plan_of(rules))
-    reached = survey.reach_by(named)
+        named = survey.rules_of(_plan_of(rules))
+    listed = items_of(survey.reach_by(named)) if known else listed
+    known = [page for page in known if page.items - listed]
+    reached = survey.reach_by(named, known)
     used = {named[page] for page, source in reached.items() if source is not None}
     rules = [
         rule
@@ -61,6 +67,8 @@ def draft(
     plan = _plan_of(sorted(rules, key=_place))
     for name, count in Counter(page.kind.host for page in reached).items():
         plan.hosts.setdefault(name, HostPlan()).requests = count
+    for page in sorted(known, key=lambda page: page.url):
+        plan.hosts[page.kind.host].urls += (page.url,)
     return plan
 
 

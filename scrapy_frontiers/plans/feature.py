@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 from scrapy_frontiers.plans.following import PlanFollowing
-from scrapy_frontiers.plans.reviewing import PlanReview
+from scrapy_frontiers.plans.reviewing import PlanReview, Weigh
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -37,8 +37,8 @@ class Plans(Feature):
     def tick(self) -> None:
         self.following.follow_leader()
 
-    def review(self) -> bool:
-        return self._review.go_on()
+    def review(self, weigh: Weigh) -> bool:
+        return self._review.go_on(weigh)
 
     def write_file(self) -> None:
         self._review.write_file()

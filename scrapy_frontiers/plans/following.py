@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import logging
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.credentials.retracing import needed_pages
 from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.jobs.ownership import digest_for_a_plan
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import AUDITED, Drop, Reason, drop_of
 from scrapy_frontiers.model.hooks import Action, Decision, PageHandler
 from scrapy_frontiers.model.nodes import REDIRECTED, SAMPLE, Node, PageRecord, State
 from scrapy_frontiers.patterns.globs import kind_of, parts_of
-from scrapy_frontiers.plans.plan import Plan, Role, without_parameters
+from scrapy_frontiers.plans.plan import Plan, Role, Rule, twin_of, without_parameters
 from scrapy_frontiers.plans.plan_file import read_plan
 from scrapy_frontiers.plans.revision import Revision
 from scrapy_frontiers.plans.state import PlanStore, Review, Stage
@@ -23,6 +26,12 @@ if TYPE_CHECKING:
     from scrapy import Request
 
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
+
+
+logger = logging.getLogger(__name__)
+
+#: A listing may have this many times its known pages, and a few more, before it may be a trap.
+_GROWTH, _FEW_PAGES = 4, 20
 
 
 class PlanFollowing(CrawlPart, PageHandler):
@@ -45,6 +54,8 @@ class PlanFollowing(CrawlPart, PageHandler):
         self.other_samples = 0
         self._asked = HashSet(megabytes=4)
         self._on_trial: list[int] = []
+        self._new_pages = Counter[Rule]()
+        self.arguments = digest_for_a_plan(context.spider, self.config)
 
     def read_plan(self) -> None:
         is_first = self.frontier.backend.workers == 1
@@ -54,7 +65,14 @@ class PlanFollowing(CrawlPart, PageHandler):
                 self.store.write_plan(self.plan)
         else:
             self.plan = self.store.read_plan()
-        if self.config.revisit == "none" and not self.plan.hosts:
+        if self.plan.arguments not in (None, self.arguments):
+            if self.is_followed:
+                logger.warning(
+                    "The plan was made under other spider arguments, so this crawl is a full one. "
+                    "Name those that do not matter in FRONTIER_IGNORE_ARGUMENTS."
+                )
+            self.plan = self.plan.with_only_edits()
+        elif self.config.revisit == "none" and not self.plan.hosts:
             self.plan = self._plan_of_old_job()
         self.state = self.store.read_review()
         if is_first and self.state.stage is Stage.DONE:
@@ -69,7 +87,10 @@ class PlanFollowing(CrawlPart, PageHandler):
         if not (self.is_followed and (rule := self.plan.rule_for(url))):
             return False
         is_in_force = rule.is_edited or rule.glob.host not in self.state.changed_hosts
-        return is_in_force and rule.skips(is_from_items=is_from_items)
+        is_wanted = rule.glob in self.state.detours or (
+            url in self.plan.urls and not rule.is_banned
+        )
+        return is_in_force and not is_wanted and rule.skips(is_from_items=is_from_items)
 
     def follows(self, url: str) -> bool:
         """Whether it is a listing or a record, in the plan as it stands."""
@@ -85,9 +106,18 @@ class PlanFollowing(CrawlPart, PageHandler):
         if plain := self._plain(url):
             self._asked.add(hash_of(plain))
 
+    def sending(self, visit: Visit) -> None:
+        url, hosts = visit.node.url, self.plan.hosts
+        if (host := parts_of(url).host) not in hosts and twin_of(host) in hosts:
+            self.plan = self.plan.with_twin(host)
+        rule = self.plan.rule_for(url)
+        if rule and rule.role is not Role.SKIP and not (rule.is_of_records or visit.is_revisit):
+            self._new_pages[rule] += 1
+            visit.is_planned = self._new_pages[rule] <= _GROWTH * rule.pages + _FEW_PAGES
+
     def link(self, visit: Visit, link: DiscoveredLink, request: Request) -> None:
         state = self.state
-        if state.allowance > 0 and link.is_open and kind_of(link.url) in state.on_trial:
+        if state.allowance > 0 and link.is_open and self._is_on_trial(link.url):
             state.allowance -= 1
             link.flags |= SAMPLE
             self._on_trial.append(link.key)
@@ -113,6 +143,12 @@ class PlanFollowing(CrawlPart, PageHandler):
         """Have the trap guard let go of those that it has set aside."""
         nodes = self.frontier.nodes.get(keys).values()
         self.frontier.skipped.sample(node for node in nodes if drop_of(node) in AUDITED)
+
+    def _is_on_trial(self, url: str) -> bool:
+        kinds = self.state.on_trial
+        return kind_of(url) in kinds or any(
+            k.is_numbered and k.matches(parts_of(url)) for k in kinds
+        )
 
     def _plan_of_old_job(self) -> Plan:
         """An earlier release stored nothing that would tell its records from its listings."""

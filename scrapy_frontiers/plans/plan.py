@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.urls import split
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 #: A product may have an item for each size. A page with more is taken for a list.
 _ITEMS_OF_A_RECORD = 5
 _FEW = 0.1
+_REMEMBERED = 100_000
 
 
 class Role(Enum):
@@ -79,13 +80,15 @@ class HostPlan:
     #: The requests of a crawl with this plan, and of the last one without.
     requests: int = 0
     full_crawl: int = 0
+    #: Records that no listing has, and that only links which the plan skips lead to.
+    urls: tuple[str, ...] = ()
 
     @property
     def expected_items(self) -> int:
         return sum(rule.items for rule in self.rules if rule.role is not Role.SKIP)
 
     def rule_for(self, url: Glob) -> Rule | None:
-        """A person's rules come first, and then those that follow a link."""
+        """A person's rules come first, then those of numbered pages, then those that follow."""
         edited, by_shape = self._index
         for rules in (edited, by_shape.get(url.shape, ())):
             for rule in rules:
@@ -96,20 +99,50 @@ class HostPlan:
     @cached_property
     def _index(self) -> tuple[list[Rule], dict[object, list[Rule]]]:
         by_shape: defaultdict[object, list[Rule]] = defaultdict(list)
-        for rule in sorted(self.rules, key=lambda r: (r.role is Role.SKIP, r.except_from_items)):
+        for rule in sorted(
+            self.rules,
+            key=lambda r: (not r.glob.is_numbered, r.role is Role.SKIP, r.except_from_items),
+        ):
             by_shape[rule.glob.shape].append(rule)
         return [rule for rule in self.rules if rule.is_edited], dict(by_shape)
 
 
 @dataclass(eq=False)
 class Plan:
+    """Do not change its hosts once it has been asked for a rule."""
+
     spider: str = ""
     hosts: dict[str, HostPlan] = field(default_factory=dict)
+    #: A digest of the spider's arguments, or None if an earlier release has not noted them.
+    arguments: str | None = None
 
-    def rule_for(self, url: str) -> Rule | None:
+    def __post_init__(self) -> None:
+        # A quick pass asks about each URL a dozen times.
+        self.rule_for = lru_cache(_REMEMBERED)(self._rule_for)
+
+    @cached_property
+    def urls(self) -> frozenset[str]:
+        return frozenset(url for host in self.hosts.values() for url in host.urls)
+
+    def with_only_edits(self) -> Plan:
+        edited = {name: [r for r in host.rules if r.is_edited] for name, host in self.hosts.items()}
+        return Plan(self.spider, {name: HostPlan(own) for name, own in edited.items() if own})
+
+    def with_twin(self, host: str) -> Plan:
+        """The site has moved to or from "www.", so the host gets the rules of its old name."""
+        twin = self.hosts[twin_of(host)]
+        rules = [replace(rule, glob=rule.glob._replace(host=host)) for rule in twin.rules]
+        urls = tuple(url.replace(twin_of(host), host, 1) for url in twin.urls)
+        return replace(self, hosts=self.hosts | {host: replace(twin, rules=rules, urls=urls)})
+
+    def _rule_for(self, url: str) -> Rule | None:
         parts = parts_of(url)
         host = self.hosts.get(parts.host)
         return None if host is None else host.rule_for(parts)
+
+
+def twin_of(host: str) -> str:
+    return host.removeprefix("www.") if host.startswith("www.") else f"www.{host}"
 
 
 def without_parameters(url: str, names: Container[str]) -> str:

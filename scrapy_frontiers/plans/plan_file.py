@@ -13,6 +13,7 @@ from scrapy_frontiers.errors import SettingError
 from scrapy_frontiers.files import decode_text, write_atomically
 from scrapy_frontiers.model.keys import digest
 from scrapy_frontiers.model.urls import split
+from scrapy_frontiers.parsing import is_url
 from scrapy_frontiers.patterns.globs import Glob
 from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
 _LARGEST = 100 << 20  # bytes
 
 
@@ -44,12 +45,14 @@ class _Host(msgspec.Struct, forbid_unknown_fields=True):
     full_crawl: int = 0
     ignored_parameters: dict[str, int] | list[str] = {}
     patterns: list[Any] = []
+    urls: list[str] = []
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     version: int
     hosts: dict[str, Any]
     spider: str = ""
+    arguments: str | None = None
 
 
 def read_plan(path: Path) -> Plan:
@@ -70,11 +73,13 @@ def read_plan(path: Path) -> Plan:
 def update_plan(path: Path, plan: Plan, before: Plan) -> None:
     """Write what a crawl has made of ``before``, and keep what has been edited since."""
     now = read_plan(path)
-    hosts = dict(now.hosts)
+    is_outdated = now.arguments not in (None, plan.arguments)
+    hosts = dict((now.with_only_edits() if is_outdated else now).hosts)
+    for name in before.hosts.keys() - plan.hosts.keys():
+        hosts.pop(name, None)
     for name, host in plan.hosts.items():
-        if name in before.hosts and _format_host(name, host) == _format_host(
-            name, before.hosts[name]
-        ):
+        was = _format_host(name, before.hosts[name]) if name in before.hosts else ""
+        if was == _format_host(name, host) and not is_outdated:
             continue
         if name in now.hosts and _edits(now.hosts[name]) != _edits(before.hosts.get(name)):
             edited = {rule.glob: rule for rule in now.hosts[name].rules if rule.is_edited}
@@ -82,7 +87,7 @@ def update_plan(path: Path, plan: Plan, before: Plan) -> None:
             ignored = now.hosts[name].ignored
             host = replace(host, rules=[*edited.values(), *own], ignored=ignored)
         hosts[name] = host
-    if (text := format_plan(Plan(plan.spider, hosts))) != format_plan(now):
+    if (text := format_plan(Plan(plan.spider, hosts, plan.arguments))) != format_plan(now):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, text.encode())
 
@@ -105,13 +110,14 @@ def parse_plan(text: str) -> Plan:
             if name in hosts:
                 raise ValueError("it is there twice")
             hosts[name] = _parse_host(name, _converted(host, _Host))
-    return Plan(file.spider, hosts)
+    return Plan(file.spider, hosts, file.arguments)
 
 
 def format_plan(plan: Plan) -> str:
     hosts = [_format_host(name, plan.hosts[name]) for name in sorted(plan.hosts)]
-    head = f'{{\n  "version": {VERSION},\n  "spider": {_json(plan.spider)},\n  "hosts": {{\n'
-    return head + ",\n".join(hosts) + "\n  }\n}\n"
+    head = {"version": VERSION, "spider": plan.spider, "arguments": plan.arguments}
+    lines = "".join(f'  "{name}": {_json(value)},\n' for name, value in head.items())
+    return "{\n" + lines + '  "hosts": {\n' + ",\n".join(hosts) + "\n  }\n}\n"
 
 
 def _parse_host(name: str, host: _Host) -> HostPlan:
@@ -122,7 +128,10 @@ def _parse_host(name: str, host: _Host) -> HostPlan:
             rules.append(_parse_rule(name, _converted(entry, _Rule)))
     given = host.ignored_parameters
     counts = given if isinstance(given, dict) else dict.fromkeys(given, 0)
-    return HostPlan(rules, counts, host.requests, host.full_crawl)
+    for url in host.urls:
+        if not is_url(url) or split(url).host != name:
+            raise ValueError(f"{url!r:.200} in urls is not a URL of this host")
+    return HostPlan(rules, counts, host.requests, host.full_crawl, tuple(host.urls))
 
 
 def _parse_rule(host: str, entry: _Rule) -> Rule:
@@ -145,12 +154,14 @@ def _format_host(name: str, host: HostPlan) -> str:
         for rule in host.rules
     )
     lines = ",\n".join(f"        {_json(msgspec.to_builtins(rule))}" for rule in rules)
+    urls = ",\n".join(f"        {_json(url)}" for url in host.urls)
+    urls = urls and f',\n      "urls": [\n{urls}\n      ]'
     return (
         f"    {_json(name)}: {{\n"
         f'      "requests": {host.requests},\n'
         f'      "full_crawl": {host.full_crawl},\n'
         f'      "ignored_parameters": {_json(dict(sorted(host.ignored.items())))},\n'
-        f'      "patterns": [\n{lines}\n      ]\n'
+        f'      "patterns": [\n{lines}\n      ]{urls}\n'
         "    }"
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
+from collections.abc import Callable, Mapping
 from random import Random
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.nodes import SAMPLE, Node, PageRecord, State
 from scrapy_frontiers.patterns.globs import Glob, parts_of
 from scrapy_frontiers.plans import audit
+from scrapy_frontiers.plans.glance import items_if_as_planned
 from scrapy_frontiers.plans.plan_file import update_plan
 from scrapy_frontiers.plans.revision import Revision
 from scrapy_frontiers.plans.routes import Trial
@@ -33,7 +35,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_MOST_TRIALS, _TRIALS_OF_ONE = 40, 3
+_MOST_TRIALS, _TRIALS_OF_ONE, _MOST_DETOURS = 40, 3, 10
+#: It gives, by key, how much each listing shows of its records' items.
+Weigh = Callable[[], Mapping[int, int]]
 
 
 class PlanReview(CrawlPart, PageHandler):
@@ -47,11 +51,12 @@ class PlanReview(CrawlPart, PageHandler):
         is_seeded = context.crawler.settings["FRONTIER_SEED"] is not None
         self._dice = Random(self.config.seed if is_seeded else None)
         self._pages_with_items = 0
+        self._weights: Mapping[int, int] = {}
 
     def done(self, visit: Visit, record: PageRecord | None) -> None:
         self._pages_with_items += visit.items > 0
 
-    def go_on(self) -> bool:
+    def go_on(self, weigh: Weigh) -> bool:
         following, frontier = self._following, self.frontier
         if frontier.dispatcher.budget.spent or not frontier.nodes.counts[State.DONE]:
             return False
@@ -59,7 +64,7 @@ class PlanReview(CrawlPart, PageHandler):
         if state.stage is Stage.DONE or not frontier.ranker.is_leader:
             return state.stage is not Stage.DONE
         self.context.tracker.flush()
-        has_more = self._advance()
+        has_more = self._advance(weigh)
         following.store.write_review(state)
         return has_more
 
@@ -77,7 +82,7 @@ class PlanReview(CrawlPart, PageHandler):
         except (OSError, SettingError) as error:
             logger.warning("Cannot write FRONTIER_PLAN, %s: %s", path, error)
 
-    def _advance(self) -> bool:
+    def _advance(self, weigh: Weigh) -> bool:
         """Return whether it has queued anything."""
         state = self._following.state
         if self.frontier.nodes.counts.total() > MOST_REQUESTS:
@@ -85,17 +90,46 @@ class PlanReview(CrawlPart, PageHandler):
             log("No plan is made or audited for a crawl of over %s URLs.", f"{MOST_REQUESTS:,}")
             state.stage = Stage.DONE
             return False
-        plan, stopped = self._following.plan, self._stopped_hosts()
-        survey = read_survey(self.frontier.backend, self._site_stats, plan)
-        revision, skipped = Revision(survey, plan, stopped), self._skipped(stopped)
-        if self._following.is_followed and state.stage < Stage.REST:
+        following, stopped = self._following, self._stopped_hosts()
+        skipped, is_auditing = (
+            self._skipped(stopped),
+            following.is_followed and state.stage < Stage.REST,
+        )
+        if is_auditing and self._sample(skipped):
+            return True
+        # A file is always brought up to date, since its user may have edited it.
+        may_stay = is_auditing and not (self.config.plan or stopped)
+        if may_stay and (items := items_if_as_planned(self.frontier.backend, following.plan)):
+            state.stage = Stage.DONE
+            self._log_savings(items, len(skipped))
+            return False
+        survey = read_survey(self.frontier.backend, self._site_stats, following.plan)
+        revision = Revision(survey, following.plan, stopped)
+        if is_auditing:
             self._note_changes(revision)
-            if self._sample([n for n in skipped if _host(n) not in state.changed_hosts]):
-                return True
             state.stage = Stage.REST
         if self._release([node for node in skipped if _host(node) in state.changed_hosts]):
             return True
+        if self._take_detour(revision, skipped):
+            return True
+        if not (state.trials and self._weights):  # a trial's pages are like those of their kind
+            self._weights = weigh()
+        for page in survey.pages:
+            page.shows = self._weights.get(page.key, 0)
         return self._conclude(revision, len(skipped))
+
+    def _take_detour(self, revision: Revision, skipped: list[Node]) -> bool:
+        """The change filter needs none, since it follows a failed listing's stored links."""
+        following, detours = self._following, self._following.state.detours
+        while len(detours) < _MOST_DETOURS and not self.context.makes_passes:
+            if (glob := revision.detour(detours)) is None:
+                break
+            detours.append(glob)
+            logger.info("A listing of %s has failed, so %s is followed for once.", glob.host, glob)
+            rules = ((node, following.plan.rule_for(node.url)) for node in skipped)
+            if self._release(node for node, rule in rules if rule and rule.glob == glob):
+                return True
+        return False
 
     def _stopped_hosts(self) -> set[str]:
         nodes = self.frontier.nodes
@@ -119,12 +153,16 @@ class PlanReview(CrawlPart, PageHandler):
     def _note_changes(self, revision: Revision) -> None:
         state, shortfalls = self._following.state, revision.shortfalls()
         finds = revision.finds(set(state.samples)) if state.samples else Counter()
-        for host in sorted(revision.suspects([*finds, *shortfalls]) - state.changed_hosts):
+        unreached = revision.unreached()
+        hosts = {*finds, *shortfalls, *unreached} - revision.failing
+        for host in sorted(revision.suspects(hosts) - state.changed_hosts):
             state.changed_hosts.add(host)
             self.context.stats["frontier/plan/changed_hosts"] += 1
             cause = "fewer items have come from the hosts that it links to"
             if host in finds:
                 cause = f"the audit has found {finds[host]:,} items that the plan misses"
+            elif host in unreached:
+                cause = "the spider has asked for nothing like the plan's own URLs"
             elif host in shortfalls:
                 cause = (
                     f"it gave {revision.items[host]:,} items, and last time {shortfalls[host]:,}"
@@ -169,6 +207,7 @@ class PlanReview(CrawlPart, PageHandler):
             following.try_out([page.key for page in made.pages])
             return True
         state.stage, state.allowance = Stage.DONE, 0
+        made.arguments = following.arguments
         following.store.write_plan(made)
         self._log(revision, made, skipped)
         following.plan = made
@@ -178,18 +217,22 @@ class PlanReview(CrawlPart, PageHandler):
         trials = self._following.state.trials
         return len(trials) < _MOST_TRIALS and trials.count(kinds) < _TRIALS_OF_ONE
 
-    def _log(self, revision: Revision, made: Plan, skipped: int) -> None:
-        old, state = self._following.plan, self._following.state
-        if not self._following.is_followed:
-            return
+    def _log_savings(self, items: int, skipped: int) -> None:
+        plan, state = self._following.plan, self._following.state
         if skipped:
             self.context.stats["frontier/plan/skipped"] += skipped
             logger.info(
                 "The plan skipped %s links and sampled %s more. The crawl has %s items, and the "
-                "last one had %s.",
-                *(f"{skipped:,}", f"{len(state.samples):,}", f"{revision.items.total():,}"),
-                f"{sum(host.expected_items for host in old.hosts.values()):,}",
+                "plan expects %s.",
+                *(f"{skipped:,}", f"{len(state.samples):,}", f"{items:,}"),
+                f"{sum(host.expected_items for host in plan.hosts.values()):,}",
             )
+
+    def _log(self, revision: Revision, made: Plan, skipped: int) -> None:
+        old, state = self._following.plan, self._following.state
+        if not self._following.is_followed:
+            return
+        self._log_savings(revision.items.total(), skipped)
         new = [host for name, host in made.hosts.items() if host is not old.hosts.get(name)]
         if not new:
             logger.info(

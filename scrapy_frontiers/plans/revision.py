@@ -7,20 +7,20 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.plans.drafting import draft
-from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule
+from scrapy_frontiers.plans.plan import HostPlan, Plan, Role, Rule, twin_of
 from scrapy_frontiers.plans.routes import Trial
 from scrapy_frontiers.plans.survey import Status, Survey, SurveyedPage
 from scrapy_frontiers.plans.words import meaningless_parameters
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterable, Mapping
+    from collections.abc import Callable, Collection, Container, Iterable, Mapping
 
     from scrapy_frontiers.patterns.globs import Glob
 
 #: A host that brings less than this share of its last crawl's items has changed.
-_ENOUGH = 0.8
+_ENOUGH, _NEARLY_ALL = 0.8, 0.98
 #: If more than this share of a host's pages have failed, the crawl says little about the plan.
-_FEW_FAILURES = 0.1
+_FEW_FAILURES = _FEW = 0.1
 
 
 class Revision:
@@ -39,7 +39,29 @@ class Revision:
         return {
             name: host.expected_items
             for name, host in self._plan.hosts.items()
-            if self.items[name] < _ENOUGH * host.expected_items and name not in self.stopped
+            if self.items[name] + self.items[twin_of(name)] < _ENOUGH * host.expected_items
+            and name not in self.stopped
+        }
+
+    def detour(self, taken: Container[Glob]) -> Glob | None:
+        """A skipped pattern that may lead to the items which a failed listing has cost."""
+        share = _NEARLY_ALL if taken else 1
+        hosts = (
+            host
+            for name, host in self._plan.hosts.items()
+            if name in self.failing - self.stopped
+            and self.items[name] < share * host.expected_items
+        )
+        rules = (r for host in hosts for r in host.rules if r.role is Role.SKIP and r.leads_to)
+        open_rules = (rule for rule in rules if rule.glob not in taken and not rule.is_banned)
+        best = max(open_rules, key=lambda rule: rule.leads_to / max(rule.pages, 1), default=None)
+        return best.glob if best else None
+
+    def unreached(self) -> set[str]:
+        """The hosts with a URL in the plan for which the crawl could make no request."""
+        fetched = {page.url for page in (*self._survey.known, *self._survey.roots)}
+        return {
+            name for name, host in self._plan.hosts.items() if not fetched.issuperset(host.urls)
         }
 
     def finds(self, samples: Collection[int]) -> Counter[str]:
@@ -79,6 +101,9 @@ class Revision:
                 host.ignored = {**before.ignored, **self._meaningless.get(name, {})}
             if self.items[name] or any(r.leads_to or r.is_edited for r in host.rules):
                 hosts[name] = host
+        for name in old:  # it has moved
+            if not self.items[name] and self.items[twin_of(name)] and twin_of(name) in new.hosts:
+                hosts.pop(name, None)
         return Plan(self._plan.spider, hosts)
 
     def without_trials(self) -> Plan:
@@ -99,7 +124,14 @@ class Revision:
         def follows(source: SurveyedPage, link: SurveyedPage) -> bool:
             return link not in named or not named[link].skips(is_from_items=bool(source.items))
 
-        return self.suspects(list(self.items - _count_items(self._survey.reach(follows))))
+        reached = self._survey.reach(follows)
+        return self.suspects([*(self.items - _count_items(reached)), *self._poorly_listed(reached)])
+
+    def _poorly_listed(self, reached: Iterable[SurveyedPage]) -> set[str]:
+        """The hosts on which a skipped listing shows more of many records than the plan's do."""
+        best, followed = _most_shown(self._survey.pages), _most_shown(reached)
+        poor = Counter(page.kind.host for page in best if best[page] > followed.get(page, 0))
+        return {host for host, count in poor.items() if count > _FEW * self.items[host]}
 
     def _is_sound(self, host: str) -> bool:
         if host in self.stopped or (self.stopped and not self.items[host]):
@@ -110,10 +142,10 @@ class Revision:
             and not self.items[host]
         ):
             return False
-        return host not in self._failing
+        return host not in self.failing
 
     @cached_property
-    def _failing(self) -> set[str]:
+    def failing(self) -> set[str]:
         """The hosts on which a page has failed that the plan relies on, or many pages have."""
         counts: defaultdict[str, Counter[Status]] = defaultdict(Counter)
         failing = set()
@@ -132,6 +164,11 @@ class Revision:
 
 
 _FETCHED = Status.ANSWERED, Status.FAILED
+
+
+def _most_shown(listings: Iterable[SurveyedPage]) -> dict[SurveyedPage, int]:
+    rich = sorted((page for page in listings if page.shows), key=lambda page: page.shows)
+    return {link: page.shows for page in rich for link in page.links if link.items}
 
 
 def _count_items(pages: Iterable[SurveyedPage]) -> Counter[str]:

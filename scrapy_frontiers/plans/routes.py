@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
+from statistics import median_high
 from typing import TYPE_CHECKING, NamedTuple
 
+from scrapy_frontiers.model.redaction import redact
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.plans.cover import Option, cheapest_cover
 from scrapy_frontiers.plans.survey import Reached, Status, Survey, SurveyedPage, items_of
 
@@ -22,6 +25,8 @@ _WORTH_LISTING = 3
 _WORTH_A_TRIAL = 2
 #: The records, their listings, the pages that lead to those, and so on.
 _LEVELS = 4
+#: A kind that adds less than this share of items is not followed for them.
+_FEW, _MOST_STRAYS = 0.25, 1000
 
 
 class Trial(NamedTuple):
@@ -33,6 +38,12 @@ class Trial(NamedTuple):
     allowance: int
 
 
+class Choice(NamedTuple):
+    kinds: set[Glob]
+    #: Records to fetch by their URLs, in place of the many links of their kind.
+    strays: list[SurveyedPage]
+
+
 class _NeedsTrial(Exception):
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
@@ -40,7 +51,7 @@ class _NeedsTrial(Exception):
 
 def choose_kinds(
     survey: Survey, reached: Reached, may_try: Callable[[frozenset[Glob]], bool]
-) -> set[Glob] | Trial:
+) -> Choice | Trial:
     """The kinds to follow, beside the rules that have ``reached`` some pages already."""
     try:
         return _Search(survey, reached, may_try).run()
@@ -59,25 +70,56 @@ class _Search:
         for link in {link for page in reached for link in page.links}:
             self._entries[link.kind].add(link)
 
-    def run(self) -> set[Glob]:
+    def run(self) -> Choice:
         survey = self._survey
         if not (wanted := survey.items - items_of(self._given)):
-            return set()
-        holders = self._take(self._options(lambda page: page.items, routes=False), wanted)
+            return Choice(set(), [])
+        options, strays = self._options(lambda page: page.items, routes=False), []
+        for option, own in list(self._strays(options, wanted)):
+            options.remove(option)
+            strays += own
+        wanted -= items_of(strays)
+        holders = self._take(options, wanted)
         pages = (page for kind in self._kinds for page in survey.by_kind[kind])
         targets: dict[SurveyedPage, Hashable] = {p: p.items for p in pages if p.items & wanted}
-        for _ in range(_LEVELS if holders else 0):
-            if not (targets := self._lead_to(targets)):
+        for level in range(_LEVELS if holders else 0):
+            if not (targets := self._lead_to(targets, are_records=not level)):
                 break
-        missing = survey.items - items_of(self._reach())
+        missing = survey.items - items_of(self._reach()) - items_of(strays)
         for page in survey.ways if missing else ():
             if page.items & missing:
                 missing -= page.items
                 self._kinds |= survey.kinds_on_the_way(page)
-        return self._kinds
+        return Choice(self._kinds, strays)
 
-    def _lead_to(self, targets: dict[SurveyedPage, Hashable]) -> dict[SurveyedPage, Hashable]:
-        """Choose listings of the targets. Return those listings that nothing leads to yet."""
+    def _strays(
+        self, options: list[Option], wanted: Set[Hashable]
+    ) -> Iterator[tuple[Option, list[SurveyedPage]]]:
+        """Each kind that adds only a few items to its plain form, with the pages of those."""
+        covers = {kind: option.covers for option in options for kind in option.kinds}
+        for option in options:
+            (kind,) = option.kinds
+            plain = covers.get(kind._replace(parameters=()), set()) if kind.parameters else set()
+            own = (option.covers & wanted) - plain
+            if 0 < len(own) <= min(_FEW * len(plain), _MOST_STRAYS):
+                members = (p for p in self._survey.by_kind[kind] if p.status is Status.ANSWERED)
+                pages = list({page.items: page for page in members if page.items & own}.values())
+                if own <= items_of(pages) and all(map(self._is_stray, pages)):
+                    yield option, pages
+
+    def _is_stray(self, page: SurveyedPage) -> bool:
+        """Whether its link is another record's recommendation, and not one of its own views."""
+        source = self._survey.ways[page]
+        is_of_another = source and source.items and split(source.url).path != split(page.url).path
+        return bool(is_of_another) and redact(page.url) == page.url
+
+    def _lead_to(
+        self, targets: dict[SurveyedPage, Hashable], *, are_records: bool
+    ) -> dict[SurveyedPage, Hashable]:
+        """Choose listings of the targets. Return those listings that nothing leads to yet.
+
+        Records get the listings that show most of their items, and of those the cheapest.
+        """
         wanted = set(targets.values())
 
         def listed_by(page: SurveyedPage) -> Set[Hashable]:
@@ -86,9 +128,12 @@ class _Search:
             return {targets[link] for link in page.links if link in targets}
 
         options = self._options(listed_by, routes=True)
-        unlisted = wanted.difference(*map(listed_by, self._given))
-        taken = self._take(options, unlisted, _WORTH_LISTING)
-        unlisted.difference_update(*(option.covers for option in taken))
+        unlisted, taken = set(wanted), list[Option]()
+        for least in sorted({0, *(o.shows for o in options if are_records)}, reverse=True):
+            unlisted.difference_update(*(listed_by(p) for p in self._given if p.shows >= least))
+            rich = [option for option in options if option.shows >= least]
+            taken += self._take(rich, unlisted, _WORTH_LISTING)
+            unlisted.difference_update(*(option.covers for option in taken))
         taken += self._take(options, unlisted - set(map(targets.get, self._reach())))
         reached, ways = self._reach(), self._survey.ways
         lost = {p for option in taken for p in option.pages if p not in reached and listed_by(p)}
@@ -118,10 +163,11 @@ class _Search:
             has_rivals = 2 * sum(times[target] > 1 for target in own) > len(own)
             answered = sum(page.status is Status.ANSWERED for page in members)
             promise = len(own) / max(answered, 1)
+            shows = median_high([page.shows for page in members if page.shows] or [0])
             is_promising = promise >= _WORTH_A_TRIAL or 2 * answered > len(members)
             for kinds, pages in self._ways_to(kind, covers if routes else ()):
                 covered = {target for page in pages for target in covers.get(page, ())}
-                option = Option(kinds, pages, covered, promise=promise)
+                option = Option(kinds, pages, covered, promise=promise, shows=shows)
                 if has_rivals and is_promising and self._may_try(kinds):
                     option.untried = [p for p in pages if p.status is Status.SET_ASIDE]
                 options.append(option)

@@ -38,6 +38,8 @@ class Review(msgspec.Struct):
     on_trial: frozenset[Glob] = frozenset()
     allowance: int = 0
     trials: list[frozenset[Glob]] = []
+    #: The skipped patterns that are followed for once, since a listing has failed.
+    detours: list[Glob] = []
 
 
 class PlanStore:

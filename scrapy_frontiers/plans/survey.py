@@ -41,6 +41,8 @@ class SurveyedPage:
     #: Their identities.
     items: frozenset[int] = frozenset()
     is_sitemap: bool = False
+    #: How much its rows show of their records' items.
+    shows: int = 0
 
 
 #: Pages, each with the one through which it was first reached.
@@ -48,9 +50,10 @@ Reached = dict[SurveyedPage, SurveyedPage | None]
 
 
 class Survey:
-    def __init__(self, roots: list[SurveyedPage]) -> None:
-        """It holds only what can be reached from the roots."""
+    def __init__(self, roots: list[SurveyedPage], known: Iterable[SurveyedPage] = ()) -> None:
+        """It holds only what can be reached from the roots, and from the plan's own URLs."""
         self.roots = sorted(roots, key=lambda page: page.url)
+        self.known = sorted(known, key=lambda page: page.url)
         self.pages = self.reach(lambda source, link: True)
         self.items = items_of(self.pages)
 
@@ -69,7 +72,7 @@ class Survey:
         start: Iterable[SurveyedPage] | None = None,
     ) -> Reached:
         """A page counts as reached through a listing wherever one links to it."""
-        reached: Reached = dict.fromkeys(self.roots if start is None else start)
+        reached: Reached = dict.fromkeys([*self.roots, *self.known] if start is None else start)
         listings, others = deque[SurveyedPage](), deque[SurveyedPage]()
         for page in reached:
             (others if page.items or page.is_sitemap else listings).append(page)
@@ -85,19 +88,21 @@ class Survey:
         """For each page that the plan names."""
         return {page: rule for page in self.pages if (rule := plan.rule_for(page.url))}
 
-    def reach_by(self, rules: dict[SurveyedPage, Rule]) -> Reached:
+    def reach_by(
+        self, rules: dict[SurveyedPage, Rule], known: Iterable[SurveyedPage] = ()
+    ) -> Reached:
         def follows(source: SurveyedPage, link: SurveyedPage) -> bool:
             return link in rules and not rules[link].skips(is_from_items=bool(source.items))
 
-        return self.reach(follows)
+        return self.reach(follows, [*self.roots, *known])
 
     @cached_property
     def ways(self) -> Reached:
         """The cheapest way to each page, nearest first. A kind with few pages is a cheap step."""
         ways: Reached = {}
-        best = dict.fromkeys(self.roots, 0.0)
+        best = dict.fromkeys(self.known, _DETOUR) | dict.fromkeys(self.roots, 0.0)
         queue: list[tuple[float, str, int, SurveyedPage, SurveyedPage | None]] = [
-            (0.0, page.url, number, page, None) for number, page in enumerate(self.roots)
+            (best[page], page.url, number, page, None) for number, page in enumerate(best)
         ]
         tolls = {kind: 1 + math.log2(len(pages)) for kind, pages in self.by_kind.items()}
         pushed = len(queue)

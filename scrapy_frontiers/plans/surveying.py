@@ -12,7 +12,7 @@ from scrapy_frontiers.model.visits import MAX_LINKS
 from scrapy_frontiers.patterns.globs import Glob, kind_of
 from scrapy_frontiers.plans.plan import HostPlan, Plan, without_parameters
 from scrapy_frontiers.plans.survey import Status, Survey, SurveyedPage
-from scrapy_frontiers.plans.words import blank_cursors, blank_names_of_records
+from scrapy_frontiers.plans.words import blank_cursors, blank_names_of_records, number_pages
 from scrapy_frontiers.site_stats.alias_rules import proven_rules, without
 from scrapy_frontiers.site_stats.page_notes import NOTES, PageNote
 from scrapy_frontiers.site_stats.upgrade import note_of_old_page
@@ -73,9 +73,11 @@ class _Surveyor:
             page.is_sitemap = twin.is_sitemap
             if twin.status is Status.FAILED:
                 page.status = twin.status
+        number_pages(self._pages.values())
         blank_names_of_records(self._pages.values())
         blank_cursors(self._pages.values())
-        return Survey(list(dict.fromkeys(self._roots)))
+        known = {page for page in self._fetched.values() if page.url in self._plan.urls}
+        return Survey(list(dict.fromkeys(self._roots)), known.difference(self._roots))
 
     def _add(self, node: Node) -> None:
         if (status := self._status_of(node)) is None:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.urls import split
-from scrapy_frontiers.patterns.globs import Glob, parts_of, wildcard_for
+from scrapy_frontiers.patterns.globs import NUMBER, Glob, parts_of, wildcard_for
 from scrapy_frontiers.patterns.outlines import ANY
 from scrapy_frontiers.plans.plan import without_parameters
 from scrapy_frontiers.plans.survey import Status, SurveyedPage, items_of
@@ -20,6 +21,7 @@ _NAMES_OF_RECORDS = 8
 _OVERLAP = 1.2
 #: A page in a chain links to the next and the previous one. More such links are a menu.
 _NEIGHBOURS = 2
+_NUMBERED = re.compile(r"([a-z_-]{1,40})\d{1,5}(\.[a-z]{2,5})?")
 
 
 def blank_names_of_records(pages: Iterable[SurveyedPage]) -> None:
@@ -55,6 +57,24 @@ def blank_names_of_records(pages: Iterable[SurveyedPage]) -> None:
 def _places(kind: Glob) -> Iterator[tuple[int, object]]:
     folders = (kind.path[:depth] for depth in range(len(kind.path)))
     return enumerate((kind.host, place) for place in (*folders, *kind.shape[2]))
+
+
+def number_pages(pages: Iterable[SurveyedPage]) -> None:
+    """Give ``/index2.html`` the kind ``/indexN.html``, unlike the record ``/top-10.html``."""
+    series: defaultdict[Glob, list[SurveyedPage]] = defaultdict(list)
+    for page in pages:
+        path = parts_of(page.url).path
+        if path and ANY in page.kind.path[-1] and (name := _NUMBERED.fullmatch(path[-1])):
+            kind = page.kind.with_part(len(path) - 1, f"{name[1]}{NUMBER}{name[2] or ''}")
+            series[kind].append(page)
+    for kind, members in series.items():
+        read = [page for page in members if page.status is Status.ANSWERED]
+        lists = (
+            len(page.items or items_of(page.links)) > 1 for page in read if len(page.items) != 1
+        )
+        if any(lists) and sum(len(page.items) == 1 for page in read) <= 1:
+            for page in members:
+                page.kind = kind
 
 
 def blank_cursors(pages: Iterable[SurveyedPage]) -> None:

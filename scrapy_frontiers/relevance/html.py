@@ -67,7 +67,7 @@ class HtmlDocument(Document):
 
     @cached_property
     def canonical(self) -> str:
-        link = self.root.find("head/link[@rel='canonical']")
+        link = self.root.find(".//link[@rel='canonical']")
         return "" if link is None else _resolve(self._base(), link.get("href", ""), self._encoding)
 
     def anchor(self, url: str) -> str:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.sitemaps.inference import Inference
 
 
-from scrapy_frontiers.model.nodes import UNSTORED
+from scrapy_frontiers.model.nodes import UNSEEN, UNSTORED
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ class UnlinkedUrls(CrawlPart):
         self._inference, self._plans = inference, plans
         self._site_stats = context.tracker.site_stats
         self._may_have_any, self._has_more = self.config.sitemaps, False
+        self._of_plan: list[str] = []
         #: By pattern and obstacle, how many URLs are not fetched, and one of them.
         self._left_out: dict[tuple[str, Obstacle], tuple[int, str]] = {}
         if self.config.sitemaps:
@@ -48,14 +49,17 @@ class UnlinkedUrls(CrawlPart):
 
     def look_in_job(self) -> None:
         rows = self._site_stats.pattern_counts()
+        following = self._plans.following if self._plans else None
+        self._of_plan = sorted(following.plan.urls) if following and following.is_followed else []
+        self._inference.is_watching |= bool(self._of_plan)
         self._may_have_any |= any(counts.dropped.get(Drop.UNLINKED.value) for _, counts in rows)
 
-    def add(self, url: str, key: int, sitemap: Node, earlier: Node | None) -> None:
+    def add(self, url: str, key: int, sitemap: Node | None, earlier: Node | None) -> None:
         frontier = self.frontier
         if not _is_free(earlier) or frontier.filter.rule_against(url):
             return
-        flags = INFERRED | EXEMPT if sitemap.flags & ADDED else INFERRED
-        node = Node(key, key, url, flags=flags, depth=1, parent=sitemap.key)
+        flags = INFERRED | EXEMPT if sitemap and sitemap.flags & ADDED else INFERRED
+        node = Node(key, key, url, flags=flags, depth=1, parent=sitemap.key if sitemap else None)
         if earlier is not None:
             node.history = earlier.history
             frontier.nodes.remove(earlier)
@@ -70,6 +74,8 @@ class UnlinkedUrls(CrawlPart):
     def queue_all(self, *, is_last: bool = False) -> bool:
         """Queue those for which the spider's request is known. Return whether there were any."""
         self._has_more = False
+        if self._of_plan and self._add_those_of_plan():
+            return True
         if not self._may_have_any or self.frontier.dispatcher.budget.spent:
             return False
         self._inference.expect_more()
@@ -96,14 +102,25 @@ class UnlinkedUrls(CrawlPart):
                 unlike += count
             elif (warnings := warnings + 1) <= _MOST_WARNINGS:
                 logger.warning(
-                    "A sitemap lists %d more URLs like %s, such as %s. They are not fetched, "
-                    "since %s.",
+                    "A sitemap or the plan lists %d more URLs like %s, such as %s. They are not "
+                    "fetched, since %s.",
                     *(count, pattern, example, obstacle.value),
                 )
         if unlike:
             logger.info(
                 "%d URLs of sitemaps are not fetched, since %s.", unlike, Obstacle.UNLIKE.value
             )
+
+    def _add_those_of_plan(self) -> bool:
+        """Return whether any is in the queue now, since the job has its request."""
+        urls, self._of_plan, released = self._of_plan, [], 0
+        for url in urls:
+            node = self.frontier.nodes.find(key := self.context.page_key(Request(url)))
+            if node is not None and node.state in UNSEEN and not _is_free(node):
+                released += self.frontier.skipped.release(node)
+            else:
+                self.add(url, key, None, node)
+        return released > 0
 
     def _queue_records(self, graph: Graph) -> Iterator[int]:
         """Those of a pattern that has brought items need not wait until the queue is empty."""

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from scrapy_frontiers.guards.traps.novelty import Content
+    from scrapy_frontiers.patterns.outlines import Pattern
     from scrapy_frontiers.site_stats.tracker import Tracker
 
 _MAX_RULES, _MAX_RULES_PER_URL, _MAX_LINKS = 200, 6, 300
@@ -60,6 +61,13 @@ class Refuted(NamedTuple):
     pattern: str
 
 
+class Canonical(NamedTuple):
+    """A fact: a page has named itself without this part as its canonical, and that was true."""
+
+    host: str
+    rule: str
+
+
 class Sampled(NamedTuple):
     """A fact: the audit has fetched another spelling of this URL's path."""
 
@@ -93,6 +101,12 @@ class Aliases:
     def note_sample(self, url: str) -> None:
         self._facts.note(Sampled(without(url, self._proven(url))))
 
+    def is_tracking(self, pattern: Pattern) -> bool:
+        """Whether it has a token that true canonical links leave out."""
+        proven = proven_rules(self._site_stats.host(pattern.host).aliases)
+        rules = (f"{name}=*" for name in pattern.data_names)
+        return any(r in proven and self._facts.has(Canonical(pattern.host, r)) for r in rules)
+
     def is_sampled(self, url: str) -> bool:
         """A page may link to ever more spellings of itself, so only the first is a sample."""
         plain = without(url, self._proven(url))
@@ -104,8 +118,14 @@ class Aliases:
         for rule in self._candidates(url):
             self._facts.note(Sent(reader, without(url, [rule, *proven]), rule))
 
-    def record(self, url: str, reader: str, content: Content, *, has_new_item: bool) -> None:
-        """Let a page vote on each rule that would make it an alias of an earlier one."""
+    def record(
+        self, url: str, reader: str, content: Content, items: list[int], *, has_new_item: bool
+    ) -> None:
+        """Let a page vote on each rule that would make it an alias of an earlier one.
+
+        A page's recommendations may differ in each response. So one that names the earlier page as
+        its canonical need only have the same ``items``, and links of the same kinds.
+        """
         facts, own, proven = self._facts, without(url), self._proven(url)
         if facts.has(Read(reader, own)):
             return
@@ -113,6 +133,9 @@ class Aliases:
         for rule in dict.fromkeys(in_force + self._candidates(url)):
             rules = [rule, *proven]
             plain, marks = without(url, rules), {_mark(content), _mark(content, rules)}
+            is_canonical = bool(items) and without(content.document.canonical, proven) == plain
+            if is_canonical:
+                marks.add(_mark_of_items(content, items))
             are_new = [facts.note(Read(reader, plain, "", mark)) for mark in marks]
             is_same = not all(are_new)
             is_again = not facts.note(Read(reader, plain, rule))
@@ -122,13 +145,18 @@ class Aliases:
             )
             if is_same and not has_new_item:
                 self._agree(url, rule, content)
+                if is_canonical:
+                    facts.note(Canonical(split(url).host, rule))
+            elif is_canonical and not has_new_item:
+                continue
             elif is_again or (
                 facts.has(Read(reader, plain)) and (has_new_item or not may_have_same_text)
             ):
                 self._tracker.note_alias(split(url).host, rule, agrees=False)
                 for name in (rule, "") if rule in in_force else (rule,):
                     facts.note(Refuted(name, str(self._site_stats.pattern_of(url))))
-        for mark in ("", content.signature, _mark(content)):
+        of_items = _mark_of_items(content, items) if items and content.document.canonical else ""
+        for mark in dict.fromkeys(("", content.signature, _mark(content), of_items)):
             facts.note(Read(reader, own, "", mark))
 
     def record_unread(self, url: str, reader: str) -> None:
@@ -177,3 +205,9 @@ def _mark(content: Content, rules: Iterable[str] = ()) -> str:
     links = islice(content.document.targets, _MAX_LINKS)
     tidy = {without(link, rules) for link in links} if rules else links
     return digest(content.signature, *sorted(tidy))
+
+
+def _mark_of_items(content: Content, items: list[int]) -> str:
+    paths = (split(link).path.split("/") for link in islice(content.document.targets, _MAX_LINKS))
+    folders = {f"{len(path)} {path[1] * (len(path) > 2)}" for path in paths if len(path) > 1}
+    return digest(*sorted(folders), *map(str, sorted(items)))

@@ -84,7 +84,8 @@ class Audit:
         piles = self._piles.setdefault(pattern.host, {})
         kind = Kind.PAGE
         if drop in ALIASES:
-            kind = Kind.SURPLUS_ALIAS if self._aliases.is_sampled(url) else Kind.ALIAS
+            is_surplus = self._aliases.is_sampled(url) or self._aliases.is_tracking(pattern)
+            kind = Kind.SURPLUS_ALIAS if is_surplus else Kind.ALIAS
         name = pattern, kind
         if name not in piles:
             piles[name] = Pile(url)

@@ -17,18 +17,20 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
     from scrapy_frontiers.context import Context
+    from scrapy_frontiers.guards.traps.aliases import Aliases
     from scrapy_frontiers.guards.traps.limits import TrapLimits
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
 _MOST_FIRST_LINKS = 50  # of one start page
-_PROMOTION = -10
+_PROMOTION, _LAST = -10, 10
 _FADED = 0.1
 
 
 class Steering(CrawlPart, PageHandler):
-    def __init__(self, context: Context, limits: TrapLimits) -> None:
+    def __init__(self, context: Context, limits: TrapLimits, aliases: Aliases) -> None:
         super().__init__(context)
+        self._aliases = aliases
         self._site_stats, self._limits = context.tracker.site_stats, limits
         self._demoted: dict[str, dict[Pattern, int]] = {}
         self._versions: dict[str, int] = {}
@@ -66,11 +68,14 @@ class Steering(CrawlPart, PageHandler):
         pattern = self._site_stats.pattern_of(node.url)
         return self._demoted.get(pattern.host, {}).get(pattern, 0)
 
-    def _steps(self, promise: float) -> int:
+    def _steps(self, pattern: Pattern, trap_rule: TrapRule) -> int:
         """How far to demote a pattern.
 
         A learner gets several steps, and any other order one or none.
         """
+        if self._aliases.is_tracking(pattern):  # a plain link will make most of them needless
+            return _LAST
+        promise = trap_rule.promise(pattern)
         if not self.frontier.ranker.strategy.learns:
             return promise < _FADED
         return int(-math.log(max(promise, _FADED / 5)))
@@ -89,9 +94,7 @@ class Steering(CrawlPart, PageHandler):
             trap_rule = TrapRule(host, self._limits.patience(name))
             before = self._demoted.pop(name, {})
             demoted = {
-                pattern: steps
-                for pattern in waiting
-                if (steps := self._steps(trap_rule.promise(pattern)))
+                pattern: steps for pattern in waiting if (steps := self._steps(pattern, trap_rule))
             }
             changed.update(p for p in waiting if demoted.get(p) != before.get(p))
             if demoted:

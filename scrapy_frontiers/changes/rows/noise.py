@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.changes.rows import Row, fields_in
+from scrapy_frontiers.changes.rows.row import Row, pairs_in
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
@@ -24,14 +24,18 @@ _MOST_FIELDS = 5000
 def difference(rows: Sequence[Row], known: Sequence[Row]) -> Difference:
     """Each of today's rows is compared with the known one that is most like it."""
     places: set[int] = set()
-    for now in (fields_in(row) for row in rows if row not in known):
-        places |= min((_differing(now, fields_in(row)) for row in known), key=len)
+    for now in (dict(pairs_in(row)) for row in rows if row not in known):
+        places |= min((_differing(now, dict(pairs_in(row))) for row in known), key=len)
     return frozenset(places)
 
 
 def _differing(now: Mapping[int, int], before: Mapping[int, int]) -> set[int]:
     changed = {place for place in now.keys() & before.keys() if now[place] != before[place]}
-    return changed | {-1 - place for place in now.keys() ^ before.keys()}
+    # A value that has only moved, as in a redesign, is no difference.
+    left = Counter(before[place] for place in before.keys() - now.keys())
+    came = Counter(now[place] for place in now.keys() - before.keys())
+    alone = ((p, now.get(p, before.get(p, 0))) for p in now.keys() ^ before.keys())
+    return changed | {-1 - place for place, value in alone if left[value] != came[value]}
 
 
 class Noise:
@@ -40,7 +44,6 @@ class Noise:
     def __init__(self, alarms: Mapping[int, tuple[int, int]]) -> None:
         self._false = Counter({place: false for place, (false, _) in alarms.items()})
         self._true = Counter({place: true for place, (_, true) in alarms.items()})
-        self._known = set(filter(self._is_mostly_false, alarms))
         self._tested, self._rare = Counter[int](), set[int]()
 
     @property
@@ -50,7 +53,7 @@ class Noise:
     def expect(self, differences: Sequence[Difference]) -> None:
         """Note how the row of each record differs today."""
         counts = Counter(place for each in differences for place in each)
-        self._rare = {p for p, n in counts.items() if p >= 0 and n < _COMMON * len(differences)}
+        self._rare = {p for p, n in counts.items() if n < _COMMON * len(differences)}
 
     def learn(self, results: Iterable[tuple[Difference, bool]]) -> None:
         """Each result is a difference in a row, and whether its record had really changed.
@@ -62,25 +65,20 @@ class Noise:
             if not has_changed:
                 self._false.update(places)
             elif places:
-                fewest = min(
-                    self._false[place] - _FOR_A_TRUE_ONE * self._true[place] for place in places
-                )
+                fewest = min(map(self._surplus, places))
                 for place in places:
-                    if self._false[place] - _FOR_A_TRUE_ONE * self._true[place] == fewest:
+                    if self._surplus(place) == fewest:
                         self._false[place] += 0
                         self._true[place] += 1
 
     def is_noise(self, place: int) -> bool:
-        if place < 0:  # a new layout may hide real changes, so it is never learned in one pass
-            return place in self._known and self._is_mostly_false(place)
         is_tested = place not in self._rare or self._tested[place] >= _TESTS_AGAIN
-        return is_tested and self._is_mostly_false(place)
+        return is_tested and self._surplus(place) >= 0
 
     def tests_needed(self, place: int) -> int:
-        """How many records to fetch to judge the field, or 0 if it is known to matter."""
-        if place < 0 or (self._true[place] and not self._is_mostly_false(place)):
-            return 0
-        return max(_FALSE_ALARMS - self._false[place], _TESTS_AGAIN - self._tested[place], 1)
+        """How many more records to fetch before the field may count as noise."""
+        return max(-self._surplus(place), _TESTS_AGAIN - self._tested[place], 1)
 
-    def _is_mostly_false(self, place: int) -> bool:
-        return self._false[place] >= _FALSE_ALARMS + _FOR_A_TRUE_ONE * self._true[place]
+    def _surplus(self, place: int) -> int:
+        """The false alarms beyond those that make it noise."""
+        return self._false[place] - _FALSE_ALARMS - _FOR_A_TRUE_ONE * self._true[place]

@@ -1,0 +1,1 @@
+"""A link's row: what its listing shows of the page that it leads to."""
