@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import Visit
     from scrapy_frontiers.plans.following import PlanFollowing
     from scrapy_frontiers.plans.plan import Plan
+    from scrapy_frontiers.plans.survey import Survey
 
 logger = logging.getLogger(__name__)
 
@@ -95,6 +96,8 @@ class PlanReview(CrawlPart, PageHandler):
             self._skipped(stopped),
             following.is_followed and state.stage < Stage.REST,
         )
+        if state.stage is Stage.PLANNED and self._take_detour(skipped, stopped):
+            return True
         if is_auditing and self._sample(skipped):
             return True
         # A file is always brought up to date, since its user may have edited it.
@@ -103,14 +106,12 @@ class PlanReview(CrawlPart, PageHandler):
             state.stage = Stage.DONE
             self._log_savings(items, len(skipped))
             return False
-        survey = read_survey(self.frontier.backend, self._site_stats, following.plan)
+        survey = self._survey()
         revision = Revision(survey, following.plan, stopped)
         if is_auditing:
             self._note_changes(revision)
             state.stage = Stage.REST
         if self._release([node for node in skipped if _host(node) in state.changed_hosts]):
-            return True
-        if self._take_detour(revision, skipped):
             return True
         if not (state.trials and self._weights):  # a trial's pages are like those of their kind
             self._weights = weigh()
@@ -118,18 +119,22 @@ class PlanReview(CrawlPart, PageHandler):
             page.shows = self._weights.get(page.key, 0)
         return self._conclude(revision, len(skipped))
 
-    def _take_detour(self, revision: Revision, skipped: list[Node]) -> bool:
+    def _take_detour(self, skipped: list[Node], stopped: set[str]) -> bool:
         """The change filter needs none, since it follows a failed listing's stored links."""
         following, detours = self._following, self._following.state.detours
-        while len(detours) < _MOST_DETOURS and not self.context.makes_passes:
-            if (glob := revision.detour(detours)) is None:
-                break
+        if self.context.makes_passes or not (skipped and self.frontier.nodes.counts[State.FAILED]):
+            return False
+        revision = Revision(self._survey(), following.plan, stopped)
+        while len(detours) < _MOST_DETOURS and (glob := revision.detour(detours)):
             detours.append(glob)
             logger.info("A listing of %s has failed, so %s is followed for once.", glob.host, glob)
             rules = ((node, following.plan.rule_for(node.url)) for node in skipped)
             if self._release(node for node, rule in rules if rule and rule.glob == glob):
                 return True
         return False
+
+    def _survey(self) -> Survey:
+        return read_survey(self.frontier.backend, self._site_stats, self._following.plan)
 
     def _stopped_hosts(self) -> set[str]:
         nodes = self.frontier.nodes

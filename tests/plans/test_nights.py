@@ -156,7 +156,9 @@ def test_a_bad_night_leaves_the_plan_alone(night, site, trouble):
         site.fallback = html(text="Back soon")
     result = night(**options)
     assert night.path.read_text() == before
-    assert trouble != "failure" or prices(result) == shop.items()
+    if trouble == "failure":
+        assert (prices(result), CHANGED in result.log) == (shop.items(), False)
+        assert len(site.hits) <= 68 + 6 + 25 + 3
 
 
 def test_a_killed_night_goes_on_with_its_plan(night, scrapy, site, job):
