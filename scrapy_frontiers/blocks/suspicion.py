@@ -110,7 +110,7 @@ class Suspicion:
 
         A page with status 200 may be one too.
         """
-        is_as_before = visit.is_repeat or visit.is_unchanged or visit.has_same_items
+        is_as_before = visit.is_as_before or visit.is_repeat or visit.has_same_items
         if is_as_before and not page.signature.is_error:  # it is the same as at its last good visit
             self._note_good(page, visit, is_sure=True)
             return False

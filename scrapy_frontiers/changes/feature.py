@@ -81,6 +81,7 @@ class Changes(CrawlPart, Feature):
         self._continuous = (
             Continuous(self.config, self.frontier) if self.config.continuous else None
         )
+        self._error: SettingError | None = None
         self.passes: Passes | None = None
         if plans is not None and context.makes_passes:
             forgetting = Forgetting(self.frontier, self._items)
@@ -127,8 +128,12 @@ class Changes(CrawlPart, Feature):
         self._freshness.noisy_fields.report()
         if self.passes is None:
             return True
-        if self.passes.last_reading is not None and (error := self._freshness.watch.error()):
-            self.context.fail_late(error)
-        if self._items is None or self.passes.last_reading is None:
+        if self.passes.last_reading is None:
             return False
-        return self._items.search_once(self.passes.last_reading)
+        self._error = self._freshness.watch.error()
+        return self._items is not None and self._items.search_once(self.passes.last_reading)
+
+    def report_failure(self) -> None:
+        """All has been stored and written, so a mistake in a name costs no data."""
+        if self._error is not None:
+            self.context.fail_late(self._error)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from scrapy import Request
@@ -52,6 +53,8 @@ from scrapy_frontiers.model.nodes import UNSEEN
 logger = logging.getLogger(__name__)
 
 _EVERY_STATE, _ONLY_FAILED = frozenset(State), frozenset({State.FAILED})
+#: A page that links to so many known records, among so many links, is a listing.
+_ROWS, _MOST_LINKS = 3, 500
 _COMPARED = frozenset({Verdict.CHANGED, Verdict.UNCHANGED})
 
 
@@ -100,9 +103,9 @@ class PageChanges(CrawlPart, PageHandler):
             check.note_target(result.url)
         if not isinstance(result, Response):
             return True
-        visit.is_unchanged, self.response = check.verdict is Verdict.UNCHANGED, result
+        visit.is_as_before, self.response = check.verdict is Verdict.UNCHANGED, result
         is_login = visit.node.depth < self.config.start_chain  # a mere revisit must not log in
-        visit.is_repeat = visit.is_unchanged and (
+        visit.is_repeat = visit.is_as_before and (
             result.status == 304 or (is_login and not check.is_forced)
         )
         check.after.needs_body |= visit.sets_cookie
@@ -114,6 +117,15 @@ class PageChanges(CrawlPart, PageHandler):
 
     def item(self, visit: Visit, item: object) -> bool:
         return not self.check.is_cut  # it may lack a part
+
+    def callback_ended(self, visit: Visit) -> Sequence[object]:
+        """A listing's first page has several URLs, which would look like a notice on all."""
+        check = self.check
+        if check.verdict is Verdict.CHANGED and not (visit.items or check.before.items):
+            linked = self._nodes.get(list(visit.links)[:_MOST_LINKS]).values()
+            records = (node for node in linked if History.unpack(node.history).items)
+            visit.is_as_before = len(list(islice(records, _ROWS))) == _ROWS
+        return ()
 
     def abandoned(self, visit: Visit) -> None:
         self.check, self.response = self._freshness.begin_check(visit), None

@@ -48,7 +48,7 @@ class UnkeyedItems(CrawlPart, PageHandler):
         self._held.append(item)
         return False
 
-    def held_items(self, visit: Visit) -> Sequence[object]:
+    def callback_ended(self, visit: Visit) -> Sequence[object]:
         check, held = self._page.check, self._held
         before, sums = check.before.item_digests, self._sums
         by_field = {_short(name): total % 2**16 for name, total in self._by_field.items()}

@@ -202,7 +202,7 @@ class Crawl:
     def held_items(self, parent: Request) -> list[object]:
         if (visit := self._visits.get(parent)) is None or visit.is_muted:
             return []
-        return [item for each in visit.handlers.of_items for item in each.held_items(visit)]
+        return [item for each in visit.handlers.of_items for item in each.callback_ended(visit)]
 
     @guarded
     def takes_repeat(self, link: Request, parent: Request) -> bool:

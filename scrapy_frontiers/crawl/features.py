@@ -168,6 +168,8 @@ class Features:
                 self._context.fail_late(error)
         self.items.report_losses()
         self.blocks.hosts.report_failure()
+        if self.changes:
+            self.changes.report_failure()
 
     def _leave(self, job: Job, reason: str) -> None:
         """The round ends as late as it can: a kill before that leaves the feeds to be completed."""

@@ -95,8 +95,8 @@ class PageHandler:
         """The callback has yielded an item. The first False keeps it from pipelines and feeds."""
         return True
 
-    def held_items(self, visit: Visit) -> Sequence[object]:
-        """The callback has ended. Give the items that were kept back, and go on after all."""
+    def callback_ended(self, visit: Visit) -> Sequence[object]:
+        """For handlers with ``item``. Give the items that were kept back, and go on after all."""
         return ()
 
     def abandoned(self, visit: Visit) -> None:

@@ -77,8 +77,9 @@ class Visit:
 
     #: The page keeps the links of its last visit: the spider has not been shown it again.
     is_repeat: bool = False
-    #: Its checksum, and its items, are those of its last visit.
-    is_unchanged: bool = False
+    #: It has the checksum of its last visit, or still lists known records. So it is no refusal.
+    is_as_before: bool = False
+    #: Its items are those of its last visit.
     has_same_items: bool = False
     #: The callback runs only to free a resource, and what it yields is discarded.
     is_muted: bool = False

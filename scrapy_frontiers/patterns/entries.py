@@ -22,8 +22,8 @@ ONLY_GLOB = "glob:"
 _ENCODED_SEPARATOR = re.compile("%(?=2[36]|3[BF])", re.IGNORECASE)
 _NAME = re.compile(r"(\*?\.)?((?:[\w-]+\.)*[\w-]+)(?::(\d+))?")
 _HOST = re.compile(r"(?:https?://)?([\w.-]+(?::\d+)?)(?=/)", re.IGNORECASE)
-#: Two stars, or an N that stands alone.
-_MARK_OF_A_GLOB = re.compile(r"\*\*|[/=|:]N(?![^/?&|.])")
+#: Two stars, or an N that stands alone or ends a file's name.
+_MARK_OF_A_GLOB = re.compile(r"\*\*|[/=|:]N(?![^/?&|.])|[a-z_-]N\.\w+$")
 
 
 def any_of(source: str, entries: Iterable[str | re.Pattern[str]]) -> Callable[[str], bool]:

@@ -25,6 +25,7 @@ REST = "**"
 #: As in Talk:Owl. A wildcard stops at it, and at a file extension.
 _PREFIX = re.compile(r"(?:[^\W\d]{1,24}|\*):")
 _UNFIT_IN_A_NAME = re.compile(r"[^\w.:\[\]-]")
+_NUMBERED_NAME = re.compile(r"[^|:]N")
 _STOP = "\0"
 
 
@@ -69,7 +70,7 @@ class Glob(NamedTuple):
     @property
     def is_numbered(self) -> bool:
         """Whether a number ends a name in its path, as in ``/indexN.html``."""
-        return any(re.search(r"[^|:]N", part) for part in self.path[-1:])
+        return bool(self.path and _NUMBERED_NAME.search(self.path[-1]))
 
     def with_part(self, place: int, text: str) -> Glob:
         parts = [*self.parts]
@@ -118,7 +119,18 @@ def wildcard_for(word: str, *, is_segment: bool) -> str:
 def joined(
     globs: Iterable[Glob], may_widen: Callable[[Glob, list[Glob]], bool]
 ) -> dict[Glob, list[Glob]]:
-    """Join those that differ in one part, as ``a|b`` or as ``*``. Give each with its members."""
+    """Join those that differ in one part, as ``a|b`` or as ``*``. Give each with its members.
+
+    Numbered names are joined only with each other, since their rules outrank wildcards.
+    """
+    globs = list(globs)
+    numbered = _joined((glob for glob in globs if glob.is_numbered), lambda wide, narrow: False)
+    return numbered | _joined((glob for glob in globs if not glob.is_numbered), may_widen)
+
+
+def _joined(
+    globs: Iterable[Glob], may_widen: Callable[[Glob, list[Glob]], bool]
+) -> dict[Glob, list[Glob]]:
     groups = {glob: [glob] for glob in globs}
     for from_end in range(1, max((len(glob.parts) for glob in groups), default=0) + 1):
         siblings: defaultdict[tuple[Glob, int], list[Glob]] = defaultdict(list)

@@ -224,13 +224,15 @@ class PlanReview(CrawlPart, PageHandler):
 
     def _log_savings(self, items: int, skipped: int) -> None:
         plan, state = self._following.plan, self._following.state
+        # A host that has just moved is there under both names.
+        expected = {n.removeprefix("www."): host.expected_items for n, host in plan.hosts.items()}
         if skipped:
             self.context.stats["frontier/plan/skipped"] += skipped
             logger.info(
                 "The plan skipped %s links and sampled %s more. The crawl has %s items, and the "
                 "plan expects %s.",
                 *(f"{skipped:,}", f"{len(state.samples):,}", f"{items:,}"),
-                f"{sum(host.expected_items for host in plan.hosts.values()):,}",
+                f"{sum(expected.values()):,}",
             )
 
     def _log(self, revision: Revision, made: Plan, skipped: int) -> None:

@@ -125,11 +125,12 @@ class Revision:
             return link not in named or not named[link].skips(is_from_items=bool(source.items))
 
         reached = self._survey.reach(follows)
-        return self.suspects([*(self.items - _count_items(reached)), *self._poorly_listed(reached)])
+        return self.suspects([*(self.items - _count_items(reached)), *self._poorly_listed()])
 
-    def _poorly_listed(self, reached: Iterable[SurveyedPage]) -> set[str]:
+    def _poorly_listed(self) -> set[str]:
         """The hosts on which a skipped listing shows more of many records than the plan's do."""
-        best, followed = _most_shown(self._survey.pages), _most_shown(reached)
+        best = _most_shown(self._survey.pages)
+        followed = _most_shown(self._survey.reach_by(self._named)) if best else {}
         poor = Counter(page.kind.host for page in best if best[page] > followed.get(page, 0))
         return {host for host, count in poor.items() if count > _FEW * self.items[host]}
 

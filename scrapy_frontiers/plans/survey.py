@@ -85,8 +85,13 @@ class Survey:
         return reached
 
     def rules_of(self, plan: Plan) -> dict[SurveyedPage, Rule]:
-        """For each page that the plan names."""
-        return {page: rule for page in self.pages if (rule := plan.rule_for(page.url))}
+        """For each page that the plan names. A wildcard for records names no numbered page."""
+        named = ((page, rule) for page in self.pages if (rule := plan.rule_for(page.url)))
+        return {
+            page: rule
+            for page, rule in named
+            if rule.is_edited or rule.glob.is_numbered or not page.kind.is_numbered
+        }
 
     def reach_by(
         self, rules: dict[SurveyedPage, Rule], known: Iterable[SurveyedPage] = ()

@@ -16,16 +16,18 @@ EXPORTING = {"ITEM_PIPELINES": {"tests.project.daily_spiders.Exporting": 1}}
 
 
 class Days:
+    spider = "wares"
+
     def __init__(self, scrapy, site, job):
         self.scrapy, self.site, self.path = scrapy, site, scrapy.folder / "changes.jsonl"
         self.options = job | {"FRONTIER_ITEM_KEY": "sku", "FRONTIER_ITEM_IGNORE": "at"}
         self.options |= {"FRONTIER_CHANGES_FILE": "changes.jsonl", "FRONTIER_SEED": 1}
 
-    def __call__(self, spider="wares", **options):
+    def __call__(self, spider=None, **options):
         """Run a pass, and give its changes."""
         before = len(self.lines())
         self.site.forget()
-        self.result = self.scrapy("ChangeFilter", spider, **self.options | options)
+        self.result = self.scrapy("ChangeFilter", spider or self.spider, **self.options | options)
         return sorted((line["change"], line["key"]["sku"]) for line in self.lines()[before:])
 
     def lines(self):

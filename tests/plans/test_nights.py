@@ -1,12 +1,13 @@
 """FRONTIER_PLAN in real crawls, night after night."""
 
 import json
+import random
 import re
 
 import pytest
 
 from benchmarks.daily_shop import DailyShop
-from tests.server import Reply, html
+from tests.server import Reply, html, redirect
 
 ADDON = {"ADDONS": {"scrapy_frontiers.Addon": 0}}
 ORDERS = (*(f"by{letter}" for letter in "abcdefghijklm"), "wide")
@@ -254,3 +255,74 @@ def test_the_patterns_of_a_plan_can_be_denied(scrapy, night, site, by_command):
     assert skipped == ["/list?page=N"]
     assert [path for path in site.paths if path.startswith("/list?page=")] == []
     assert "/list?sort=wide&page=2" in site.paths
+
+
+def ware(n, *links, head=""):
+    return html(*links, text=f'{head}<i data-sku="{n}" data-price="1">Ware {n}</i>')
+
+
+def test_a_complete_listing_is_preferred_to_related_links(night, site):
+    def listing(base, skus, size):
+        starts = range(0, len(skus), size)
+        for start in starts:
+            pager = [f"{base}?start={start + size}"] * (start != starts[-1])
+            rows = (f"/p/{n}" for n in skus[start : start + size])
+            site.pages[f"{base}?start={start}"] = html(*rows, *pager)
+
+    listing("/all", range(80), 5)
+    listing("/most", [n for n in range(80) if n % 8], 35)
+    site.pages["/"] = html("/all?start=0", "/most?start=0")
+    site.fallback = lambda hit: ware(n := int(hit.path[3:]), f"/p/{(n + 1) % 80}")
+    night()
+    assert night.rules("listing") == ["/all?start=N"]
+
+
+def test_a_few_unlisted_records_are_reached_by_their_urls(night, site):
+    dice = random.Random(1)
+
+    def product(hit):
+        path = hit.path.partition("?")[0]
+        others = (int(path[3:]) + 1) % 60, *dice.sample(range(60), 3)
+        links = ((f"/p/{n}?rec={dice.getrandbits(30):x}0a", f"Ware {n}") for n in others)
+        return ware(path[3:], *links, head=f'<link rel="canonical" href="{path}">')
+
+    site.pages, site.fallback = {"/": html(*(f"/p/{n}" for n in range(60) if n % 30))}, product
+    assert len(prices(night("AdaptiveAStar", **ADDON))) == 60
+    assert len(site.hits) < 110
+    for _ in range(2):
+        assert len(prices(night("AdaptiveAStar", FRONTIER_AUDIT=0, **ADDON))) == 60
+        assert len(site.hits) == 61
+
+
+def test_a_page_number_in_a_file_name_is_a_pattern_of_its_own(night, site):
+    titles = [f"/what-we-did-on-day-{n}.html" for n in range(40)]
+    for name, size in ("/index", 10), ("/news", 4):
+        for page in range(40 // size):
+            pager = [f"{name}{page + 2}.html"] * (page * size + size < 40)
+            site.pages[f"{name}{page + 1}.html"] = html(*titles[page * size :][:size], *pager)
+    site.pages["/"], site.fallback = html("/index1.html", "/news1.html"), lambda hit: ware(hit.path)
+    night()
+    assert (night.rules("listing"), night.rules("skip")) == (["/indexN.html"], ["/newsN.html"])
+    assert (len(prices(night(FRONTIER_AUDIT=0))), len(site.hits)) == (40, 45)
+
+
+def test_a_move_to_www_keeps_the_plan(night, site, monkeypatch):
+    def answer(hit):
+        host, _, path = hit.path.removeprefix("http://").partition("/")
+        return shop.page(f"/{path}") if host == home else redirect(f"http://{home}/{path}", 301)
+
+    monkeypatch.setenv("http_proxy", site.url(""))
+    shop, site.fallback = DailyShop(40, orders=("name",)), answer
+    for home in ("shop.example", "www.shop.example", "www.shop.example"):
+        result = night(seeds="http://shop.example/", FRONTIER_AUDIT=0)
+        assert (prices(result), CHANGED in result.log) == (shop.items(), False)
+        assert home == "shop.example" or len(site.hits) <= 47
+        assert list(json.loads(night.path.read_text())["hosts"]) == [home]
+
+
+def test_a_plan_is_not_trusted_under_other_arguments(night, site):
+    site.pages = {"/": html("/a/1", "/b/1"), "/a/1": html(), "/b/1": html()}
+    night(spider="links", items="/a")
+    result = night(spider="links", items="/[ab]/", FRONTIER_AUDIT=0)
+    assert (result.paths, "other spider arguments" in result.log) == (["/a/1", "/b/1"], True)
+    assert "other spider arguments" not in night(spider="links", items="/[ab]/").log

@@ -20,7 +20,7 @@ from scrapy_frontiers.plans.survey import Status, Survey, SurveyedPage
 from scrapy_frontiers.plans.words import blank_cursors
 from tests.crawling import ROOT
 
-SAMPLE = (ROOT / "tests/formats/plan-1.json").read_text()
+SAMPLE = (ROOT / "tests/formats/plan-2.json").read_text()
 WORDS = st.text("abN1é :.|*%-_=,\\^", max_size=5) | st.sampled_from(["a.html", "Talk:Owl", "12"])
 URLS = st.builds(
     lambda path, query: "http://h/" + "/".join(path) + "?" + "&".join(map("=".join, query)),
@@ -34,6 +34,7 @@ URLS = st.builds(
     [
         ("/p/*", "/p/owl /P/12/", "/p /p/a/b /p/a?b=1 /p/a.json /p/Talk:Owl"),
         ("/p/N.html", "/p/12.html", "/p/a.html /p/12"),
+        ("/indexN.html", "/index2.html /Index31.html", "/index.html /indexn.html /a2.html"),
         ("/wiki/talk:*", "/wiki/Talk:Owl /wiki/Talk%3AOwl", "/wiki/Owl /wiki/User:Owl"),
         ("/l?sort=a|b&page=N", "/l?page=2&sort=a /l?sort=b;page=3", "/l?sort=a /l?page=2&sort=c"),
         ("/help/**", "/help /help/a/b.pdf?c=d", "/helper"),
@@ -111,8 +112,8 @@ def test_the_gaps_in_a_pattern_of_records_are_tried_before_their_views_are_follo
 
 
 def test_the_views_of_records_that_have_all_been_fetched_are_not_tried():
-    kinds = choice_on_a_forum(topics_set_aside=(), views_set_aside=range(25, 30))
-    assert kinds == {kind_of("http://h/topic/1")}
+    choice = choice_on_a_forum(topics_set_aside=(), views_set_aside=range(25, 30))
+    assert choice.kinds == {kind_of("http://h/topic/1")}
 
 
 def listings(values):
@@ -152,22 +153,29 @@ def test_the_entries_of_a_menu_are_not_cursors():
         .replace('"shop.', '"https://Shop.')
         .encode(),
     ],
-    ids=["format 1", "Windows", "UTF-16", "as typed"],
+    ids=["format 2", "Windows", "UTF-16", "as typed"],
 )
 def test_the_file_as_people_save_it(tmp_path, data):
     (tmp_path / "plan.json").write_bytes(data)
     assert format_plan(read_plan(tmp_path / "plan.json")) == SAMPLE
 
 
+def test_a_plan_of_format_1_keeps_its_rules():
+    old = (ROOT / "tests/formats/plan-1.json").read_text()
+    assert format_plan(parse_plan(old)).splitlines()[4:] == old.splitlines()[3:]
+    assert parse_plan(old).arguments is None
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "a newer scrapy-frontiers"),
-        ('"version": 1,', '"version": 1', "line 3, column 3"),
+        ('"version": 2', '"version": 3', "a newer scrapy-frontiers"),
+        ('"version": 2,', '"version": 2', "line 3, column 3"),
         ('"role": "items"', '"rol": "items"', r"pattern 1 \('/p/N'\): .* unknown field `rol`"),
         ('"/p/N"', '"^/p/.*"', r"pattern 1 .*expected a path"),
         ('"/p/N"', '"/**/N"', "must stand alone at the end"),
         ('"pages": 40', '"pages": "many"', "host 'shop.example': pattern 1 .*pages"),
+        ('"https://shop.example/p', '"/p', "in urls is not a URL of this host"),
         ('"requests"', '"full_crawl"', "'full_crawl' is there twice"),
     ],
 )

@@ -124,3 +124,14 @@ class Scripted(Links):
     @cached_property
     def began(self):
         return datetime.now().isoformat()
+
+
+class Variants(Links):
+    """Each variant of a product is an item."""
+
+    name = "variants"
+
+    def parse(self, response):
+        for sku, price, stock in re.findall(r"sku (\w+) costs (\d+), (\d+) left", response.text):
+            yield {"sku": sku, "price": int(price) / 100, "stock": int(stock)}
+        yield from response.follow_all(css="a")
