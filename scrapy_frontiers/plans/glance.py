@@ -22,13 +22,17 @@ def items_if_as_planned(backend: Backend, plan: Plan) -> int | None:
     """None if a page has failed or has no rule, or if the items are not the expected ones."""
     items: defaultdict[str, set[int]] = defaultdict(set)
     sampled: set[int] = set()
+    start_pages, unnamed = set(), set()
     for nodes in backend.nodes.scan(FINISHED):
         notes = read_items(backend.metadata, [node.key for node in nodes])
         for node, note in zip(nodes, notes, strict=True):
-            is_named = node.flags & (ROOT | REDIRECTED | SAMPLE) or plan.rule_for(node.url)
-            if not (is_named and has_answered(node)):
+            if not has_answered(node):
                 return None
-            rule = plan.rule_for(node.url) if node.flags & SAMPLE else None
+            rule = plan.rule_for(node.url)
+            if node.flags & ROOT:
+                start_pages.add(node.page)
+            elif rule is None and not node.flags & (REDIRECTED | SAMPLE):
+                unnamed.add(node.page)
             is_sample = node.flags & SAMPLE and (rule is None or rule.skips(is_from_items=True))
             (sampled if is_sample else items[split(node.url).host]).update(
                 note.items if note else ()
@@ -37,4 +41,5 @@ def items_if_as_planned(backend: Backend, plan: Plan) -> int | None:
         expected = plan.hosts[name].expected_items if name in plan.hosts else 0
         if abs(len(items[name]) - expected) > _DRIFT * expected:
             return None
-    return None if sampled.difference(*items.values()) else sum(map(len, items.values()))
+    has_news = unnamed - start_pages or sampled.difference(*items.values())
+    return None if has_news else sum(map(len, items.values()))

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from benchmarks.daily_shop import DailyShop
 from tests.changes.test_days import ADDON, CHANGED, Days
 from tests.server import Reply, html
 
@@ -60,6 +61,17 @@ def test_the_log_status_and_report_say_what_the_listings_show(day, scrapy, shop)
     assert "only the audit sees" in (scrapy.folder / "report.html").read_text()
     shop.prices[133][0] += 1
     assert (day(), day.records()) == ([("changed", "133a")], 1)
+
+
+def test_the_plan_is_made_again_only_if_something_has_changed(day, scrapy, site):
+    def expected():
+        return scrapy.frontier("plan", "--json", JOBDIR="job")["hosts"][0]["items"]
+
+    shop = site.serve(DailyShop(60))
+    day("wares")
+    for new, items in (1, 60), (9, 70):
+        shop.next_day(changed=3, new=new)
+        assert (len(day("wares")), expected()) == (3 + new, items)
 
 
 def test_a_watched_field_is_exact(day, shop, job):
