@@ -143,7 +143,8 @@ class Suspicion:
         signature, key = page.signature, page.node.page
         if page.node.history and self._changed_to.get(signature, key) != key:
             return True
-        return signature in self._notices or any(e.signature == signature for e in self.suspects)
+        others = (each for each in self.suspects if each.node.page != key)
+        return signature in self._notices or any(e.signature == signature for e in others)
 
     def leave_to_spider(self, page: Suspect) -> None:
         """Asking again for it, or for the page that was redirected to it, would repeat items."""
