@@ -113,6 +113,7 @@ class Config:
     confirm_removals: bool = _setting(False, boolean)
     full_pass: bool = _setting(False, boolean)
     revisit_all_methods: bool = _setting(False, boolean)
+    sitemap_trust: float = _setting(7 * _DAY, number(0))
     continuous: bool = _setting(False, boolean)
     pages_per_hour: float = _setting(3600.0, number(0.001))
     min_revisit_interval: float = _setting(3600.0, number(0))

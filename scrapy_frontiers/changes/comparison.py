@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from bisect import bisect
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.rows.noise import Difference, difference
-from scrapy_frontiers.changes.rows.notes import ROWS_OF_RECORDS, SHOWN, VALUES, RowNotes
+from scrapy_frontiers.changes.rows.notes import (
+    ROWS_OF_RECORDS,
+    SHOWN,
+    VALUES,
+    RowNotes,
+    is_only_a_date,
+)
 from scrapy_frontiers.changes.rows.today import TodaysRows, finished_listings
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.model.nodes import REDIRECTED, Node
@@ -109,6 +116,10 @@ class Comparison(CrawlPart):
         shown, places = self._today.shown[node.key], difference(now, known)
         if self.config.watch and not (
             node.key in self._today.fields and self._watched[self._rule_of(node)] <= shown.fields
+        ):
+            return None
+        if is_only_a_date(now) and (
+            time.time() - History.unpack(node.history).visited >= self.config.sitemap_trust
         ):
             return None
         if not was_shown <= shown.fields or (places and was_shown & shown.differing):

@@ -14,7 +14,7 @@ from scrapy.http import HtmlResponse, Response, TextResponse
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.rows.in_html import HtmlRows
 from scrapy_frontiers.changes.rows.in_json import JsonRows, cells_of, embedded_rows
-from scrapy_frontiers.changes.rows.row import Cell, Row, row_of
+from scrapy_frontiers.changes.rows.row import Cell, Row, hash_of, pairs_in, row_of
 from scrapy_frontiers.changes.rows.terms import Values, add_values, terms_of_row
 from scrapy_frontiers.context import Context, CrawlPart
 from scrapy_frontiers.frontier.page_data import Column, Field
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 #: Of a page with more, no row is taken to show anything.
 _MOST_ITEMS = 100
+_DATE = "lastmod"
 #: By the key of each link.
 Rows = dict[int, list[Row]]
 ROWS_OF_LISTINGS: Column[Rows] = Column(Field.ROWS_OF_LISTING, msgpack.Decoder(Rows).decode)
@@ -176,6 +177,10 @@ def rows_in(response: Response, urls: Collection[str]) -> dict[str, list[list[Ce
     return rows
 
 
+def is_only_a_date(rows: list[Row]) -> bool:
+    return {place for row in rows for place, _ in pairs_in(row)} == {hash_of(_DATE)}
+
+
 def _of_date(lastmod: float | None) -> list[Cell]:
     """A date that is not over yet gives a new row each time, since the page may still change."""
-    return [Cell("lastmod", repr(min(lastmod, time.time())))] if lastmod else []
+    return [Cell(_DATE, repr(min(lastmod, time.time())))] if lastmod else []
