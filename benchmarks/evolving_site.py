@@ -61,6 +61,10 @@ class EvolvingSite:
     def prices(self) -> dict[int, int]:
         return {sku: product.price for sku, product in self.products.items()}
 
+    def prices_on_pages(self) -> dict[int, int]:
+        """With those of the products that have left the listings."""
+        return {each.sku: each.price for each in self._pages.values() if isinstance(each, Product)}
+
     def listing_pages(self) -> int:
         if self.layout == "sitemap":
             return len(self.sections)

@@ -11,6 +11,7 @@ from scrapy_frontiers.config import PARSERS, Config
 from scrapy_frontiers.jobs.rerank import ranking_of
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop, Reason
+from scrapy_frontiers.strategies.traversal import ChangeFilter
 from tests.crawling import ALGORITHMS
 from tests.server import html
 from tests.walking import Walk
@@ -40,13 +41,13 @@ REDIS_SENTINEL_TLS REDIS_SENTINEL_USERNAME REDIS_SENTINEL_PASSWORD REDIS_PICKLE 
 CHANGE_SELECTOR REVISIT_ALL_METHODS SITEMAP_TRUST CONTINUOUS PAGES_PER_HOUR MIN_REVISIT_INTERVAL
 MAX_REVISIT_INTERVAL POLITENESS OBEY_CRAWL_DELAY OBEY_RETRY_AFTER BACKOFF MAX_CRAWL_DELAY
 MAX_RETRY_AFTER CHECKSUM CHECKSUM_IGNORE_LINKS TRAP_MAX_DEPTH TRAP_MAX_PATH_DEPTH TRAP_MAX_REPEATS
-TRAP_MAX_URL_LENGTH TRAP_MAX_PARAMETERS TRAP_PATIENCE TRAP_HOSTS
+TRAP_MAX_URL_LENGTH TRAP_MAX_PARAMETERS TRAP_PATIENCE TRAP_HOSTS WATCH
 """
 #: Jobs store these paths.
 STRATEGIES = """
 traversal.BreadthFirst traversal.DepthFirst traversal.LargeSitesFirst traversal.ChangeFilter
 pagerank.PageRank opic.Opic best_first.BestFirst fish.FishSearch fish.SharkSearch astar.AStar
-adaptive.AdaptiveAStar
+adaptive.AdaptiveAStar adaptive.ChangeFilter
 """
 STATUS = """
 job spider strategy pending in_flight done failed dropped relevant precision workers
@@ -69,6 +70,7 @@ def test_settings_and_meta_keys():
 def test_the_stored_names_of_strategies_and_rules():
     classes = filter(None, (getattr(scrapy_frontiers, name).strategy for name in SCHEDULERS))
     stored = {json.loads(ranking_of(cls(Config()), Config()))["strategy"][0] for cls in classes}
+    stored.add(f"{ChangeFilter.__module__}.{ChangeFilter.__name__}")  # only older jobs have it
     assert stored >= {f"scrapy_frontiers.strategies.{path}" for path in STRATEGIES.split()}
     rules = "allow deny min_score fish_depth shark_depth strategy checksum trap/barren trap/session"
     assert all(Drop(rule) for rule in rules.split())

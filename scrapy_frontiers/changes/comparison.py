@@ -118,6 +118,10 @@ class Comparison(CrawlPart):
             node.key in self._today.fields and self._watched[self._rule_of(node)] <= shown.fields
         ):
             return None
+        has_new_layout = min(places, default=0) < 0
+        # Neither is ever noise, since a sale may stand beside the old price.
+        if self.config.watch and (has_new_layout or places & self._today.watched_places):
+            return None
         if is_only_a_date(now) and (
             time.time() - History.unpack(node.history).visited >= self.config.sitemap_trust
         ):
@@ -126,7 +130,7 @@ class Comparison(CrawlPart):
             return None
         # A new layout may hide a change, unless the record's values are seen to stand in it.
         is_vouched_for = not shown.differing and bool(shown.fields or set(now) & set(known))
-        return places if is_vouched_for or min(places, default=0) >= 0 else None
+        return places if is_vouched_for or not has_new_layout else None
 
     def _is_part(self, node: Node) -> bool:
         """Whether it is a further page of its parent's record, and not a related record."""

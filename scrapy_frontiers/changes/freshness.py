@@ -86,10 +86,10 @@ class Freshness(CrawlPart):
         is_dropped = history.drops > 0 and unseen_for >= 1 << min(history.drops - 1, 10)
         return is_overdue or is_edited or is_dropped or history.must_run
 
-    def run_again(self, node: Node) -> None:
+    def run_again(self, node: Node, flags: int = REVISIT) -> None:
         """Have the spider see a finished page in this run, changed or not."""
         self._forced.add(node.key)
-        self.frontier.requeue([node], REVISIT)
+        self.frontier.requeue([node], flags)
 
     def run_retargeted_again(self) -> None:
         """Those that had finished before the redirect to them was seen."""

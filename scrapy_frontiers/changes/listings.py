@@ -56,13 +56,18 @@ class Listing(msgspec.Struct, dict=True):
         is_usual = np.isin(self._repeats[0], earlier._repeats[0]).all()
         return "" if is_usual or self._overlap & earlier._overlap else "repeats rows"
 
+    def past_the_end(self, earlier: Listing) -> list[int]:
+        """The pages after the last one with rows, if that is short."""
+        if not (own := list(self._own_pages.values())):
+            return []
+        sizes = [len(earlier.pages.get(own[-1], b"")), *(len(self.pages[key]) for key in own)]
+        keys = list(self.pages)
+        return keys[keys.index(own[-1]) + 1 :] if sizes[-1] < max(sizes) else []
+
     def breaks_off(self, earlier: Listing) -> bool:
         """A page has lost all its rows, or the last pages are gone and the total is not."""
-        own, sizes = set(self._own_pages.values()), list(map(len, self._own_pages))
-        keys = list(self.pages)
-        if sizes and sizes[-1] < max(*sizes, *map(len, earlier._own_pages), 0):
-            keys = keys[: keys.index(list(self._own_pages.values())[-1])]  # a short page ends it
-        emptied = (earlier.pages.get(key, b"") for key in keys if key not in own)
+        sound = {*self._own_pages.values(), *self.past_the_end(earlier)}
+        emptied = (earlier.pages.get(key, b"") for key in self.pages if key not in sound)
         if np.isin(unpack(b"".join(emptied)), self.lacks(earlier)).any():
             return True
         is_short = len(self.rows) < min(self.totals, default=0)

@@ -15,6 +15,7 @@ from scrapy_frontiers.changes.detection import (
     REDIRECT,
     Verdict,
 )
+from scrapy_frontiers.changes.endings import Ending, ending_of
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.paging import stated_total
 from scrapy_frontiers.context import CrawlPart
@@ -34,6 +35,7 @@ from scrapy_frontiers.model.nodes import (
     PageRecord,
     State,
 )
+from scrapy_frontiers.patterns.outlines import outline
 from scrapy_frontiers.sitemaps.feature import Sitemaps
 from scrapy_frontiers.sitemaps.files import read_sitemap, unpacked
 from scrapy_frontiers.unreadable import reading
@@ -268,7 +270,19 @@ class PageChanges(CrawlPart, PageHandler):
             self.check.lastmods = listing.pages if listing else {}
             if response.status == 200:
                 body = unpacked(response, self._crawler) if listing else response.body
+                if self._lacks_the_end_of_its_kind(visit.node, body):
+                    self.check.before.ending = Ending.HTML
                 self.check.read_ending(body)
+
+    def _lacks_the_end_of_its_kind(self, node: Node, body: bytes) -> bool:
+        """A new page has no earlier visit to go by, but its parent's other links have."""
+        is_new = self._freshness.this_pass.number > 1 and not node.history
+        if not is_new or node.parent is None or ending_of(body, Ending.HTML) is not Ending.MISSING:
+            return False
+        last, path = self.frontier.graph.get(node.parent), outline(node.url)[:2]
+        links = self._nodes.get(last.link_keys[:_MOST_LINKS]).values() if last else ()
+        known = (History.unpack(n.history) for n in links if outline(n.url)[:2] == path)
+        return {each.ending for each in known if each.checksum} == {Ending.HTML}
 
     def _has_new_link(self, links: Sequence[DiscoveredLink]) -> bool:
         keys = [link.key for link in links if link.request is not None]

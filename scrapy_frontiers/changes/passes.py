@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.forgetting import Forgetting, is_known
 from scrapy_frontiers.changes.history import History
+from scrapy_frontiers.changes.parents import Parents
 from scrapy_frontiers.changes.quick_pass import QuickPass
 from scrapy_frontiers.changes.reading import Reading
 from scrapy_frontiers.changes.rows.notes import RowNotes
@@ -71,6 +72,7 @@ class Passes(CrawlPart):
         self._blocked_hosts, self._limits, self._forgetting = blocked_hosts, limits, forgetting
         self.rows = RowNotes(context, freshness, following)
         self._quick = QuickPass(context, freshness, following, self.rows)
+        self.parents = Parents(freshness)
         self._unlisted = Unlisted(context, forgetting)
         #: The queue has been empty once. From then on any page's link queues a stale page, and not
         #: only its parent's.
@@ -150,10 +152,12 @@ class Passes(CrawlPart):
 
     def _read(self) -> Reading:
         reading = Reading(self.frontier, self._freshness.this_pass.runs[0])
-        for _ in reading.check_pages():
+        for _ in reading.unread.find():
             pass
         if self.config.item_key:
             reading.check_listings(self._missing or {}, is_split=self.is_split)
+        for _ in reading.check_unread_pages():
+            pass
         return reading
 
     def _read_seams_again(self, reading: Reading) -> bool:
@@ -192,6 +196,7 @@ class Passes(CrawlPart):
             for node in delisted - fresh.among(list(delisted)).keys():
                 del linked[node]
         self._set_aside_dropped(links)
+        self.parents.ask_others(linked)
         left_out = set()
         while linked and len(self.frontier) == before:
             waiting = []
@@ -257,8 +262,9 @@ class Passes(CrawlPart):
         self.frontier.skipped.set_aside(node, Drop.PLAN)
 
     def _is_redundant(self, node: Node) -> bool:
+        """A page that only skipped ones lead to has no rule."""
         rule = self.following.plan.rule_for(node.url)
-        return rule is not None and rule.role is Role.SKIP and not rule.is_edited
+        return rule is None or (rule.role is Role.SKIP and not rule.is_edited)
 
     def _ask_for_copies(self, unlisted: set[str]) -> None:
         """A page that was dropped as a copy must stand in for an original that is left out."""

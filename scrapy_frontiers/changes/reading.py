@@ -54,9 +54,9 @@ class Reading:
     def doubt_host(self, node: Node, reason: str) -> None:
         self._hosts.setdefault(node.host, f"{node.url} {reason}")
 
-    def check_pages(self) -> Iterator[None]:
+    def check_unread_pages(self) -> Iterator[None]:
         """In steps."""
-        yield from self.unread.find()
+        yield from self.unread.trace()
         for node in self.unread.listings:
             self.doubt_host(node, self.unread.reasons[node.key])
 
@@ -71,6 +71,7 @@ class Reading:
             earlier = stored.pop(listing.name, None) or Listing(listing.name)
             if max(len(listing.pages), len(earlier.pages)) > 1:
                 self.listing_pages.update(listing.pages, earlier.pages)
+            self.unread.excuse_empty(listing.past_the_end(earlier))
             flaw = self._flaw(listing, earlier, were_missing.get(listing.name))
             if flaw and earlier.pages:
                 flawed.append((earlier, f"{self._first_page(listing).url} {flaw}"))

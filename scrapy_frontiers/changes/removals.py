@@ -51,7 +51,8 @@ class Removals:
     def search_while_crawling(self) -> Iterator[None]:
         """A continuous crawl never reads a listing in one go."""
         reading = Reading(self._frontier, began=math.inf)
-        yield from reading.check_pages()
+        yield from reading.unread.find()
+        yield from reading.check_unread_pages()
         yield from self.search(reading)
 
     def search(self, reading: Reading) -> Iterator[None]:

@@ -41,7 +41,7 @@ class StoredLinks(CrawlPart, PageHandler):
             return None
         if known.flags & CONFIRMED:
             return Decision(Action.IGNORE, "linked already")
-        if self._waits_for_parent(visit, known):
+        if link.request and self._passes.parents.waits(visit, self._page, known, link.request):
             return Decision(Action.IGNORE, "usual parent")
         return (
             Decision(Action.POSTPONE, "may be unchanged") if self._passes.postpones(known) else None
@@ -65,11 +65,3 @@ class StoredLinks(CrawlPart, PageHandler):
                 self.frontier.requeue([child], REVISIT | CONFIRMED if is_confirmed else REVISIT)
             elif is_confirmed:
                 self.frontier.skipped.postpone_stored(child)
-
-    def _waits_for_parent(self, visit: Visit, node: Node) -> bool:
-        """Or the arguments of a page in two listings would depend on which answered first."""
-        if node.parent is None or node.parent == visit.node.key:
-            return False
-        parent = self._nodes.find(node.parent)
-        is_coming = parent is not None and parent.state in {State.PENDING, State.LEASED}
-        return is_coming and not self._page.is_new_link(visit, node)

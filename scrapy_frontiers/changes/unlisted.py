@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import logging
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.forgetting import Forgetting, is_known
 from scrapy_frontiers.changes.history import History
+from scrapy_frontiers.changes.rows.today import LONGEST_CHAIN
 from scrapy_frontiers.changes.today import Links
+from scrapy_frontiers.errors import UnrestorableError
 from scrapy_frontiers.frontier.filters import is_filtered
 from scrapy_frontiers.model.drops import Drop, drop_of
 from scrapy_frontiers.model.nodes import (
@@ -57,13 +60,16 @@ class Unlisted:
                     leftovers.append(node)
                 elif node.state is State.DROPPED and is_known(node):
                     absent.append(node)
-        records = self._records(pages, following)
+        firsts = self._first_pages(self._records(pages, following), following)
+        unlinked = set(pages)
+        records = {n for pair in firsts.items() if self._lives_on(pair[1], unlinked) for n in pair}
+        asked_for = records.intersection(firsts.values())
         doubted = {node: reason for node in pages if (reason := reading.doubt(node))}
         asked = [
             node
             for node in pages
             if node.state is State.STALE
-            and self._is_revisited(node, is_record=node in records, is_doubted=node in doubted)
+            and self._is_revisited(node, is_record=node in asked_for, is_doubted=node in doubted)
         ]
         if self._policy == "remove" and (unsure := doubted.keys() & records & {*asked}):
             logger.warning(
@@ -84,9 +90,33 @@ class Unlisted:
             self._frontier.graph.remove(node.key)  # the pages that it links to may be forgotten
             if node.state is State.STALE:
                 self._nodes.move(node, State.DONE, node.score)
-        for node in leftovers:
+        for node in set(leftovers).difference(map(firsts.get, absent)):
             self._forget(node, is_linked=False)
         return False
+
+    def _first_pages(self, records: set[Node], following: PlanFollowing) -> dict[Node, Node]:
+        """Of each record. Its item may be begun on one page and finished on the next."""
+        firsts = {}
+        for record in records:
+            first = record
+            for _ in range(LONGEST_CHAIN):
+                parent = None if first.parent is None else self._nodes.find(first.parent)
+                rule = parent and following.plan.rule_for(parent.url)
+                if not (parent and rule and rule.role is Role.LISTING and rule.is_of_records):
+                    break
+                first = parent
+            firsts[record] = first
+        return firsts
+
+    def _lives_on(self, first: Node, unlinked: set[Node]) -> bool:
+        """Not if it has answered without leading on, or could never be asked whether it is gone."""
+        if first not in unlinked or self._policy != "revisit":
+            return first in unlinked
+        with suppress(UnrestorableError):
+            request = self._nodes.request(first) if first.state is State.STALE else None
+            may_repeat = self._context.config.revisit_all_methods
+            return request is not None and (request.method == "GET" or may_repeat)
+        return first.state is State.STALE
 
     def _is_revisited(self, node: Node, *, is_record: bool, is_doubted: bool) -> bool:
         is_added = node.flags & ROOT and node.flags & (ADDED | INFERRED)

@@ -21,7 +21,7 @@ from scrapy_frontiers.model.nodes import (
 from scrapy_frontiers.patterns.outlines import outline
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
     from scrapy_frontiers.frontier.frontier import Frontier
 
@@ -56,7 +56,17 @@ class UnreadPages:
                     self.reasons[node.key], self._pages[node] = reason, history
             yield
         self._excuse_moves()
-        for nodes in scan({*FINISHED, State.STALE}) if self._pages else ():
+
+    def excuse_empty(self, keys: Iterable[int]) -> None:
+        """These pages may well have lost their links."""
+        for key in keys:
+            if self.reasons.get(key) == LOST_LINKS:
+                del self.reasons[key]
+
+    def trace(self) -> Iterator[None]:
+        """In steps, find what the pages list and hide."""
+        self._pages = {node: own for node, own in self._pages.items() if node.key in self.reasons}
+        for nodes in self._frontier.nodes.scan({*FINISHED, State.STALE}) if self._pages else ():
             for node in nodes:
                 self._note_relatives(node)
             yield
@@ -84,7 +94,7 @@ class UnreadPages:
         uses = Counter(record.links for record in records.values() if record)
         for node, record in records.items():
             if record and uses[record.links] == 1 and self._has_moved(node):
-                del self.reasons[node.key], self._pages[node]
+                del self.reasons[node.key]
 
     def _has_moved(self, node: Node) -> bool:
         for _ in range(_LONGEST_CHAIN):

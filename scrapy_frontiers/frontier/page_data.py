@@ -28,6 +28,8 @@ class Field(Enum):
     TERMS_OF_LISTING = "terms"
     VALUES_OF_RECORD = "values"
     SHOWN_OF_RECORD = "shown"
+    ARGUMENTS_OF_LINKS = "arguments"
+    OTHER_PARENT = "other parent"
     #: By the key of the fingerprint, where the others go by that of the node.
     RECORDING = "record"
     #: They outlast their page, until it is known whether they are gone.

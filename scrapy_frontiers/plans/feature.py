@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 from scrapy_frontiers.plans.following import PlanFollowing
+from scrapy_frontiers.plans.link_arguments import LinkArguments
 from scrapy_frontiers.plans.reviewing import PlanReview, Weigh
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Plans(Feature):
         self.following.note_queued(node.url)
 
     def visit(self, visit: Visit) -> Iterable[PageHandler]:
-        return self.following, self._review
+        return self.following, self._review, LinkArguments(self.following.context)
 
     def tick(self) -> None:
         self.following.follow_leader()

@@ -10,6 +10,7 @@ from scrapy_frontiers.model.drops import Drop, drop_of
 from scrapy_frontiers.model.nodes import FINISHED, REDIRECTED, ROOT, Node, State
 from scrapy_frontiers.model.visits import MAX_LINKS
 from scrapy_frontiers.patterns.globs import Glob, kind_of
+from scrapy_frontiers.plans.link_arguments import ARGUMENTS
 from scrapy_frontiers.plans.plan import HostPlan, Plan, without_parameters
 from scrapy_frontiers.plans.survey import Status, Survey, SurveyedPage
 from scrapy_frontiers.plans.words import blank_cursors, blank_names_of_records, number_pages
@@ -62,6 +63,7 @@ class _Surveyor:
             for node in nodes:
                 self._add(node)
         self._read_pages()
+        self._drop_links_with_other_arguments()
         replaced = self._find_aliases()
         for page in self._pages.values():
             links = {replaced.get(link, link) for link in page.links} - {page}
@@ -131,6 +133,23 @@ class _Surveyor:
         for page in set(self._pages.values()).difference(self._roots):
             if (rule := self._plan.rule_for(page.url)) and rule.is_banned:
                 page.links, page.items, page.status = [], frozenset(), Status.SKIPPED
+
+    def _drop_links_with_other_arguments(self) -> None:
+        """A plan must reach each page as its listing did, or its items would differ."""
+        stored = ARGUMENTS.get_many(self._backend.metadata, self._fetched)
+        given = {page: own for page, own in zip(self._fetched.values(), stored, strict=True) if own}
+        usual: dict[SurveyedPage, tuple[int, bytes]] = {}
+        for key, page in self._pages.items() if given else ():
+            parent = self._fetched.get(self._parents[page] or 0)
+            if parent in given and key in given[parent] and not parent.items:
+                usual[page] = key, given[parent][key]
+        for page in set(self._fetched.values()) if usual else ():
+            own = given.get(page, {})
+            page.links = [
+                link
+                for link in page.links
+                if link not in usual or own.get(usual[link][0]) == usual[link][1]
+            ]
 
     def _find_aliases(self) -> dict[SurveyedPage, SurveyedPage]:
         """Note the aliases.

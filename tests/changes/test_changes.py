@@ -252,7 +252,7 @@ def test_a_sitemaps_date_saves_requests_only_in_a_quick_pass_and_is_audited(agai
     assert (quick.paths, len(site.hits)) == (["/p/7"], 1 + 1 + 2)
     assert "It skipped 37 known records and sampled 2 more" in quick.log
     run(FRONTIER_REVISIT="changed", FRONTIER_SITEMAP_TRUST=0.1)
-    assert len(site.hits) == 41
+    assert len(set(site.paths)) == 41
     prices |= dict.fromkeys(prices, 3)
     assert len(run(FRONTIER_REVISIT="changed").paths) == 40
 

@@ -52,8 +52,10 @@ def test_a_site_that_evolves_and_has_faults(scrapy, site, seed):
         story += " ".join(re.findall("WARNING: .*", day.result.log))
         for line in day.lines()[before:]:
             sku, now = line["key"]["sku"], cents([line["item"]] if line["item"] else [])
-            assert now.get(sku) in (shop.prices().get(sku), at_dawn.get(sku)), (line, story)
+            truth = shop.prices_on_pages() if now else shop.prices()
+            assert now.get(sku) in (truth.get(sku), at_dawn.get(sku)), (line, story)
             assert now.get(sku) != known.get(sku), (line, story)
+            known[sku] = now.get(sku)
         assert fault or cents(catalogue(day)) == shop.prices(), story
     scrapy.frontier("items", "-o", "items.jsonl", JOBDIR="job")
     stored = map(json.loads, (scrapy.folder / "items.jsonl").read_text().splitlines())

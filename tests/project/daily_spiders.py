@@ -1,5 +1,6 @@
 """Spiders and pipelines for shops that are crawled day after day."""
 
+import json
 import random
 import re
 import time
@@ -8,6 +9,7 @@ from functools import cached_property
 
 import scrapy
 from scrapy.exceptions import DropItem
+from scrapy.http import JsonRequest
 from scrapy.utils.defer import maybe_deferred_to_future
 
 from benchmarks import evolving_spider
@@ -135,3 +137,38 @@ class Variants(Links):
         for sku, price, stock in re.findall(r"sku (\w+) costs (\d+), (\d+) left", response.text):
             yield {"sku": sku, "price": int(price) / 100, "stock": int(stock)}
         yield from response.follow_all(css="a")
+
+
+class Categories(Links):
+    """Each item has its category from the listing. With ``stock``, a last page adds to it."""
+
+    name, stock = "categories", ""
+
+    def parse(self, response):
+        yield from self.offers(response)
+        yield from response.follow_all(css="a.more")
+        begun = {"category": response.css("h1::text").get()}
+        yield from response.follow_all(css="li a", callback=self.product, cb_kwargs=begun)
+
+    def product(self, response, category):
+        for item in self.offers(response):
+            item["category"] = category
+            further = response.follow(f"/stock/{item['sku']}", self.finish, meta={"item": item})
+            yield further if self.stock else item
+
+    def finish(self, response):
+        yield response.meta["item"] | response.json()
+
+    def offers(self, response):
+        return map(json.loads, response.css("::attr(data-offer)").getall())
+
+
+class PostedRecords(Links):
+    name = "posted records"
+
+    def parse(self, response):
+        for sku in response.json():
+            yield JsonRequest(self.url("/product"), data=sku, callback=self.product)
+
+    def product(self, response):
+        yield response.json()

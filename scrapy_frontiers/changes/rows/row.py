@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 #: A row is stored as pairs of hashes: of a field's place in the row, and of its value.
 Row = bytes
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_MONEY = re.compile(r"[$¢-¥\u20a0-\u20bf]|\d[.,]\d\d(?![.,]?\d)")
 MOST_FIELDS = 150  # the rest count as one
 _MOST_NUMBERS = 8  # of one text
 _PAIR = struct.Struct("<II")
@@ -46,8 +47,17 @@ def hash_of(text: str) -> int:
     return xxh32_intdigest(text.encode(errors="replace"))
 
 
+def has_money(text: str) -> bool:
+    return bool(_MONEY.search(text))
+
+
+def mark_of(text: str) -> str:
+    """For the places of its numbers. A price where a noisy number stood is another field."""
+    return "$" if has_money(text) else "#"
+
+
 def _fields(cells: Iterable[Cell]) -> Iterator[tuple[str, str]]:
     for place, value, is_text in cells:
         yield place, NUMBER.sub("0", value, _MOST_NUMBERS) if is_text else value
         for number, digits in enumerate(NUMBER.findall(value)[:_MOST_NUMBERS] if is_text else ()):
-            yield f"{place}#{number}", digits
+            yield f"{place}{mark_of(value)}{number}", digits

@@ -14,16 +14,27 @@ from typing import TYPE_CHECKING, Any
 
 from itemadapter import ItemAdapter, is_item
 
-from scrapy_frontiers.changes.rows.row import MOST_FIELDS, NUMBER, Cell, hash_of, packed
+from scrapy_frontiers.changes.rows.row import (
+    MOST_FIELDS,
+    NUMBER,
+    Cell,
+    has_money,
+    hash_of,
+    mark_of,
+    packed,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
 
 #: By field, the hashes of the terms of a record's items. None stands for one that no row can show.
 Values = dict[str, set[int | None]]
+#: It stands among them if several items have the same value.
+SHARED = -1
+NOTHING = hash_of("none")
 
 _MOST_VALUES, _MOST_FIELDS_OF_AN_ITEM, _MOST_PARTS = 8, 60, 8
-_LONGEST = 500  # characters
+_LONGEST, _LONGEST_PRICE = 500, 40  # characters
 _GROUPED = r"\d{1,3}(?:[\s']\d{3})+(?!\d)(?:[.,]\d+)?"
 _GROUPED_NUMBER = re.compile(_GROUPED)
 _AMOUNT = re.compile(
@@ -36,13 +47,20 @@ _ADDRESS = re.compile(r"(?:https?:)?/\S*?([^/?#]+)/?(?:[?#]\S*)?")
 
 def add_values(values: Values, fields: Mapping[str, Any]) -> None:
     for name, value in islice(fields.items(), _MOST_FIELDS_OF_AN_ITEM):
-        terms = values.setdefault(str(name), set())
+        terms: set[int | None] = set()
         for leaf in _leaves(value):
-            terms.add(
-                hash_of(term) if (term := _term_of(leaf)) and len(terms) < _MOST_VALUES else None
-            )
-            if None in terms:
+            terms.add(hash_of(term) if (term := _term_of(leaf)) else None)
+            if None in terms or len(terms) > _MOST_VALUES:
                 break
+        merge(values, {str(name): terms})
+
+
+def merge(values: Values, more: Values) -> None:
+    for name, terms in more.items():
+        own = values.setdefault(name, set())
+        own |= {SHARED} if terms <= own else terms
+        if None in own or len(own) > _MOST_VALUES:
+            values[name] = {None}
 
 
 def terms_of_row(cells: Iterable[Cell]) -> bytes:
@@ -70,8 +88,8 @@ def _terms_of_text(text: str) -> list[tuple[str, str]]:
     words = _words(text)
     terms = [("", _term_of(text)), ("", " ".join(words[1:]))]
     for mark, pieces in (
-        ("#", map(_digits, NUMBER.findall(text))),
-        ("#", map(_digits, _GROUPED_NUMBER.findall(text))),
+        (mark_of(text), map(_digits, NUMBER.findall(text))),
+        (mark_of(text), map(_digits, _GROUPED_NUMBER.findall(text))),
         ("/", _PHRASE.findall(text.casefold())),
     ):
         terms += [(f"{mark}{n}", piece) for n, piece in enumerate(islice(pieces, _MOST_PARTS))]
@@ -100,10 +118,14 @@ def _term_of(value: object) -> str:
     """Empty for a value that no row can show."""
     if isinstance(value, (float, Decimal)):
         value = f"{value:.6f}"
-    if len(text := str(value)) > _LONGEST:
+    if len(text := str(value) or "None") > _LONGEST:
         return ""
     if amount := _AMOUNT.fullmatch(text):
         return _digits(amount[1])
+    if len(text) <= _LONGEST_PRICE and has_money(text):
+        numbers = _GROUPED_NUMBER.findall(text) + NUMBER.findall(_GROUPED_NUMBER.sub("", text))
+        if len(numbers) == 1:
+            return _digits(numbers[0])
     return " ".join(_words(address[1] if (address := _ADDRESS.fullmatch(text)) else text))
 
 

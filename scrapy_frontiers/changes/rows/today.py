@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.rows.notes import ROWS_OF_LISTINGS, TERMS, VALUES, RowNotes, Rows
 from scrapy_frontiers.changes.rows.showing import Places, Shown
+from scrapy_frontiers.changes.rows.terms import merge
 from scrapy_frontiers.model.nodes import FINISHED, ROOT, Node
 from scrapy_frontiers.patterns.globs import parts_of
 
@@ -43,6 +44,7 @@ class TodaysRows:
         self.fields: dict[int, frozenset[str]] = {}
         #: By listing, how many fields its usual row shows.
         self.weights: dict[int, int] = {}
+        self.watched_places: set[int] = set()
         self._followed = {
             key for key, n in listings.items() if n.flags & ROOT or notes.following.follows(n.url)
         }
@@ -81,8 +83,8 @@ class TodaysRows:
             if last is not None and len(last.links) <= 8 * LONGEST_CHAIN:
                 links = self._frontier.nodes.get(last.link_keys).values()
                 parts = self.values_of([n.key for n in links if n.parent == key], steps - 1)
-                for name, terms in (pair for part in parts.values() for pair in part.items()):
-                    values.setdefault(key, {}).setdefault(name, set()).update(terms)
+                for part in parts.values():
+                    merge(values.setdefault(key, {}), part)
         return values
 
     def _read_terms(self, listings: list[int]) -> None:
@@ -91,6 +93,7 @@ class TodaysRows:
             return [(key, terms[key], own) for key, own in self.values_of(list(terms)).items()]
 
         places = Places(row[1:] for listing in listings for row in rows_of(listing))
+        self.watched_places |= places.of(self._watched)
         for listing in listings:
             weights = []
             for key, terms, values in rows_of(listing):
