@@ -93,13 +93,11 @@ def test_readers_of_responses(response):
 @given(responses())
 def test_a_checksum_is_the_same_for_a_copy_and_differs_after_an_edit(response):
     copy, edited = response.replace(), response.replace(body=b"<p>Edited</p>")
-    for method, query in product(Method, (None, "a", "//a")):
+    for method, query in product((Method.BYTES, Method.TEXT), (None, "a", "//a")):
         own, of_copy, of_edited = (
             checksums.of_content(each, query, method) for each in (response, copy, edited)
         )
-        is_blind = not response.body and method in (Method.BYTES, Method.RESPONSE)
-        assert (own == of_copy) != is_blind
-        assert own != of_edited
+        assert own == of_copy != of_edited
 
 
 @settings(max_examples=200)

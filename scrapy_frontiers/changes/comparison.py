@@ -82,6 +82,9 @@ class Comparison(CrawlPart):
         ROWS_OF_RECORDS.set_many(
             self._metadata, {key: rows[key] for key, own in known if rows.get(key, own) != own}
         )
+        was_shown = zip(keys, SHOWN.get_many(self._metadata, keys), strict=True)
+        now = ((key, self._today.shown[key].fields, own or frozenset()) for key, own in was_shown)
+        SHOWN.set_many(self._metadata, {key: fields for key, fields, own in now if fields > own})
 
     def note_read(
         self, nodes: Sequence[Node], today: TodaysRows
@@ -119,8 +122,9 @@ class Comparison(CrawlPart):
         ):
             return None
         has_new_layout = min(places, default=0) < 0
-        # Neither is ever noise, since a sale may stand beside the old price.
-        if self.config.watch and (has_new_layout or places & self._today.watched_places):
+        if self.config.watch and has_new_layout:  # a sale may stand beside the old price
+            return None
+        if places & self._today.places_of([*self.config.watch, *shown.differing]):  # never noise
             return None
         if is_only_a_date(now) and (
             time.time() - History.unpack(node.history).visited >= self.config.sitemap_trust

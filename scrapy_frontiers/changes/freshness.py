@@ -55,7 +55,7 @@ class Freshness(CrawlPart):
         self._nodes = self.frontier.nodes
         self.this_pass, self.cookies = Pass(), CookieEffects()
         self.clocks, self.noisy_fields = Clocks(), NoisyFields()
-        self.began = time.time()
+        self.began, self.has_had_items = time.time(), False
         self._spider_version = self._read_spider_version()
         self.watch = Watch(context, self._spider_version.digest)
         #: The keys of pages that a known redirect has begun to lead to.

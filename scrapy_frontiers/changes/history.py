@@ -106,6 +106,8 @@ class History(msgspec.Struct, array_like=True):
     is_diverted: bool = False
     #: How many of its visits in a row have failed.
     failures: int = 0
+    #: It gave its cookie before the pass had any item. It must again, or the items might differ.
+    goes_first: bool = False
 
     @classmethod
     def unpack(cls, packed: bytes) -> History:

@@ -113,6 +113,9 @@ class PageChanges(CrawlPart, PageHandler):
         check.after.needs_body |= visit.sets_cookie
         if not visit.is_repeat:
             check.after.gives_cookie = self._freshness.cookies.is_giver(result)
+            check.after.goes_first = check.after.gives_cookie and (
+                check.before.goes_first or not self._freshness.has_had_items
+            )
             self._read_file(visit, result)
             in_callback.set(check)
         return not visit.is_repeat
@@ -189,6 +192,7 @@ class PageChanges(CrawlPart, PageHandler):
             check.after.has_lost_links = not (links or visit.items) and self._had_links(visit.node)
             unfiltered = [link.key for link in links if link.flags & UNFILTERED]
             check.after.keep_unfiltered_links(unfiltered, visit.node.key, self.frontier.metadata)
+        self._freshness.has_had_items |= bool(check.after.items)
         check.is_finished = True
 
     def admit(self, visit: Visit, link: DiscoveredLink, known: Node | None) -> Decision | None:

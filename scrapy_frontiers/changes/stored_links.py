@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.changes.detection import Verdict
+from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.model.hooks import Action, Decision, PageHandler
 from scrapy_frontiers.model.nodes import (
     CONFIRMED,
+    FIRST,
     REVISIT,
     Node,
     State,
@@ -43,6 +45,7 @@ class StoredLinks(CrawlPart, PageHandler):
             return Decision(Action.IGNORE, "linked already")
         if link.request and self._passes.parents.waits(visit, self._page, known, link.request):
             return Decision(Action.IGNORE, "usual parent")
+        link.flags |= _place_of(known)
         return (
             Decision(Action.POSTPONE, "may be unchanged") if self._passes.postpones(known) else None
         )
@@ -62,6 +65,12 @@ class StoredLinks(CrawlPart, PageHandler):
             if not (is_open and is_ours) or passes.is_skipped(child, bool(last.new_items)):
                 continue
             if not passes.postpones(child):
-                self.frontier.requeue([child], REVISIT | CONFIRMED if is_confirmed else REVISIT)
+                self.frontier.requeue(
+                    [child], REVISIT | CONFIRMED * is_confirmed | _place_of(child)
+                )
             elif is_confirmed:
                 self.frontier.skipped.postpone_stored(child)
+
+
+def _place_of(node: Node) -> int:
+    return FIRST if History.unpack(node.history).goes_first else 0

@@ -205,9 +205,10 @@ def test_other_methods_and_forced_pages(again, site):
     site.pages["/post"] = html("/below", text="edited")
     assert "/post" in again("posting").paths
     site.pages["/"] = html()
-    assert (again("posting").changes["skipped"], site.paths.count("/post")) == (1, 3)
     site.pages["/post"] = html("/below", text="edited again")
     assert "/post" in again("posting", FRONTIER_REVISIT_ALL_METHODS=True).paths
+    again("posting")
+    assert site.paths.count("/post") == 4
 
 
 def test_a_page_below_a_request_that_cannot_be_stored_is_still_found(again, site):

@@ -83,11 +83,12 @@ def test_no_pass_spares_a_page_that_sets_a_cookie(scrapy, site, job, shop, revis
     def switch(hit):
         is_spared = "If-None-Match" in hit.headers
         headers = {"Set-Cookie": "currency=EUR; Path=/", "ETag": '"1"'}
-        return Reply(status=304) if is_spared else Reply("Thank you", headers=headers)
+        page = html(*PRODUCTS * (not night))
+        return Reply(status=304) if is_spared else Reply(page, headers=headers)
 
-    site.pages = {"/": tagged(html("/eu", *PRODUCTS)), "/eu": switch}
     options = {"items": "/p/", "CONCURRENT_REQUESTS": 1, "FRONTIER_REVISIT": revisit, **job}
     for night in range(3):
+        site.pages = {"/": tagged(html(*PRODUCTS * bool(night), "/eu")), "/eu": switch}
         assert len(scrapy("ChangeFilter", **options).paths) == 12 * (not night)
     assert (site.paths.count("/eu"), cookies_of(site)) == (3, {"currency=EUR"})
 
@@ -124,9 +125,10 @@ def test_a_cookie_that_changes_other_pages_is_named(scrapy, site, has_effect):
         )
 
     site.fallback = product
-    site.pages = {"/fr": sets("language=fr; Path=/", "Merci")}
     for night in (1, 2):
-        links = [*PRODUCTS, "/fr"] if night == 1 or not has_effect else ["/fr", *PRODUCTS]
+        is_switched = night == 2 and has_effect
+        site.pages["/fr"] = sets("language=fr; Path=/", html(*PRODUCTS)) if is_switched else "Merci"
+        links = ["/fr"] if is_switched else [*PRODUCTS, "/fr"]
         site.pages["/"] = sets(["language=en", f"visit={night}"][: 2 - has_effect], html(*links))
         log = scrapy("ChangeFilter", JOBDIR="job", CONCURRENT_REQUESTS=1).log
     assert ("The cookie 'language'" in log, "'visit'" in log) == (has_effect, False)

@@ -118,6 +118,8 @@ def test_dates_save_revisits_but_an_index_hides_nothing(scrapy, site, archive, j
         "items": "entry",
         "path": "/index.xml",
         "FRONTIER_SITEMAPS": spider == "links",
+        "FRONTIER_REVISIT": "changed",
+        "FRONTIER_AUDIT": 0,
         **job,
     }
     publish(RECORDS[:20])

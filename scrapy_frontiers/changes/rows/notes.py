@@ -50,7 +50,7 @@ TERMS: Column[dict[int, bytes]] = Column(
 )
 ROWS_OF_RECORDS: Column[list[Row]] = Column(Field.ROWS_OF_RECORD, msgpack.Decoder(list[Row]).decode)
 VALUES: Column[Values] = Column(Field.VALUES_OF_RECORD, msgpack.Decoder(Values).decode)
-#: The fields that a record's rows showed when it was last read.
+#: The fields that a record's rows showed when it was last read or skipped.
 SHOWN: Column[frozenset[str]] = Column(
     Field.SHOWN_OF_RECORD, msgpack.Decoder(frozenset[str]).decode
 )

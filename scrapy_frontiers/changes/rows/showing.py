@@ -57,16 +57,16 @@ class Places:
             for name, place in likely:
                 if place in places and name in values:
                     tries[name, place][_one_of(values[name])] += 1
-        self._places: defaultdict[str, set[int]] = defaultdict(set)
+        self.by_field: defaultdict[str, set[int]] = defaultdict(set)
         for (name, place), tried in tries.items():
             if sum(hits[name, place][v] / n for v, n in tried.items()) >= _MOSTLY * len(tried):
-                self._places[name].add(place)
-        self._signs = {name: self._signs_of_more(name, rows) for name in self._places}
+                self.by_field[name].add(place)
+        self._signs = {name: self._signs_of_more(name, rows) for name in self.by_field}
 
     def shown(self, terms: bytes, values: Values) -> Shown:
         pairs = set(pairs_in(terms))
         fields, differing = set(), set()
-        for name in self._places.keys() & values.keys():
+        for name in self.by_field.keys() & values.keys():
             own, there = values[name] - {SHARED}, self._there(name, pairs)
             if own <= (there or {NOTHING}):
                 if SHARED not in values[name] or (len(own) == 1 and self._is_only(name, pairs)):
@@ -75,11 +75,8 @@ class Places:
                 differing.add(name)
         return Shown(frozenset(fields), frozenset(differing))
 
-    def of(self, names: Iterable[str]) -> set[int]:
-        return {place for name in names for place in self._places.get(name, ())}
-
     def _there(self, name: str, pairs: _Pairs) -> set[int]:
-        return {term for place, term in pairs if place in self._places[name]}
+        return {term for place, term in pairs if place in self.by_field[name]}
 
     def _is_only(self, name: str, pairs: _Pairs) -> bool:
         """Whether the row would look otherwise if one of the items had another value."""

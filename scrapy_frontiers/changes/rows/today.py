@@ -15,6 +15,8 @@ from scrapy_frontiers.model.nodes import FINISHED, ROOT, Node
 from scrapy_frontiers.patterns.globs import parts_of
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.changes.rows.row import Row
     from scrapy_frontiers.changes.rows.terms import Values
 
@@ -44,7 +46,7 @@ class TodaysRows:
         self.fields: dict[int, frozenset[str]] = {}
         #: By listing, how many fields its usual row shows.
         self.weights: dict[int, int] = {}
-        self.watched_places: set[int] = set()
+        self._places: defaultdict[str, set[int]] = defaultdict(set)
         self._followed = {
             key for key, n in listings.items() if n.flags & ROOT or notes.following.follows(n.url)
         }
@@ -67,6 +69,9 @@ class TodaysRows:
         self.rows: Rows = {key: sorted(own) for key, own in rows.items()}
         for keys in kinds.values():
             self._read_terms(sorted(keys, key=lambda key: key not in self._followed))
+
+    def places_of(self, fields: Iterable[str]) -> set[int]:
+        return {place for name in fields for place in self._places[name]}
 
     def shares(self) -> dict[str, float]:
         """For each field, the share of the listed records whose rows show it."""
@@ -93,7 +98,8 @@ class TodaysRows:
             return [(key, terms[key], own) for key, own in self.values_of(list(terms)).items()]
 
         places = Places(row[1:] for listing in listings for row in rows_of(listing))
-        self.watched_places |= places.of(self._watched)
+        for name, own in places.by_field.items():
+            self._places[name] |= own
         for listing in listings:
             weights = []
             for key, terms, values in rows_of(listing):
