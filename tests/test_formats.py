@@ -4,12 +4,14 @@ import json
 import shutil
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from tests import transcripts
+from tests.changes.test_categories import OVERLAPPING, Shop
 from tests.crawling import ROOT
 from tests.server import Reply, html
 
@@ -247,3 +249,26 @@ def test_the_cookies_and_tokens_of_a_killed_job(scrapy, site, open_sample):
     scrapy("BreadthFirst", "bearer", token="of-friday", SITE=SHOP, CONCURRENT_REQUESTS=1, **job)
     sent = {(hit.headers["Cookie"], hit.headers["Authorization"]) for hit in site.hits}
     assert (len(site.hits), sent) == (23, {("currency=EUR", "Bearer of-friday")})
+
+
+WATCHING = {"FRONTIER_ITEM_KEY": "sku", "FRONTIER_REVISIT": "changed", "FRONTIER_WATCH": "price"}
+
+
+def sell(site):
+    shop = Shop(site)
+    shop.categories = OVERLAPPING
+    site.pages, site.fallback = (
+        {},
+        lambda hit: shop.answer(replace(hit, path=hit.path[len(SHOP) :])),
+    )
+    return shop
+
+
+def test_the_listings_and_values_of_a_watching_job(scrapy, site, open_sample):
+    job, shop = open_sample("watching-1", "categories"), sell(site)
+    shop.prices[120] = 1
+    del shop.prices[125]
+    scrapy("ChangeFilter", "categories", SITE=SHOP, **job, **WATCHING)
+    lines = map(json.loads, scrapy.frontier("changes", **job).splitlines())
+    changes = [(line["change"], line["key"]["sku"]) for line in lines]
+    assert (len(changes), changes[40:]) == (42, [("changed", "120"), ("removed", "125")])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from contextvars import ContextVar
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from scrapy.signals import request_reached_downloader
@@ -16,7 +17,8 @@ from scrapy_frontiers.changes.detection import (
     SpiderVersion,
     Verdict,
 )
-from scrapy_frontiers.changes.history import ItemDigests
+from scrapy_frontiers.changes.endings import Ending
+from scrapy_frontiers.changes.history import History, ItemDigests
 from scrapy_frontiers.changes.noisy_fields import NoisyFields
 from scrapy_frontiers.changes.spider_code import digest_of_code
 from scrapy_frontiers.changes.today import Pass
@@ -30,14 +32,15 @@ from scrapy_frontiers.model.nodes import (
     Node,
     State,
 )
+from scrapy_frontiers.patterns.outlines import outline
 
 if TYPE_CHECKING:
     from scrapy import Request
 
-    from scrapy_frontiers.changes.history import History
     from scrapy_frontiers.model.visits import Visit
 
 
+_SAMPLE = 2000  # pages
 #: The check of the page whose callback is running. Downloads that the callback makes inherit it.
 in_callback: ContextVar[ChangeCheck | None] = ContextVar("check", default=None)
 #: Meta keys of the downloads that no callback makes: media, robots.txt and the tests of a block.
@@ -61,6 +64,7 @@ class Freshness(CrawlPart):
         #: The keys of pages that a known redirect has begun to lead to.
         self.retargeted: set[int] = set()
         self._forced: set[int] = set()
+        self._endings: dict[object, Ending] = {}
         context.crawler.signals.connect(self._note_download, request_reached_downloader)
         context.stats.update({verdict.stat: 0 for verdict in Verdict})
 
@@ -85,6 +89,19 @@ class Freshness(CrawlPart):
         # A pipeline may drop an item for good, so that is tried less and less often.
         is_dropped = history.drops > 0 and unseen_for >= 1 << min(history.drops - 1, 10)
         return is_overdue or is_edited or is_dropped or history.must_run
+
+    def usual_ending(self, url: str) -> Ending:
+        """A new page has no earlier visit to go by, but others of its kind have."""
+        if (kind := outline(url)[:2]) not in self._endings:
+            nodes = islice(
+                chain.from_iterable(self._nodes.scan({State.STALE, State.DONE})), _SAMPLE
+            )
+            alike = (History.unpack(n.history) for n in nodes if outline(n.url)[:2] == kind)
+            are_ended = [each.ending is Ending.HTML for each in alike]
+            self._endings[kind] = (
+                Ending.HTML if 2 * sum(are_ended) > len(are_ended) else Ending.NONE
+            )
+        return self._endings[kind]
 
     def run_again(self, node: Node, flags: int = REVISIT) -> None:
         """Have the spider see a finished page in this run, changed or not."""

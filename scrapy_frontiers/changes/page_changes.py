@@ -17,7 +17,7 @@ from scrapy_frontiers.changes.detection import (
 )
 from scrapy_frontiers.changes.endings import Ending, ending_of
 from scrapy_frontiers.changes.history import History
-from scrapy_frontiers.changes.paging import stated_total
+from scrapy_frontiers.changes.paging import is_next, is_numbered, stated_total
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.guards import versions
 from scrapy_frontiers.model import meta
@@ -35,7 +35,6 @@ from scrapy_frontiers.model.nodes import (
     PageRecord,
     State,
 )
-from scrapy_frontiers.patterns.outlines import outline
 from scrapy_frontiers.sitemaps.feature import Sitemaps
 from scrapy_frontiers.sitemaps.files import read_sitemap, unpacked
 from scrapy_frontiers.unreadable import reading
@@ -140,7 +139,8 @@ class PageChanges(CrawlPart, PageHandler):
         if visit.answer is Answer.REFUSED:
             check.discard()
             check.before.must_run = True  # the redirect takes the place of its stored links
-        check.after.has_lost_links = bool(check.new_target) and not check.is_retargeted
+        has_had_content = bool(check.new_target) and not check.is_retargeted
+        check.after.has_lost_links = has_had_content or self._is_new_in_a_listing(visit.node)
         check.after.is_diverted = visit.answer is Answer.ANSWERED and (
             check.after.has_lost_links or check.before.is_diverted
         )
@@ -274,19 +274,17 @@ class PageChanges(CrawlPart, PageHandler):
             self.check.lastmods = listing.pages if listing else {}
             if response.status == 200:
                 body = unpacked(response, self._crawler) if listing else response.body
-                if self._lacks_the_end_of_its_kind(visit.node, body):
-                    self.check.before.ending = Ending.HTML
+                is_new = self._is_new(visit.node)
+                if is_new and ending_of(body, Ending.HTML) is Ending.MISSING:
+                    self.check.before.ending = self._freshness.usual_ending(visit.node.url)
                 self.check.read_ending(body)
 
-    def _lacks_the_end_of_its_kind(self, node: Node, body: bytes) -> bool:
-        """A new page has no earlier visit to go by, but its parent's other links have."""
-        is_new = self._freshness.this_pass.number > 1 and not node.history
-        if not is_new or node.parent is None or ending_of(body, Ending.HTML) is not Ending.MISSING:
-            return False
-        last, path = self.frontier.graph.get(node.parent), outline(node.url)[:2]
-        links = self._nodes.get(last.link_keys[:_MOST_LINKS]).values() if last else ()
-        known = (History.unpack(n.history) for n in links if outline(n.url)[:2] == path)
-        return {each.ending for each in known if each.checksum} == {Ending.HTML}
+    def _is_new(self, node: Node) -> bool:
+        return self._freshness.this_pass.number > 1 and not node.history
+
+    def _is_new_in_a_listing(self, node: Node) -> bool:
+        parent = self._nodes.find(node.parent) if self._is_new(node) and node.parent else None
+        return parent is not None and (is_numbered(node.url) or is_next(parent.url, node.url))
 
     def _has_new_link(self, links: Sequence[DiscoveredLink]) -> bool:
         keys = [link.key for link in links if link.request is not None]

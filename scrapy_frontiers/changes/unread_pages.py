@@ -124,6 +124,8 @@ class UnreadPages:
             return node.state is not State.STALE
         if _has_failed(node, history) and not history.checksum:  # it may be a listing's new page
             return history.failures <= 1 and outline(node.url)[:2] in self._paths
+        if history.is_diverted and history.items is None:  # so may this
+            return history.has_lost_links and outline(node.url)[:2] in self._paths
         if _has_failed(node, history) or history.ending is Ending.MISSING:
             if history.items:
                 return history.items > 1

@@ -11,7 +11,8 @@ from benchmarks.evolving_site import EVENTS, FAULTS, EvolvingSite
 from tests.changes.test_days import ADDON, Days
 from tests.server import Reply
 
-SEEDS = range(int(os.environ.get("EVOLVING_SITES", "5")))
+#: The last three have found faults that no other test shows.
+SEEDS = sorted({*range(int(os.environ.get("EVOLVING_SITES", "5"))), 72, 99, 286})
 
 
 def serve(site, shop, *, has_tags):

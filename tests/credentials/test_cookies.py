@@ -127,7 +127,7 @@ def test_a_cookie_that_changes_other_pages_is_named(scrapy, site, has_effect):
     site.fallback = product
     for night in (1, 2):
         is_switched = night == 2 and has_effect
-        site.pages["/fr"] = sets("language=fr; Path=/", html(*PRODUCTS)) if is_switched else "Merci"
+        site.pages["/fr"] = sets(["language=fr; Path=/"] * is_switched, html(*PRODUCTS))
         links = ["/fr"] if is_switched else [*PRODUCTS, "/fr"]
         site.pages["/"] = sets(["language=en", f"visit={night}"][: 2 - has_effect], html(*links))
         log = scrapy("ChangeFilter", JOBDIR="job", CONCURRENT_REQUESTS=1).log
