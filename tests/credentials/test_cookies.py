@@ -6,6 +6,7 @@ from collections import defaultdict
 import pytest
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 
+from benchmarks.daily_shop import prose
 from tests.server import Reply, html, redirect, tagged
 
 STOCK = "scrapy.downloadermiddlewares.cookies.CookiesMiddleware"
@@ -120,9 +121,8 @@ def test_a_continuous_crawl_logs_in_again(scrapy, site, anywhere, refusal):
 def test_a_cookie_that_changes_other_pages_is_named(scrapy, site, has_effect):
     def product(hit):
         is_changed = int(hit.path[3:]) % 3 == 0
-        return html(
-            text=f"{hit.path} {hit.headers['Cookie'] if has_effect else night * is_changed}"
-        )
+        variant = hit.headers["Cookie"] if has_effect else night * is_changed
+        return html(text=f"{prose(hit.path)} {variant}")
 
     site.fallback = product
     for night in (1, 2):
