@@ -80,7 +80,8 @@ class ItemChanges(CrawlPart):
         backend, name = self.frontier.backend, f"{identity} {digest} {earlier and earlier.digest}"
         if (identity, digest) in self._claimed:
             return None
-        if backend.workers > 1 and not backend.metadata.claim(name, node.key):
+        # Also for a lone worker, which may not have heard yet that another has joined.
+        if backend.shared and not backend.metadata.claim(name, node.key):
             return None
         if not (self._reported.add(identity) or self.config.continuous or earlier is None):
             self._identity.warn_of_shared_key(key, node.url)

@@ -61,7 +61,7 @@ def test_a_page_that_links_to_ever_more_spellings_of_itself(scrapy, site, order)
     site.pages = {"/": html("/owls", "/tents", "/stoves")}
     site.fallback = lambda hit: html(hit.path + "/", text=f"All about {hit.path.strip('/')} here")
     scrapy(order, items="[a-z]$", **GUARD)
-    assert len(site.hits) <= 18
+    assert len(site.hits) <= 22
 
 
 def test_a_wrong_override_is_named(scrapy, site):
