@@ -6,6 +6,7 @@ What only one action needs is imported there, so that the others start sooner.
 from __future__ import annotations
 
 import io
+import os
 import sys
 import time
 from argparse import Namespace
@@ -24,6 +25,7 @@ from scrapy_frontiers.cli.status import status
 from scrapy_frontiers.cli.terminal import print_fields, print_json, show
 from scrapy_frontiers.cli.url_lists import read_urls, typed_url
 from scrapy_frontiers.cli.why import why
+from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.files import open_atomically, write_atomically
 
 Action = Callable[[Namespace, Settings], None]
@@ -42,6 +44,17 @@ def _on_job(view: Callable[[Any], None]) -> Callable[[Work], Action]:
         return run
 
     return decorate
+
+
+def run_crawl(options: Namespace, settings: Settings) -> None:
+    if os.name != "posix":
+        raise FrontierError(
+            "This action needs Linux or macOS. Start each worker with scrapy crawl."
+        )
+    from scrapy_frontiers.cli.cores.crawl import crawl
+
+    if not crawl(options, settings):
+        raise FrontierError("The crawl has failed. The workers' log says why.")
 
 
 def run_status(options: Namespace, settings: Settings) -> None:

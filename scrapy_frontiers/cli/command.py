@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from scrapy.cmdline import ScrapyArgumentParser
 from scrapy.commands import ScrapyCommand, ScrapyHelpFormatter
 from scrapy.exceptions import UsageError
 
@@ -25,6 +26,10 @@ def _argument(*names: str, **details: Any) -> Argument:
 
 def _flag(*names: str, help: str) -> Argument:
     return _argument(*names, action="store_true", help=help)
+
+
+def _list(*names: str, **details: Any) -> Argument:
+    return _argument(*names, action="append", default=[], **details)
 
 
 def _count(text: str) -> int:
@@ -65,6 +70,16 @@ _OUTPUT = _argument(
 
 #: What each action does, and its arguments. ``run_<name>`` in actions.py carries it out.
 ACTIONS: dict[str, tuple[str, list[Argument]]] = {
+    "crawl": (
+        "run a spider on all cores, with the options of scrapy crawl",
+        [
+            _argument("name", metavar="SPIDER", help="the spider to run"),
+            _argument("--workers", metavar="N", type=_count, help="by default, one for each core"),
+            _list("-a", dest="arguments", metavar="NAME=VALUE", help="an argument of the spider"),
+            _list("-o", "--output", metavar="FILE", help="append the items to this"),
+            _list("-O", "--overwrite-output", dest="overwrite", metavar="FILE", help="replace it"),
+        ],
+    ),
     "status": (
         "items, coverage, rate, time left, hosts and workers",
         [_flag("--watch", help="keep the status on screen")],
@@ -140,7 +155,7 @@ ACTIONS: dict[str, tuple[str, list[Argument]]] = {
 }
 
 
-class _Parser(ArgumentParser):
+class _Parser(ScrapyArgumentParser):  # which takes -:json for a value
     def error(self, message: str) -> NoReturn:
         if message.endswith("expected one argument"):  # status 2, as for Scrapy's own options
             raise UsageError(message)
@@ -156,7 +171,7 @@ class Command(ScrapyCommand):
         return "ACTION [options]"
 
     def short_desc(self) -> str:
-        return "See and steer a crawl that scrapy-frontiers keeps in JOBDIR or Redis"
+        return "Crawl on all cores, or see and steer a job of scrapy-frontiers"
 
     def add_options(self, parser: ArgumentParser) -> None:
         super().add_options(parser)
@@ -168,6 +183,7 @@ class Command(ScrapyCommand):
     def process_options(self, args: list[str], opts: Namespace) -> None:
         super().process_options(args, opts)
         assert self.settings is not None
+        opts.log_file = self.settings["LOG_FILE"]
         # Scrapy 2.13 starts a crawler process anyway, which would write to the crawl's log.
         self.settings.setdict({"LOG_ENABLED": False, "LOG_FILE": None}, "cmdline")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import time
 from abc import ABC, abstractmethod
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -170,21 +170,30 @@ class FolderJob(StoredJob):
 @contextmanager
 def find_job(settings: Settings, named: str | None) -> Iterator[StoredJob]:
     settings, spider = _with_spider(settings, named)
-    config = Config.from_settings(settings)
-    if config.store == "redis":
-        from scrapy_frontiers.cli.redis_job import RedisJob  # only here: redis-py is slow to load
-
-        job: StoredJob = RedisJob(config, spider, settings)
-    elif config.job_folder is not None:
-        job = FolderJob(_folder(config.job_folder, spider), settings)
-    else:
-        raise FrontierError(
-            "No job is set. Add -s JOBDIR=folder, or -s FRONTIER_STORE=redis and -s REDIS_URL=..."
-        )
-    with closing(job):
+    with ExitStack() as stack:
+        job = stack.enter_context(closing(_open(settings, spider, stack)))
         if named and job.about.spider not in {named, ""}:
             raise FrontierError(f"The job {job.name} belongs to {job.about.spider}, not {named}.")
         yield job
+
+
+def _open(settings: Settings, spider: str | None, stack: ExitStack) -> StoredJob:
+    """What needs redis-py is imported only here, since that is slow to load."""
+    config = Config.from_settings(settings)
+    if config.job_folder is not None:
+        folder = _folder(config.job_folder, spider)
+        if not (folder / job_folders.REDIS_FOLDER).exists():
+            return FolderJob(folder, settings)
+        from scrapy_frontiers.cli.cores.private_redis import private_redis
+
+        config = replace(config, redis_socket=stack.enter_context(private_redis(folder)).socket)
+    elif config.store != "redis":
+        raise FrontierError(
+            "No job is set. Add -s JOBDIR=folder, or -s FRONTIER_STORE=redis and -s REDIS_URL=..."
+        )
+    from scrapy_frontiers.cli.redis_job import RedisJob
+
+    return RedisJob(config, spider, settings)
 
 
 def find_plan(settings: Settings, named: str | None) -> Path | None:

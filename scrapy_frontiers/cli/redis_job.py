@@ -62,6 +62,12 @@ class RedisJob(StoredJob):
         times, now = admin.deadlines(self._session, "waiting", _WAITING_HOSTS)
         return {host: time - now for host, time in times.items()}
 
+    def declare_dead(self, pid: int) -> None:
+        admin.declare_dead(self._session, pid)
+
+    def close(self) -> None:
+        self._session.close()  # which is all that its backend has
+
     def delete(self) -> None:
         was_theirs = self.backend.metadata.get(takeover.FINGERPRINTS) == takeover.THEIRS
         admin.delete(self._session)

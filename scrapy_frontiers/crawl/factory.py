@@ -118,6 +118,11 @@ def _open_frontier(
     backend: Backend
     if config.job_folder is None:
         backend = MemoryBackend(keeps_requests=config.continuous)
+    elif (config.job_folder / job_folders.REDIS_FOLDER).exists():
+        raise SettingError(
+            f"JOBDIR {config.job_folder} holds the job of several workers. Go on with "
+            "scrapy frontier crawl, or set another JOBDIR."
+        )
     else:
         backend = SqliteBackend(config.job_folder, RequestCodec(crawler.spider))
         on_error.callback(backend.close)

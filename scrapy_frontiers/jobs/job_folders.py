@@ -11,6 +11,8 @@ from pathlib import Path
 from scrapy_frontiers.backends.sqlite.database import FILE_NAME
 from scrapy_frontiers.errors import SettingError
 
+#: In the folder of a job of several workers.
+REDIS_FOLDER, WORKERS_FOLDER = "frontier.redis", "frontier.workers"
 _PLACEHOLDER = re.compile(r"%\((\w+)\)[-#0 +]*\d*(?:\.\d+)?[sdifr]")
 
 
@@ -44,7 +46,8 @@ def fill_placeholders(setting: str, template: str, spider: object, **more: objec
 
 def find(template: str, spider: str | None) -> list[Path]:
     """The job folders that the template may stand for."""
-    return [file.parent for file in find_files(f"{template}/{FILE_NAME}", spider)]
+    names = FILE_NAME, REDIS_FOLDER
+    return [file.parent for name in names for file in find_files(f"{template}/{name}", spider)]
 
 
 def find_files(template: str, spider: str | None) -> list[Path]:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
 _OF_A_JOB = re.compile(
-    r"frontier\.(sqlite3.*|lock|inbox|requests)|requests\.(queue|seen)|spider\.state"
+    r"frontier\.(sqlite3.*|lock|inbox|requests|redis|workers)|requests\.(queue|seen)|spider\.state"
 )
 
 

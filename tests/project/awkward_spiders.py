@@ -1,7 +1,9 @@
 """Spiders that do what is allowed, but easy for a scheduler to get wrong."""
 
 import itertools
+import os
 import time
+from pathlib import Path
 
 import scrapy
 
@@ -112,3 +114,19 @@ class Tabs(Links):
     def parse(self, response):
         response.meta["tab"].close()
         yield from super().parse(response)
+
+
+class Busy(Links):
+    """Its callback takes ``seconds``. The page ``deadly`` kills the first worker that reads it."""
+
+    name, seconds, deadly = "busy", 0, ""
+
+    def parse(self, response):
+        if path_of(response) == self.deadly and not Path("killed").exists():
+            Path("killed").touch()
+            os._exit(1)
+        time.sleep(float(self.seconds))
+        yield from super().parse(response)
+
+    def item(self, response):
+        return super().item(response) | {"worker": os.getpid()}

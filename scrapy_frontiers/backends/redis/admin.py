@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from scrapy_frontiers.backends.redis.session import process_name
+
 if TYPE_CHECKING:
     from scrapy_frontiers.backends.redis.connection import Client, Connection
     from scrapy_frontiers.backends.redis.session import Session
@@ -29,6 +31,13 @@ def deadlines(session: Session, index: str, count: int = 0) -> tuple[dict[str, f
         return {name.decode(): time for name, time in members}, seconds + microseconds / 1e6
 
     return session.read(read)
+
+
+def declare_dead(session: Session, pid: int) -> None:
+    """A worker of this machine. Its requests then need not wait for its lease to end."""
+    workers, _ = deadlines(session, "workers")
+    if dead := {name: 0 for name in workers if name.startswith(process_name(pid))}:
+        session.read(lambda client: client.zadd(f"{session.prefix}workers", dead, xx=True))
 
 
 def numbers(session: Session, names: list[str]) -> list[float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from typing import TYPE_CHECKING, Any, TypeVar, cast
+from urllib.parse import quote
 
 import redis
 from redis import exceptions
@@ -127,7 +128,8 @@ def if_permitted(command: Callable[[], T]) -> T | None:
 
 
 def _client(config: Config) -> Client:
-    settings = Settings(dict(config.settings))
+    private = {"REDIS_URL": f"unix://{quote(config.redis_socket)}"}
+    settings = Settings(private if config.redis_socket else dict(config.settings))
     try:
         given = settings.getdict("REDIS_PARAMS")
         ours = {

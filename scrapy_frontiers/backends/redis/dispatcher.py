@@ -171,10 +171,8 @@ class RedisDispatcher(Dispatcher):
         if not self.is_seeding:
             operations.append(("seeded",))
         from_queue = not frontier.chain.holds_queue and self._suspect is None
-        is_idle = not (frontier.in_flight or self._granted or self._retries)
-        operations.append(
-            ("lease", max(wanted, 0), int(from_queue), int(is_idle), *self._slot_requests())
-        )
+        pages = frontier.in_flight + len(self._granted) + len(self._retries)
+        operations.append(("lease", max(wanted, 0), int(from_queue), pages, *self._slot_requests()))
         if not frontier.ranker.is_leader:
             operations.append(("read_fit", self._last_fit))
         elif self._backend.workers > 1 and (fit := frontier.ranker.strategy.take_fit()):

@@ -1,6 +1,7 @@
 -- Hand out the best requests of the hosts that may be asked now.
 
 local CATCH_UP = 0.25
+local HUNGER = 0.5 -- seconds, in which a hungry worker asks again
 local next_chance = math.huge
 
 local function wake_delayed()
@@ -54,7 +55,53 @@ local function goes_before(own, head)
   return struct.unpack(">I6", own.place) <= struct.unpack(">I6", head[1])
 end
 
-function ops.lease(count, from_queue, is_idle, ...)
+-- The job remembers the least busy worker that has lately asked for more than it got.
+local function is_another_hungry()
+  return job.hungry ~= worker and (job.hungry_until or 0) > now
+end
+
+local function note_hunger(pages, is_hungry)
+  if is_hungry and not (is_another_hungry() and job.hungry_pages < pages) then
+    set("hungry", worker)
+    set("hungry_pages", pages)
+    set("hungry_until", now + HUNGER)
+  elseif job.hungry == worker and job.hungry_until > 0 then
+    set("hungry_until", 0)
+  end
+end
+
+-- Or the worker that returns a slot would always take it again, however far behind it is.
+local function must_leave_slot(name, pages)
+  return is_another_hungry() and pages > job.hungry_pages
+    and pages * call("ZCARD", prefix .. "workers") >= load_host(name).concurrency
+end
+
+-- Returns how many leases and slots it has granted. The worker already has so many pages.
+local function grant(count, from_queue, pages, asked)
+  for taken = 0, count - 1 do
+    place_hosts()
+    local is_open = from_queue and may_start_page()
+    local head = is_open and call("ZRANGE", prefix .. "ready", 0, 0, "WITHSCORES") or {}
+    local own, name = best_asked(asked, is_open), head[1] and string.sub(head[1], 14)
+    if name and must_leave_slot(name, pages + taken) then head, name = {}, nil end
+    if own and goes_before(own, head) then
+      own.is_granted = true
+      if own.is_page then start_page(own.host) end
+      grant_slot(own.host)
+      table.insert(reply.slots, own.host)
+    else
+      local is_suspect = name and head_of(name).blame >= SUSPECT
+      if not name or (is_suspect and pages + taken > 0) then return taken end
+      start_page(name)
+      grant_slot(name)
+      take(name)
+      if is_suspect then return count end
+    end
+  end
+  return count
+end
+
+function ops.lease(count, from_queue, pages, ...)
   local flat, asked = { ... }, {}
   for at = 1, #flat, 3 do
     local priority = tonumber(flat[at + 1])
@@ -65,23 +112,6 @@ function ops.lease(count, from_queue, is_idle, ...)
   for _, name in ipairs(call("ZRANGEBYSCORE", prefix .. "waiting", "-inf", now, "LIMIT", 0, 1000)) do
     changed_hosts[name] = true
   end
-  for taken = 0, count - 1 do
-    place_hosts()
-    local is_open = from_queue == "1" and may_start_page()
-    local head = is_open and call("ZRANGE", prefix .. "ready", 0, 0, "WITHSCORES") or {}
-    local own, name = best_asked(asked, is_open), head[1] and string.sub(head[1], 14)
-    if own and goes_before(own, head) then
-      own.is_granted = true
-      if own.is_page then start_page(own.host) end
-      grant_slot(own.host)
-      table.insert(reply.slots, own.host)
-    else
-      local is_suspect = name and head_of(name).blame >= SUSPECT
-      if not name or (is_suspect and (taken > 0 or is_idle ~= "1")) then return end
-      start_page(name)
-      grant_slot(name)
-      take(name)
-      if is_suspect then return end
-    end
-  end
+  local taken = grant(tonumber(count), from_queue == "1", tonumber(pages), asked)
+  note_hunger(pages + taken, from_queue == "1" and taken < tonumber(count))
 end

@@ -79,6 +79,11 @@ class Reply(NamedTuple):
     last_share: int
 
 
+def process_name(pid: int) -> str:
+    """What the name of its worker begins with."""
+    return f"{socket.gethostname()}/{pid}/"
+
+
 class Session:
     """Operations are staged, then sealed into a batch, which is sent until it arrives."""
 
@@ -89,7 +94,7 @@ class Session:
         # The braces keep all of a job's keys on one node of a cluster.
         self.prefix = f"{{{name}}}:"
         self._keys = [f"{self.prefix}{name}".encode() for name in _KEYS]
-        self.worker = f"{socket.gethostname()}/{os.getpid()}/{secrets.token_hex(2)}"
+        self.worker = process_name(os.getpid()) + secrets.token_hex(2)
         self.staged: list[Operation] = []
         self._sealed: list[Operation] = []
         self._batches = self._arrived = 0
