@@ -329,8 +329,10 @@ class Crawl:
         return 0 if is_held else self._dispatcher.count_waiting(enough)
 
     def _submit(self, visit: Visit, *, final: bool) -> None:
-        if not final and self.features.credentials:
-            self.features.credentials.admitting_early(visit)
+        if not final:
+            self.features.statistics.admitting_early(visit)
+            if self.features.credentials:
+                self.features.credentials.admitting_early(visit)
         self._scoring.submit(visit, final=final)
         self._drain()
         self._engine.wake()

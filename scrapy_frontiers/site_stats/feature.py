@@ -58,6 +58,11 @@ class Statistics(Feature, PageHandler):
         self._tracker.note_response(visit.request, result)
         return True
 
+    def admitting_early(self, visit: Visit) -> None:
+        """The page's links are queued before it has finished."""
+        if not (visit.items or visit.is_revisit):
+            self._tracker.note_early_links(visit.request, len(visit.unranked))
+
     def count_items(self, visit: Visit) -> None:
         """The callback and the pipelines are through, and the page is about to be scored."""
         links = [*visit.queued, *(link.url for link in visit.unranked)]

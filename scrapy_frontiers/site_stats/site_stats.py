@@ -35,6 +35,8 @@ class Entry(msgspec.Struct, omit_defaults=True):
     #: A host, a rule of ``traps.aliases``, and whether a page agreed with it.
     aliases: list[tuple[str, str, bool]] = []
     credits: list[Credit] = []
+    #: By host, changes in the number of links that unfinished pages without items have queued.
+    early_links: list[tuple[str, int]] = []
     #: In format 1, in place of ``credits``.
     routes: list[str] = []
     #: Hashes, as little-endian 64-bit integers. Those of facts are in ``urls``.
@@ -79,6 +81,8 @@ class SiteStats:
     def apply(self, entry: Entry) -> Reward:
         """Return what its page has earned."""
         reward = Reward.NONE
+        for name, change in entry.early_links:
+            self.host(name).record.census.links += change
         if (page := entry.page) is not None:
             host = self.host(page.pattern.host)
             self.hosts.move_to_end(page.pattern.host)

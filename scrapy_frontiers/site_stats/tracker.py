@@ -83,6 +83,7 @@ class Observation:
     note: PageNote = field(default_factory=PageNote)
     #: The URLs of the requests that it has added to the queue.
     links: list[str] = field(default_factory=list)
+    early_links: int = 0
 
 
 class Reader(Protocol):
@@ -142,6 +143,8 @@ class Tracker:
         """The request was not sent, or will be sent again."""
         if (observation := self._observations.pop(request, None)) is not None:
             self._by_result.pop(id(observation.response), None)
+            if count := observation.early_links:
+                self._entry.early_links.append((observation.outcome.pattern.host, -count))
 
     def finish(self, request: Request, step: Step, find: Callable[[int], Step | None]) -> None:
         """``find`` gives the step of an earlier request, by its key."""
@@ -156,6 +159,12 @@ class Tracker:
         if reward := self._enter():
             self._give_credit(step, find, outcome, reward)
             self.flush()
+
+    def note_early_links(self, request: Request, count: int) -> None:
+        """Or a spider would seem to be an archiver until its first listing had finished."""
+        observation = self.observe(request)
+        observation.early_links += count
+        self._entry.early_links.append((observation.outcome.pattern.host, count))
 
     def note_pending(self, pattern: Pattern, change: int) -> None:
         self._pending[pattern] += change
@@ -177,7 +186,8 @@ class Tracker:
 
     def flush(self) -> None:
         entry = self._entry
-        if entry.drops or entry.aliases or entry.credits or entry.refused or self._pending:
+        changes = entry.drops, entry.aliases, entry.credits, entry.refused, entry.early_links
+        if any(changes) or self._pending:
             self._enter()
 
     def _enter(self) -> Reward:

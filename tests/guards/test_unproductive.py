@@ -227,3 +227,10 @@ def test_an_archiver_gets_each_record_although_a_sibling_showed_its_text_first(s
     site.pages, site.fallback = {"/start": html(*diffs)}, page
     scrapy("BreadthFirst", "urls", seeds="/start", **GUARD)
     assert count(site, "a=show") == 450
+
+
+def test_records_that_end_before_their_listing_are_no_archive(scrapy, site):
+    site.pages = {"/": html(*(f"/p/{n}" for n in range(120)))}
+    site.fallback = lambda hit: html(text=hit.path)
+    result = scrapy("AdaptiveAStar", "lingering", **GUARD)
+    assert (len(result.items), "spider trap" in result.log) == (120, False)

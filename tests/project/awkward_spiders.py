@@ -7,6 +7,7 @@ from pathlib import Path
 
 import scrapy
 
+from scrapy_frontiers.engine.engine import sleep
 from tests.project.spiders import Links, path_of
 
 
@@ -130,3 +131,18 @@ class Busy(Links):
 
     def item(self, response):
         return super().item(response) | {"worker": os.getpid()}
+
+
+class Lingering(Links):
+    """The start page's callback goes on for a second after its last link."""
+
+    name, items = "lingering", "/p/"
+
+    async def parse(self, response):
+        for output in super().parse(response):
+            yield output
+        if path_of(response) == "/":
+            await sleep(1)
+
+    def item(self, response):
+        return {"url": response.url}
