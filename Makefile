@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PAGES ?= 30
-# One more than there are cores, since tests also wait.
-WORKERS ?= $(shell $(PYTHON) -c "import os; print(os.cpu_count() + 1)")
+# Two more than there are cores, since tests also wait.
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(os.cpu_count() + 2)")
 
 .PHONY: demo docs servers test lint tox try-scrapy
 

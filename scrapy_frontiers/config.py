@@ -100,7 +100,7 @@ class Config:
     redis_sentinel_tls: bool | None = _setting(None, boolean)
     redis_sentinel_username: str | None = _setting(None, str)
     redis_sentinel_password: str | None = _setting(None, str)
-    redis_socket: str = _setting("", str)
+    redis_socket: str | None = _setting(None, str)
     redis_pickle: bool = _setting(False, boolean)
     lease: float = _setting(20.0, number(1))
     keep_open: bool = _setting(False, boolean)

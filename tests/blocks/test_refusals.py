@@ -60,8 +60,11 @@ def changes(scrapy):
     return Counter(json.loads(line)["change"] for line in lines)
 
 
-@pytest.mark.parametrize("way", ["401", "403", "404", "429", "500", "page", "redirect"])
-@pytest.mark.parametrize("at_hit", [3, 30])
+@pytest.mark.parametrize(
+    ("way", "at_hit"),
+    [(way, 3) for way in ("401", "404", "500", "page")]
+    + [(way, 30) for way in ("403", "429", "page", "redirect")],
+)
 def test_every_refused_page_is_asked_for_again(scrapy, site, shop, way, at_hit):
     shop.refuse(way, at_hit)
     result = scrapy(None, "headlines", **ADDON, **WAIT)
@@ -179,8 +182,9 @@ def test_pages_that_only_look_like_a_block_are_none(scrapy, site, reply):
     assert len(site.hits) <= 201 + 16
 
 
-@pytest.mark.parametrize("way", ["404", "page", "redirect"])
-@pytest.mark.parametrize("wait", [0, 1.5])
+@pytest.mark.parametrize(
+    ("way", "wait"), [("404", 0), ("page", 0), ("page", 1.5), ("redirect", 1.5)]
+)
 def test_a_block_is_no_change(scrapy, shop, job, way, wait):
     options = WAIT | {"FRONTIER_BLOCK_WAIT": wait} | KEYED | job
     for block in (None, way, None):

@@ -129,7 +129,7 @@ def test_a_mistake_gets_one_line(scrapy, site):
     for arguments, settings, expected in [
         (["status"], {}, "JOBDIR="),
         (["status"], {"JOBDIR": "typo"}, "typo holds no job"),
-        (["stats"], JOB, "Choose from status"),
+        (["stats"], JOB, "Choose from crawl, status"),
         (["top", "-n", "0"], JOB, "whole number"),
         (["add", "urls.txt"], JOB, "urls.txt"),
         (["export", "-o", "graph.png"], JOB, ".graphml"),

@@ -36,5 +36,5 @@ def test_a_mistake_in_usage_is_named(scrapy):
     ]:
         (shown,) = scrapy.frontier(*line.split(), status=1).splitlines()
         assert expected in shown
-    assert "Choose from status" in scrapy.frontier(status=2)
+    assert "Choose from crawl, status" in scrapy.frontier(status=2)
     assert "-n" in scrapy.frontier("top", "-n", status=2)

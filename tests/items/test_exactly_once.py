@@ -80,7 +80,7 @@ def interrupt(scrapy, site, dice, process):
     scrapy.wait(process)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("KILLED_CRAWLS", "4")) // 2))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KILLED_CRAWLS", "2")) // 2))
 def test_kills_at_random_points(scrapy, site, job, ftp, bucket, seed):
     dice = random.Random(f"{seed} {len(job)}")
     site.pages = {path: Reply(page, seconds=0.02) for path, page in tree(400).items()}

@@ -128,8 +128,8 @@ def if_permitted(command: Callable[[], T]) -> T | None:
 
 
 def _client(config: Config) -> Client:
-    private = {"REDIS_URL": f"unix://{quote(config.redis_socket)}"}
-    settings = Settings(private if config.redis_socket else dict(config.settings))
+    path = config.redis_socket
+    settings = Settings({"REDIS_URL": f"unix://{quote(path)}"} if path else dict(config.settings))
     try:
         given = settings.getdict("REDIS_PARAMS")
         ours = {
