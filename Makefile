@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PAGES ?= 30
-# Two more than there are cores, since tests also wait.
-WORKERS ?= $(shell $(PYTHON) -c "import os; print(os.cpu_count() + 2)")
+# One more than there are cores, since tests also wait.
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(os.cpu_count() + 1)")
 
-.PHONY: demo docs servers test lint tox try-scrapy
+.PHONY: demo docs servers test test-all lint tox try-scrapy
 
 # Passed through the environment, so that the shell does not read a URL's & or a topic's quotes.
 demo: export DEMO_URL := $(value URL)
@@ -13,6 +13,9 @@ demo: .venv/base
 	@$(BIN)/python example_project/demo.py --url="$$DEMO_URL" --topic="$$DEMO_TOPIC" --pages=$(PAGES)
 
 test: .venv/development servers
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=worksteal -m "not slow"
+
+test-all: .venv/development servers
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=worksteal
 
 lint: .venv/development

@@ -16,6 +16,7 @@ def demo(*arguments):
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=400).stdout
 
 
+@pytest.mark.slow
 def test_a_star_finds_the_shops_products_sooner_and_the_guards_save_requests(tmp_path):
     output = demo("--report", tmp_path / "report.html")
     stock, ours = map(int, re.search(r"80% of the products +(\d+) +(\d+)", output).groups())

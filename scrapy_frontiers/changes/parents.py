@@ -39,13 +39,20 @@ class Parents:
             return False
         is_coming = parent.state in {State.PENDING, State.LEASED}
         waits = is_coming and not page.is_new_link(visit, node)
-        if History.unpack(node.history).arguments in (b"", arguments_of(request)):
+        if _has_same_arguments(node, request):
             return waits
         if page.check.before.last_pass == self._freshness.this_pass.number:
             return False  # it is read again, as no usual link has come
         if waits := waits or listing_of(parent.url) != listing_of(visit.node.url):
             _OTHERS.set(self._metadata, node.key, visit.node.key)
         return waits
+
+    def has_moved(self, visit: Visit, node: Node, request: Request) -> bool:
+        """Whether it now has other arguments from another listing, which its rows need not show."""
+        if node.parent == visit.node.key or _has_same_arguments(node, request):
+            return False
+        parent = self._parent_of(node)
+        return parent is not None and listing_of(parent.url) != listing_of(visit.node.url)
 
     def ask_others(self, linked: Iterable[Node]) -> None:
         """Read again the pages that were passed over for a parent which has lost its link."""
@@ -68,3 +75,7 @@ class Parents:
 
     def _parent_of(self, node: Node) -> Node | None:
         return None if node.parent is None else self._nodes.find(node.parent)
+
+
+def _has_same_arguments(node: Node, request: Request) -> bool:
+    return History.unpack(node.history).arguments in (b"", arguments_of(request))

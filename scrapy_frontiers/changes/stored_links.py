@@ -43,12 +43,13 @@ class StoredLinks(CrawlPart, PageHandler):
             return None
         if known.flags & CONFIRMED:
             return Decision(Action.IGNORE, "linked already")
-        if link.request and self._passes.parents.waits(visit, self._page, known, link.request):
+        parents, request = self._passes.parents, link.request
+        if request and parents.waits(visit, self._page, known, request):
             return Decision(Action.IGNORE, "usual parent")
         link.flags |= _place_of(known)
-        return (
-            Decision(Action.POSTPONE, "may be unchanged") if self._passes.postpones(known) else None
-        )
+        has_moved = request and parents.has_moved(visit, known, request)
+        may_wait = self._passes.postpones(known) and not has_moved
+        return Decision(Action.POSTPONE, "may be unchanged") if may_wait else None
 
     def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         """Follow the stored links of a page whose callback has not run."""

@@ -194,6 +194,7 @@ def test_a_block_is_no_change(scrapy, shop, job, way, wait):
 
 
 @pytest.mark.parametrize(("at_hit", "most"), [(2, 3), (2, 14), (2, 30), (9, 30)])
+@pytest.mark.slow
 def test_a_short_block_is_no_change(scrapy, shop, at_hit, most):
     for block in (None, "page", None):
         shop.refuse(block, at_hit, seconds=999, most=most)

@@ -142,6 +142,7 @@ def test_add_checks_and_uses_the_callback(scrapy, site, job, frontier):
     assert scrapy("AStar", "details", **job).items == [{"details": "/a"}]
 
 
+@pytest.mark.slow
 def test_watching_shows_the_queue_grow_and_then_the_time_left(scrapy, site):
     site.pages = {path: Reply(page, seconds=0.03) for path, page in tree(500, fanout=2).items()}
     crawl = scrapy.start("BreadthFirst", seeds="/0", CONCURRENT_REQUESTS=1, JOBDIR="job")

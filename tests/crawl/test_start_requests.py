@@ -18,6 +18,7 @@ def test_a_lazy_start_does_not_wait_for_requests_that_will_never_go(scrapy, site
 
 
 @pytest.mark.parametrize("order", ["BreadthFirst", "DepthFirst", "OPIC", "AdaptiveAStar"])
+@pytest.mark.slow
 def test_start_requests_and_links_take_turns(scrapy, site, order, anywhere):
     site.fallback = lambda hit: Reply(html(f"{hit.path}x", f"{hit.path}y"), seconds=0.01)
     seeds = ",".join(f"/{n}" for n in range(300))

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from benchmarks.daily_shop import DailyShop
+from benchmarks.redis_server import find_program
 from tests.crawling import ROOT, wait_until
 from tests.server import Reply, html
 
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.once
 @pytest.fixture
 def start(scrapy, site, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PATH", str(Path(find_program("redis-server")).parent), prepend=os.pathsep)
     site.pages = {"/": html(*PAGES)}
     site.fallback = lambda hit: html(text=hit.path)
 

@@ -30,6 +30,7 @@ def offers(site, size, rare):
 
 
 @pytest.mark.parametrize("spider", ["links", "lambdas"])
+@pytest.mark.slow
 def test_a_find_brings_its_pattern_back(scrapy, site, anywhere, spider):
     options = offers(site, 400, range(200, 400, 10))
     result = scrapy(
@@ -47,6 +48,7 @@ def test_requests_that_no_job_can_store_are_audited_too(scrapy, site, job):
     assert (result.paths, site.paths.count("/")) == (["/empty?n=3", "/record"], 1)
 
 
+@pytest.mark.slow
 def test_the_log_and_status_say_what_may_be_missing(scrapy, site, job):
     options = offers(site, 500, ()) | GUARD | job
     result = scrapy("BreadthFirst", FRONTIER_TRAP_PATIENCE=10, **options)
@@ -64,6 +66,7 @@ def test_the_log_and_status_say_what_may_be_missing(scrapy, site, job):
     assert count(site, "offers") == skipped
 
 
+@pytest.mark.slow
 def test_a_later_run_audits_what_an_earlier_one_set_aside(scrapy, site, job):
     options = offers(site, 300, range(150, 300, 10)) | GUARD | job
     first = scrapy("BreadthFirst", FRONTIER_MAX_PAGES=370, **options)
@@ -78,6 +81,7 @@ def test_a_fleet_audits_together(scrapy, site, redis):
 
 
 @EVERYWHERE
+@pytest.mark.slow
 def test_a_listing_that_pays_outlasts_many_of_its_pattern_that_do_not(scrapy, site, order):
     def listing(hit):
         kind, page = (int(pair.partition("=")[2]) for pair in hit.path.split("&"))

@@ -17,6 +17,7 @@ def test_every_item_of_an_ordinary_site_is_found(seed, tmp_path):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_no_more_is_lost_than_the_crawl_says():
     result = ordinary.run(2, ADDON | {"FRONTIER_TRAP_PATIENCE": 15}, needles=True)
     assert len(result["lost"]) <= result["stats"].get("frontier/audit/missing_at_most", 0)

@@ -15,6 +15,7 @@ ONE_BY_ONE = {"CONCURRENT_REQUESTS": 1}
     ids=["stock", "adaptive", "sqlite"],
 )
 @pytest.mark.once
+@pytest.mark.slow
 def test_traps_end_and_their_real_lookalikes_are_crawled_whole(scrapy, site, order, settings):
     traps = TrapSite(pages=70, days=280)
 

@@ -38,6 +38,7 @@ def test_pages_with_new_items_and_the_way_to_them_are_kept_whatever_their_text(s
 
 
 @EVERYWHERE
+@pytest.mark.slow
 def test_of_several_views_only_the_one_that_leads_to_items_is_fetched_whole(scrapy, site, order):
     others = "edit", "print", "talk", "source", "export", "watch"
 

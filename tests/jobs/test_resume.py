@@ -41,6 +41,7 @@ def test_kills_at_random_points_lose_no_item(scrapy, site, order, spider, feed):
         assert result.stats["test/state"] == 500
 
 
+@pytest.mark.slow
 def test_a_kill_while_a_sitemap_is_being_read(scrapy, site):
     entries = [f"/{n}" if n % 100 == 0 else f"/denied/{n}" for n in range(20_000)]
     entries[1:1200] = [f"/early/{n}" for n in range(1199)]

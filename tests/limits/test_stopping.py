@@ -55,6 +55,7 @@ def test_it_does_not_end_in_the_middle_of_a_list(scrapy, site):
     assert len(result.items) >= 0.8 * 360
 
 
+@pytest.mark.slow
 def test_it_goes_on_if_a_page_in_flight_lowers_the_estimate(scrapy, site, anywhere):
     late = [f"/gold/{n}" for n in range(50, 250)]
     site.pages = shop(50, 600) | {"/gold/0": Reply(html(*late), seconds=4)}

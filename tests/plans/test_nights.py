@@ -42,6 +42,7 @@ def prices(result):
 
 @pytest.mark.parametrize("is_flat", [False, True])
 @pytest.mark.parametrize("guards", [{}, ADDON | {"FRONTIER_TRAP_PATIENCE": 5}])
+@pytest.mark.slow
 def test_of_fourteen_orders_the_cheapest_is_kept(night, site, is_flat, guards):
     shop = site.serve(DailyShop(100, 5, ORDERS, is_flat=is_flat))
     night(**guards)
@@ -85,6 +86,7 @@ def test_the_size_of_the_audit(night, site, share, samples):
     ],
     ids=["listings move", "records move", "the audit finds items", "far fewer come"],
 )
+@pytest.mark.slow
 def test_a_redesign_loses_nothing_and_mends_the_plan(night, site, change, warns):
     shop = site.serve(DailyShop(60, orders=("name", "price", "date")))
     night(**ADDON)
@@ -242,6 +244,7 @@ def test_the_command_plans_from_a_job_and_its_rules_crawl_as_well(scrapy, site, 
 
 
 @pytest.mark.parametrize("by_command", [False, True])
+@pytest.mark.slow
 def test_the_patterns_of_a_plan_can_be_denied(scrapy, night, site, by_command):
     shop = site.serve(DailyShop(100, 5, ORDERS))
     night()
