@@ -14,9 +14,9 @@ PRODUCTS = [f"/p/{n}" for n in range(12)]
 
 
 class OneJarForEachHost(CookiesMiddleware):
-    def process_request(self, request):
+    def process_request(self, request, **spider):
         request.meta["cookiejar"] = request.url.split("/")[2]
-        return super().process_request(request)
+        return super().process_request(request, **spider)
 
 
 class CookiesElsewhere:
