@@ -156,7 +156,9 @@ def watch_pipeline(crawler: Crawler, pipeline: Any, given: Callable[[object], No
         return item
 
     methods = cast("Any", crawler.engine).scraper.itemproc.methods["process_item"]
-    methods.insert(methods.index(pipeline.process_item), process_item)
+    # Scrapy 2.13 wraps each method.
+    is_own = [pipeline.process_item in (m, getattr(m, "__wrapped__", None)) for m in methods]
+    methods.insert(is_own.index(True), process_item)
 
 
 def call_pipeline(pipeline: Any, item: object, spider: Spider) -> object:
