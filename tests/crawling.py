@@ -22,7 +22,7 @@ ALGORITHMS = [
     "AdaptiveAStar",
 ]
 COMPLETE = [name for name in ALGORITHMS if not name.endswith("Search")]
-# Once the spider is open, Scrapy 2.13 exits with 0 whatever happens.
+# Scrapy 2.13 exits with 0 if the engine fails to start.
 LATE_FAILURE = int(scrapy.version_info >= (2, 14))
 ROOT = Path(__file__).parent.parent
 

@@ -12,7 +12,7 @@ from scrapy import Request
 from benchmarks.server import free_port
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.model.nodes import FINISHED, Node
-from tests.crawling import LATE_FAILURE, wait_until
+from tests.crawling import wait_until
 from tests.driving import Driver, open_redis
 from tests.server import Reply, html, redirect, tree
 
@@ -59,7 +59,7 @@ def test_a_full_redis_stops_the_crawl_and_loses_nothing(scrapy, site, redis):
     site.pages = tree(100) | {"/30": fill}
     options = {"seeds": "/0", "FRONTIER_LEASE": 1, **redis.settings}
     first = scrapy("AStar", check=False, **options)
-    assert first.status == LATE_FAILURE
+    assert first.status == 1
     assert "is full" in first.errors[0]
     redis.client.config_set("maxmemory", 0)
     assert {*first.paths, *scrapy("AStar", **options).paths} == set(site.pages)

@@ -8,7 +8,6 @@ from itertools import pairwise
 import pytest
 
 from benchmarks.refusing import refusal
-from tests.crawling import LATE_FAILURE
 from tests.fleet.test_fleet import start_together
 from tests.guards.test_unproductive import ADDON, prose
 from tests.server import Reply, html
@@ -105,7 +104,7 @@ def test_a_lasting_block_ends_the_crawl_and_the_same_command_resumes(scrapy, sit
     options = {"FRONTIER_COVERAGE": 0.99, "check": False, **ADDON, **WAIT, **job}
     shop.refuse("403", 25, seconds=999)
     first = scrapy(None, "headlines", **options)
-    assert (first.status, first.stats["finish_reason"]) == (LATE_FAILURE, "frontier_blocked")
+    assert (first.status, first.stats["finish_reason"]) == (1, "frontier_blocked")
     assert ("Traceback" in first.log, len(first.errors)) == (False, 1)
     assert first.stats["frontier/coverage/estimate"] < 0.7
     status = scrapy.frontier("status", "--json", **job)

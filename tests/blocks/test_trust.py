@@ -3,7 +3,6 @@
 import pytest
 
 from tests.blocks.test_refusals import RECORDS, WAIT, Shop
-from tests.crawling import LATE_FAILURE
 from tests.guards.test_unproductive import ADDON
 from tests.server import Reply, html, in_turn
 
@@ -40,7 +39,7 @@ def test_the_wait_is_for_all_blocks_between_two_answers(scrapy, site):
     site.pages = {"/": lambda hit: start if hit.number % 2 else Reply(status=403)}
     site.fallback = Reply(status=403)
     result = scrapy("BreadthFirst", check=False, **WAIT)
-    assert (result.status, result.stats["frontier/blocks"]) == (LATE_FAILURE, 2)
+    assert (result.status, result.stats["frontier/blocks"]) == (1, 2)
 
 
 @pytest.mark.once

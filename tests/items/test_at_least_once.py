@@ -5,7 +5,6 @@ import json
 import pytest
 
 from tests.changes.test_item_changes import KEYED, wares
-from tests.crawling import LATE_FAILURE
 from tests.items.test_lost_items import FAULTS, exported
 from tests.server import Reply, tree
 
@@ -42,7 +41,7 @@ def test_a_handler_that_raises_gets_the_change_in_the_next_run(scrapy, site, job
     options = {"EXTENSIONS": {f"{FAULTS}.Alerting": 0}, **KEYED, **job}
     (broken := scrapy.folder / "broken").touch()
     failed = scrapy("ChangeFilter", "wares", check=False, **options)
-    assert (failed.status, heard()) == (LATE_FAILURE, ["a"])
+    assert (failed.status, heard()) == (1, ["a"])
     assert "the handlers of item_changed" in "".join(failed.errors)
     broken.unlink()
     for _ in range(2):

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.crawling import LATE_FAILURE
 from tests.server import Reply, html, redirect, tagged, tree
 
 FAULTS = "tests.project.faults"
@@ -16,7 +15,7 @@ def exported(scrapy, pattern="out.jsonl"):
 
 
 def failure(result):
-    assert (result.status, result.stats["finish_reason"]) == (LATE_FAILURE, "frontier_error")
+    assert (result.status, result.stats["finish_reason"]) == (1, "frontier_error")
     return "\n".join(result.errors)
 
 
@@ -78,7 +77,7 @@ def test_items_that_are_lost_at_the_close_come_again(scrapy, site, job, broken, 
 def test_the_page_of_an_item_that_a_pipeline_raises_on_has_failed(scrapy, job, broken):
     options = {"seeds": "/0", "ITEM_PIPELINES": {f"{FAULTS}.Choking": 1}, **job}
     first = scrapy("AStar", check=False, **options)
-    assert (first.status, len(first.paths)) == (LATE_FAILURE, 69)
+    assert (first.status, len(first.paths)) == (1, 69)
     assert "scrapy frontier retry" in "".join(first.errors)
     broken.unlink()
     assert scrapy.frontier("retry", "--json", **job) == {"queued_again": 1}
@@ -88,7 +87,7 @@ def test_the_page_of_an_item_that_a_pipeline_raises_on_has_failed(scrapy, job, b
 def test_an_item_that_a_feed_cannot_take_stops_nothing(scrapy, site):
     site.pages = tree(30) | {"/9": html(text="odd")}
     options = {"seeds": "/0", "args": ["-o", "out.jsonl"], "JOBDIR": "job"}
-    assert scrapy("AStar", "unexportable", check=False, **options).status == LATE_FAILURE
+    assert scrapy("AStar", "unexportable", check=False, **options).status == 1
     assert exported(scrapy) == sorted(set(site.pages) - {"/9"})
     assert [row["url"] for row in scrapy.frontier("failed", "--json", JOBDIR="job")] == [
         site.url("/9")

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.crawling import LATE_FAILURE
 from tests.server import tree
 
 
@@ -27,7 +26,7 @@ def test_an_unfinished_job_refuses_other_arguments(scrapy, site, job):
     refused = scrapy("AStar", kind="stoves", check=False, **options)
     assert (refused.status, len(site.hits) <= 10) == (1, True)
     assert "other spider arguments: -a gone, -a kind." in refused.errors[0]
-    assert "Traceback" not in refused.log or not LATE_FAILURE
+    assert "Traceback" not in refused.log or not 1
     scrapy("AStar", kind="tents", gone="1", password="hunter3", **options)
     scrapy("AStar", kind="stoves", FRONTIER_IGNORE_ARGUMENTS="kind,gone", seeds="/0", **job)
     assert scrapy("AStar", kind="lamps", **options).paths == ["/0"]

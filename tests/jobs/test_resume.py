@@ -9,7 +9,6 @@ from contextlib import closing
 
 import pytest
 
-from tests.crawling import LATE_FAILURE
 from tests.server import Reply, html, redirect, tree
 
 JOB = {"JOBDIR": "job", "seeds": "/0"}
@@ -82,7 +81,7 @@ def test_a_pipeline_flushes_its_batch_at_each_checkpoint(scrapy, site):
     site.pages = tree(400)
     options = {"ITEM_PIPELINES": {"tests.project.parts.Batching": 1}, **JOB}
     broken = scrapy("AStar", check=False, BROKEN=True, **options)
-    assert (broken.status, broken.stats["finish_reason"]) == (LATE_FAILURE, "frontier_error")
+    assert (broken.status, broken.stats["finish_reason"]) == (1, "frontier_error")
     scrapy.kill_at(200, "AStar", **options)
     scrapy("AStar", **options)
     assert set((scrapy.folder / "batches.txt").read_text().split()) == set(site.pages)
@@ -208,7 +207,7 @@ def test_a_full_disk_stops_the_crawl_and_loses_nothing(scrapy, site):
     site.pages = tree(500)
     options = {"args": ["-o", "items.jsonl"], **JOB}
     full = scrapy("AStar", check=False, max_file_size=200_000, **options)
-    assert (full.status, full.stats["finish_reason"]) == (LATE_FAILURE, "frontier_error")
+    assert (full.status, full.stats["finish_reason"]) == (1, "frontier_error")
     assert "free some space" in full.errors[0]
     scrapy("AStar", **options)
     assert feed_paths(scrapy.folder / "items.jsonl") == sorted(site.pages)
