@@ -78,7 +78,7 @@ class ChangeCheck:
         self.after.is_retired, self.after.spider_version = False, spider_version.digest
         self.after.reads_more = self.after.has_lost_links = False
         self.after.failures = 0
-        self.may_replay = request.method == "GET" or config.revisit_all_methods
+        self.may_replay = may_replay(request, config)
         self.verdict: Verdict | None = None
         #: The response that says that it is gone.
         self.gone: Response | None = None
@@ -222,6 +222,10 @@ class ChangeCheck:
             self.verdict = (
                 Verdict.UNCHANGED if checksum == self.before.checksum else Verdict.CHANGED
             )
+
+
+def may_replay(request: Request, config: Config) -> bool:
+    return request.method == "GET" or config.revisit_all_methods
 
 
 def _validator(response: Response, name: str) -> bytes:

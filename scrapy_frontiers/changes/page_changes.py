@@ -16,6 +16,7 @@ from scrapy_frontiers.changes.detection import (
     Verdict,
 )
 from scrapy_frontiers.changes.endings import Ending, ending_of
+from scrapy_frontiers.changes.freshness import Freshness, in_callback
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.paging import is_next, is_numbered, stated_total
 from scrapy_frontiers.context import CrawlPart
@@ -30,12 +31,12 @@ from scrapy_frontiers.model.nodes import (
     QUEUED,
     REVISIT,
     UNFILTERED,
+    UNSEEN,
     UNSTORED,
     Node,
     PageRecord,
     State,
 )
-from scrapy_frontiers.sitemaps.feature import Sitemaps
 from scrapy_frontiers.sitemaps.files import read_sitemap, unpacked
 from scrapy_frontiers.unreadable import reading
 
@@ -47,9 +48,6 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
     from scrapy_frontiers.sitemaps.feature import Sitemaps
 
-
-from scrapy_frontiers.changes.freshness import Freshness, in_callback
-from scrapy_frontiers.model.nodes import UNSEEN
 
 logger = logging.getLogger(__name__)
 

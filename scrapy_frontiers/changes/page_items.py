@@ -11,10 +11,12 @@ from itemadapter import is_item
 from msgspec.structs import replace
 
 from scrapy_frontiers.changes.clocks import without_then
+from scrapy_frontiers.changes.item_changes import UNREPORTED, ItemChanges, Passing
 from scrapy_frontiers.changes.removals import KNOWN
 from scrapy_frontiers.context import CrawlPart
 from scrapy_frontiers.errors import FrontierError
 from scrapy_frontiers.frontier.backend import TOTALS
+from scrapy_frontiers.frontier.outage import Lookups
 from scrapy_frontiers.items.history import Change, as_json
 from scrapy_frontiers.items.records import (
     NO_ITEM,
@@ -26,6 +28,7 @@ from scrapy_frontiers.model.arguments import spelled_out
 from scrapy_frontiers.model.hooks import PageHandler
 from scrapy_frontiers.model.nodes import RERUN, UNSTORED, Node, PageRecord, State
 from scrapy_frontiers.site_stats.identity import hash_of_fields
+from scrapy_frontiers.site_stats.upgrade import old_digest
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -34,10 +37,6 @@ if TYPE_CHECKING:
     from scrapy_frontiers.model.pages import Page
     from scrapy_frontiers.model.visits import DiscoveredLink, Visit
 
-
-from scrapy_frontiers.changes.item_changes import UNREPORTED, ItemChanges, Passing
-from scrapy_frontiers.frontier.outage import Lookups
-from scrapy_frontiers.site_stats.upgrade import old_digest
 
 logger = logging.getLogger(__name__)
 

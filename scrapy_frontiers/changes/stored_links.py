@@ -47,9 +47,10 @@ class StoredLinks(CrawlPart, PageHandler):
         if request and parents.waits(visit, self._page, known, request):
             return Decision(Action.IGNORE, "usual parent")
         link.flags |= _place_of(known)
+        if not self._passes.postpones(known):
+            return None
         has_moved = request and parents.has_moved(visit, known, request)
-        may_wait = self._passes.postpones(known) and not has_moved
-        return Decision(Action.POSTPONE, "may be unchanged") if may_wait else None
+        return None if has_moved else Decision(Action.POSTPONE, "may be unchanged")
 
     def finish(self, visit: Visit, page: Page, links: Sequence[DiscoveredLink]) -> None:
         """Follow the stored links of a page whose callback has not run."""

@@ -6,6 +6,7 @@ import logging
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from scrapy_frontiers.changes.detection import may_replay
 from scrapy_frontiers.changes.forgetting import Forgetting, is_known
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.changes.rows.today import LONGEST_CHAIN
@@ -114,8 +115,7 @@ class Unlisted:
             return first in unlinked
         with suppress(UnrestorableError):
             request = self._nodes.request(first) if first.state is State.STALE else None
-            may_repeat = self._context.config.revisit_all_methods
-            return request is not None and (request.method == "GET" or may_repeat)
+            return request is not None and may_replay(request, self._context.config)
         return first.state is State.STALE
 
     def _is_revisited(self, node: Node, *, is_record: bool, is_doubted: bool) -> bool:

@@ -59,5 +59,6 @@ def mark_of(text: str) -> str:
 def _fields(cells: Iterable[Cell]) -> Iterator[tuple[str, str]]:
     for place, value, is_text in cells:
         yield place, NUMBER.sub("0", value, _MOST_NUMBERS) if is_text else value
-        for number, digits in enumerate(NUMBER.findall(value)[:_MOST_NUMBERS] if is_text else ()):
-            yield f"{place}{mark_of(value)}{number}", digits
+        if is_text and (numbers := NUMBER.findall(value)[:_MOST_NUMBERS]):
+            mark = mark_of(value)
+            yield from ((f"{place}{mark}{n}", digits) for n, digits in enumerate(numbers))

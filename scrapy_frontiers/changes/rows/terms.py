@@ -85,11 +85,11 @@ def _terms_of_text(text: str) -> list[tuple[str, str]]:
     if text[:1] in "'\"" and "\\" in text:  # a string of JSON is spelled out in ASCII
         text = _unescaped(text)
     text = text.strip("'\"")
-    words = _words(text)
+    words, of_numbers = _words(text), mark_of(text)
     terms = [("", _term_of(text)), ("", " ".join(words[1:]))]
     for mark, pieces in (
-        (mark_of(text), map(_digits, NUMBER.findall(text))),
-        (mark_of(text), map(_digits, _GROUPED_NUMBER.findall(text))),
+        (of_numbers, map(_digits, NUMBER.findall(text))),
+        (of_numbers, map(_digits, _GROUPED_NUMBER.findall(text))),
         ("/", _PHRASE.findall(text.casefold())),
     ):
         terms += [(f"{mark}{n}", piece) for n, piece in enumerate(islice(pieces, _MOST_PARTS))]
