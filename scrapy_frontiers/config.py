@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from scrapy_frontiers import parsing
 from scrapy_frontiers.errors import SettingError
+from scrapy_frontiers.model.placement import MOST_SHARDS
 from scrapy_frontiers.parsing import boolean, choice, integer, number
 
 if TYPE_CHECKING:
@@ -101,6 +102,7 @@ class Config:
     redis_sentinel_username: str | None = _setting(None, str)
     redis_sentinel_password: str | None = _setting(None, str)
     redis_socket: str | None = _setting(None, str)
+    redis_shards: int = _setting(1, integer(1, MOST_SHARDS))
     redis_pickle: bool = _setting(False, boolean)
     lease: float = _setting(20.0, number(1))
     keep_open: bool = _setting(False, boolean)

@@ -48,14 +48,15 @@ def number(low: float = -math.inf, high: float = math.inf) -> Callable[[Any], fl
     return parse
 
 
-def integer(low: int = 0) -> Callable[[Any], int]:
+def integer(low: int = 0, high: float = math.inf) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
         try:
-            result = number(low)(value)
+            result = number(low, high)(value)
         except ValueError:
             result = math.nan
         if not result.is_integer():
-            raise ValueError(f"expected a whole number, {low} or more")
+            limits = f"{low} or more" if high == math.inf else f"from {low} to {high}"
+            raise ValueError(f"expected a whole number, {limits}")
         return int(result)
 
     return parse

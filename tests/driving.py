@@ -5,9 +5,10 @@ from scrapy import Spider
 from scrapy_frontiers import clock
 from scrapy_frontiers.backends.codec import RequestCodec
 from scrapy_frontiers.backends.memory.backend import MemoryBackend
+from scrapy_frontiers.backends.redis import layout
 from scrapy_frontiers.backends.redis.backend import RedisBackend
 from scrapy_frontiers.backends.redis.connection import Connection
-from scrapy_frontiers.backends.redis.session import Session
+from scrapy_frontiers.backends.redis.shards import Shards
 from scrapy_frontiers.backends.sqlite.backend import SqliteBackend
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.frontier.environment import Environment
@@ -21,10 +22,11 @@ def open_sqlite(folder):
     return SqliteBackend(folder, RequestCodec(Spider("test")))
 
 
-def open_redis(server, name="test"):
-    session = Session(Connection(Config({"REDIS_URL": server.url})), name, lease_seconds=20)
-    session.create()
-    return RedisBackend(session, RequestCodec(Spider("test"), is_trusted=False))
+def open_redis(server, name="test", shards=1):
+    connection = Connection(Config({"REDIS_URL": server.url}))
+    layout.create(connection, name, shards)
+    codec = RequestCodec(Spider("test"), is_trusted=False)
+    return RedisBackend(Shards(connection, name, lease_seconds=20), codec)
 
 
 class Driver(Environment):

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_NAME, _ENDED = "pass", b"ended"
+_NAME, _BEGINNING, _ENDED = "pass", b"beginning", b"ended"
 _NEIGHBOURS = 3
 
 
@@ -95,8 +95,9 @@ class Passes(CrawlPart):
             return
         if state == _ENDED and (error := self._freshness.watch.error()):
             raise error
-        self._metadata.set(_NAME, b"open")
-        if finished and state != _ENDED and finished + counts[State.DROPPED] < counts.total():
+        self._metadata.set(_NAME, _BEGINNING)  # on Redis, that takes several commits
+        has_pages_left = finished + counts[State.DROPPED] < counts.total()
+        if finished and has_pages_left and state not in {_BEGINNING, _ENDED}:
             logger.info("Going on with a pass that had not ended")
             self.is_split = True
         else:
@@ -106,6 +107,7 @@ class Passes(CrawlPart):
         if finished and not self.is_split:
             logger.info("Looking for changes in %d known pages", finished)
             self._begin()
+        self._metadata.set(_NAME, b"open")
 
     def follow_fleet(self) -> None:
         if self.frontier.backend.workers > 1:  # it may have joined before the pass had begun

@@ -13,7 +13,6 @@ from scrapy_frontiers.config import BUDGETS
 from scrapy_frontiers.frontier.filters import is_filtered
 from scrapy_frontiers.frontier.head import true_score
 from scrapy_frontiers.model.drops import Drop, Reason
-from scrapy_frontiers.model.keys import derived_key
 from scrapy_frontiers.model.nodes import Node, State
 from scrapy_frontiers.strategies import adaptive, traversal
 from scrapy_frontiers.strategies.algorithm import Algorithm
@@ -63,7 +62,7 @@ def why(job: StoredJob, url: str) -> dict[str, Any]:
 def find(job: StoredJob, url: str) -> list[Node]:
     """Looks through the whole job if it must, as for a POST or a ``dont_filter`` link."""
     page, backend = job.page_key(Request(url)), job.backend
-    nodes = list(backend.nodes.get([page, derived_key(page, 0, 0)]).values())
+    nodes = list(backend.nodes.get([page, backend.placement.derived_key(page, 0, 0)]).values())
     if not nodes:
         everything = each(backend.nodes.scan(set(State)), "Searching", backend.nodes.counts.total())
         nodes = [node for node in everything if node.page == page or node.url == url]

@@ -13,6 +13,7 @@ from scrapy_frontiers.frontier.environment import Environment
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.site_stats.feature import uncount
+from scrapy_frontiers.site_stats.tracker import outline_of
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -60,6 +61,7 @@ class ScrapyEnvironment(Environment):
     def dropped_late(self, request: Request, drop: Drop, *, was_admitted: bool = False) -> None:
         if was_admitted:
             self.count("enqueued", change=-1)
+            self._tracker.note_pending(outline_of(request), -1)
         self.note_drop(request, drop)
         self.announce_drop(request)
 

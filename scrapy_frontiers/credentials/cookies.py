@@ -155,7 +155,7 @@ class Cookies(CrawlPart, PageHandler):
         for domain in list(domains):
             for change in self._unstored.pop(domain, {}).values():
                 name = digest(repr(domain.jar), change.domain, change.path, change.name)[:24]
-                self._metadata.share(_PREFIX + name, msgpack.encode(change))
+                self._metadata.share(_PREFIX + name, msgpack.encode(change), change.domain)
 
     def _catch_up(self) -> None:
         while self._waiting and not self._chain.is_running:

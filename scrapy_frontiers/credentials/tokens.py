@@ -99,7 +99,7 @@ class Tokens:
             if kept not in values.current and not _is_closed(values):
                 values.current = [*values.current[1 - _MOST_VALUES :], kept]
             if (after := msgpack.encode(values)) != before:
-                self._metadata.share(name, after)
+                self._metadata.share(name, after, split(url).host)
 
     def refresh(self, request: Request, *, is_old: bool) -> Request:
         """``is_old`` says that it was made for an earlier visit. Raises MissingSecret."""

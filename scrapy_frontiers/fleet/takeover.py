@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import logging
 import pickle
+from functools import partial
 from importlib import import_module
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
     from scrapy_frontiers.backends.redis.backend import RedisBackend
+    from scrapy_frontiers.backends.redis.connection import Client, Connection
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.frontier import Frontier
 
@@ -48,6 +50,22 @@ class TheirFingerprinter:
         return bytes.fromhex(RFPDupeFilter.request_fingerprint(None, request))
 
 
+def has_their_crawl(crawler: Crawler, connection: Connection) -> bool:
+    def exists(client: Client) -> bool:
+        return any(if_permitted(partial(client.exists, key)) for key in _their_keys(crawler))
+
+    return connection.run(exists)
+
+
+def _their_keys(crawler: Crawler) -> list[str]:
+    """Those of the queue and of the seen set."""
+    assert crawler.spider is not None
+    return [
+        (crawler.settings.get(name) or getattr(defaults, name)) % {"spider": crawler.spider.name}
+        for name in ("SCHEDULER_QUEUE_KEY", "SCHEDULER_DUPEFILTER_KEY")
+    ]
+
+
 class Takeover:
     """It can be repeated, and run by several workers at once."""
 
@@ -57,12 +75,9 @@ class Takeover:
         self._settings = crawler.settings
         self._config = config
         self._backend = backend
-        self._read = backend.session.read
-        self._queue, self._seen = (
-            (crawler.settings.get(name) or getattr(defaults, name)) % {"spider": self._spider.name}
-            for name in ("SCHEDULER_QUEUE_KEY", "SCHEDULER_DUPEFILTER_KEY")
-        )
-        exists = self._exists(self._queue) or self._exists(self._seen)
+        self._read = backend.shards.line.read
+        self._queue, self._seen = _their_keys(crawler)
+        exists = has_their_crawl(crawler, backend.shards.line.connection)
         self.is_theirs = (
             backend.metadata.set_default(FINGERPRINTS, THEIRS if exists else b"") == THEIRS
         )
@@ -86,13 +101,10 @@ class Takeover:
             *(self._queue, self._seen, counts[State.PENDING], counts[State.DONE]),
         )
 
-    def _exists(self, key: str) -> bool:
-        return bool(self._read(lambda client: if_permitted(lambda: client.exists(key))))
-
     def _add(self, node: Node, request: Request | None) -> None:
         if not self._backend.nodes.add(node, request):
             raise StoreError(f"Cannot take over {node.url} without FRONTIER_REDIS_PICKLE=True.")
-        if self._backend.session.unsent >= BATCH:
+        if self._backend.shards.unsent >= BATCH:
             self._backend.commit()
 
     def _scan(self, command: str, key: str) -> Iterator[Any]:

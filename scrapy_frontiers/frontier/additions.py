@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scrapy_frontiers.model.keys import derived_key
 from scrapy_frontiers.model.nodes import ADDED, IN_FLIGHT, Node, State
 
 if TYPE_CHECKING:
@@ -18,11 +17,6 @@ def supersedes(request: Request, node: Node) -> bool:
     if not node.flags & ADDED:
         return False
     return node.state not in {State.DONE, *IN_FLIGHT} or not _is_plain(request)
-
-
-def key_beside(node: Node) -> int:
-    """The key for a request whose addition is in flight, and so cannot be replaced."""
-    return derived_key(node.page, 0, -2)
 
 
 def _is_plain(request: Request) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import secrets
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy_frontiers.frontier import additions
 from scrapy_frontiers.frontier.ranking import reads_links
 from scrapy_frontiers.model.drops import Drop
 from scrapy_frontiers.model.hooks import Action, Decision
-from scrapy_frontiers.model.keys import Occurrences, derived_key
+from scrapy_frontiers.model.keys import Occurrences
 from scrapy_frontiers.model.nodes import (
     ADDED,
     EXEMPT,
@@ -46,6 +47,10 @@ class Admission:
         self._filter = frontier.filter
         self._reads_links = reads_links(frontier.ranker.strategy, frontier.config)
         self._seeds = Occurrences()
+        self._backend, self._placement = frontier.backend, frontier.backend.placement
+        self._derived_key = self._placement.derived_key
+        revisits = frontier.ranker.strategy.revisits or frontier.config.continuous
+        self._may_send_unread = self._placement.shards > 1 and not revisits
 
     def add_root(
         self, request: Request, page: int, filtering: Filtering, *, is_seed: bool, flags: int = 0
@@ -54,7 +59,7 @@ class Admission:
         key, flags = page, flags | ROOT
         if filtering is Filtering.NONE:
             occurrence = self._seeds.add(page) if is_seed else secrets.randbits(63)
-            key, flags = derived_key(page, 0, occurrence), flags | UNFILTERED
+            key, flags = self._derived_key(page, 0, occurrence), flags | UNFILTERED
             if not is_seed:
                 flags |= INJECTED
         if drop := self._filter.rule_against(request.url, seed=is_seed or bool(flags & EXEMPT)):
@@ -73,7 +78,8 @@ class Admission:
             return Drop.DUPLICATE
         node.values = self._ranker.seed
         node.score = self._ranker.score(node)
-        self.queue(node, request, earlier, is_rerun=is_rerun)
+        with nullcontext() if is_seed else self._backend.yielded_by(None):
+            self.queue(node, request, earlier, is_rerun=is_rerun)
         return None
 
     def discover(
@@ -92,10 +98,13 @@ class Admission:
         key, flags = page, 0
         if filtering is Filtering.NONE:
             occurrence = visit.repeats[page] = visit.repeats.get(page, -1) + 1
-            key, flags = derived_key(page, visit.node.key, occurrence), UNFILTERED
+            key, flags = self._derived_key(page, visit.node.key, occurrence), UNFILTERED
         if key in visit.links:
             return Drop.DUPLICATE
         known = self._nodes.peek(key)
+        if self._may_send_unread and known and self._goes_unread(key, visit):
+            has_use_for_offer = known.state in OPEN or self._ranker.strategy.credits_fetched
+            known = None if has_use_for_offer else known
         is_new = not _is_seen(known, filtering) or self._chain.must_rerun(key, visit.node)
         if known is not None and not is_new:
             is_new = additions.supersedes(request, known) or known.state in visit.renewable
@@ -119,6 +128,13 @@ class Admission:
         visit.unranked.append(link)
         return None
 
+    def keys_to_read(self, visit: Visit, links: Sequence[DiscoveredLink]) -> list[int]:
+        credits = self._ranker.strategy.credits_fetched
+        keys = [link.key for link in links if link.is_open or credits]
+        if not self._may_send_unread:
+            return keys
+        return [key for key in keys if not self._goes_unread(key, visit)]
+
     def rank(
         self, visit: Visit, page: Page, links: Sequence[DiscoveredLink], *, final: bool
     ) -> None:
@@ -127,7 +143,7 @@ class Admission:
         Before the page has finished, sums are left out and no link is dropped by a rule.
         """
         ranker, credits = self._ranker, self._ranker.strategy.credits_fetched
-        known = self._nodes.get([link.key for link in links if link.is_open or credits])
+        known = self._nodes.get(self.keys_to_read(visit, links))
         known[visit.node.key] = visit.node
         changed: list[Node] = []
         arrivals: list[_Arrival] = []
@@ -164,7 +180,7 @@ class Admission:
         if filtering is Filtering.NONE:
             flags |= UNFILTERED
         if filtering is Filtering.NONE or self.is_in_chain(page, old):
-            key, filtering = derived_key(page, old.key, -1), Filtering.BY_STORE
+            key, filtering = self._derived_key(page, old.key, -1), Filtering.BY_STORE
         earlier = self._nodes.find(key)
         if not flags & ADDED:
             key, earlier = self._beside_addition(request, key, earlier)
@@ -182,8 +198,12 @@ class Admission:
         node.values, node.features = old.values, old.features
         config = self._frontier.config
         has_budget = config.max_pages_per_host or config.max_items_per_host
-        if has_budget and not is_rerun and self._env.host_of(request) != old.host:
-            node.state = State.PENDING  # it is a page of its own host, which may have had enough
+        # It is then a page of its own host, which may have had enough, or may be in another shard.
+        must_queue = self._placement.are_apart(key, old.key) or (
+            has_budget and self._env.host_of(request) != old.host
+        )
+        if must_queue and not is_rerun:
+            node.state = State.PENDING
             self._frontier.dispatcher.budget.charge(old.host, -1)
         self.queue(node, request, earlier, is_rerun=is_rerun)
         visit.queued.append(node.url)
@@ -229,14 +249,20 @@ class Admission:
         node.url, node.priority = request.url, request.priority
         if parent is not None:
             node.depth, node.parent = parent.depth + 1, parent.key
-        self._skipped.hold_filtered(node, request, drop, parent.url if parent else "")
+        with self._backend.yielded_by(parent):
+            self._skipped.hold_filtered(node, request, drop, parent.url if parent else "")
         return drop
+
+    def _goes_unread(self, key: int, visit: Visit) -> bool:
+        """A link to another shard is sent there as new, since asking would take a round trip."""
+        return self._nodes.is_remote(key, visit.node.key) and not self._chain.is_running
 
     def _beside_addition(
         self, request: Request, key: int, node: Node | None
     ) -> tuple[int, Node | None]:
         if node is not None and node.state in IN_FLIGHT and additions.supersedes(request, node):
-            return (key := additions.key_beside(node)), self._nodes.find(key)
+            # The addition cannot be replaced now.
+            return (key := self._derived_key(node.page, 0, -2)), self._nodes.find(key)
         return key, node
 
     def _is_still_new(self, link: DiscoveredLink, node: Node | None, visit: Visit) -> bool:

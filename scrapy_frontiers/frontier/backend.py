@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
+from scrapy_frontiers.model.placement import Placement
+
 if TYPE_CHECKING:
     from collections import Counter
     from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -99,6 +101,14 @@ class Nodes(ABC):
     def prefetch(self, keys: Collection[int]) -> None:  # noqa: B027
         """These nodes will soon be wanted."""
 
+    def scan_own(self, states: Collection[State | None]) -> Iterator[list[Node]]:
+        """As ``scan``, but only through the shards that this worker looks after."""
+        return self.scan(states)
+
+    def is_remote(self, key: int, page: int) -> bool:
+        """Whether only another shard than the page's own could say if the node is new."""
+        return False
+
     def find(self, key: int) -> Node | None:
         return self.get([key]).get(key)
 
@@ -117,7 +127,7 @@ class LinkGraph(ABC):
 
     @abstractmethod
     def scan(self, last: int | None = None) -> Iterator[list[PageRecord]]:
-        """The finished pages, or the last so many, in order and in batches."""
+        """The finished pages, or the last so many, in batches. Each shard's are in order."""
 
 
 class Metadata(ABC):
@@ -149,6 +159,17 @@ class Metadata(ABC):
     def get(self, name: str) -> bytes | None:
         return next(self.get_many([name]))
 
+    def beside(self, name: str, page: int | str | None) -> str:
+        """The name under which a value is kept in the shard of a page, given by key or by URL.
+
+        None stands for the shard whose journal is being written.
+        """
+        return name
+
+    def lower(self, name: str, number: int) -> None:
+        """Store a number that is less than the one just read. A lesser one is never replaced."""
+        self.set(name, b"%d" % number)
+
     def set_counter(self, group: str, name: str, value: int) -> None:
         self.increment(group, name, value - self.counters(group)[name])
 
@@ -174,8 +195,11 @@ class Metadata(ABC):
         """Whether no other process has lately claimed the name for another owner."""
         return True
 
-    def share(self, name: str, value: bytes) -> None:
-        """Set a value of this round, which other processes get before their next request."""
+    def share(self, name: str, value: bytes, host: str) -> None:
+        """Set a value of this round.
+
+        Other processes get it before their next request to the host or to a subdomain of it.
+        """
         self.set(_SHARED + name, msgpack.encode([name, value]))
 
     def shared(self, prefix: str) -> dict[str, bytes]:
@@ -219,6 +243,7 @@ class Backend(ABC):
     worker: str
     #: The version of the stored format.
     format = FORMAT
+    placement = Placement()
     _requests_of_run = 0
 
     nodes: Nodes
@@ -239,6 +264,10 @@ class Backend(ABC):
 
     def transaction(self, node: Node) -> AbstractContextManager[None]:
         """The changes that a page brings. They count only if its lease still holds."""
+        return nullcontext()
+
+    def yielded_by(self, page: Node | None) -> AbstractContextManager[None]:
+        """Requests from a page that has not finished, or from any. They are stored no later."""
         return nullcontext()
 
     def spend_request(self, limit: int) -> bool:

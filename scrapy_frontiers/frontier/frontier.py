@@ -142,11 +142,10 @@ class Frontier:
 
     def prefetch(self, visit: Visit, links: Sequence[DiscoveredLink]) -> None:
         """Let the backend read in one go what several pages that are about to finish will need."""
-        credits = self.ranker.strategy.credits_fetched
-        keys = [link.key for link in links if link.is_open or credits]
-        if visit.node.parent is not None:  # it may earn credit
-            keys.append(visit.node.parent)
-        self.nodes.prefetch([*keys, visit.node.key] if credits else keys)
+        node, keys = visit.node, self.admission.keys_to_read(visit, links)
+        if node.parent is not None and not self.nodes.is_remote(node.parent, node.key):
+            keys.append(node.parent)  # it may earn credit
+        self.nodes.prefetch([*keys, node.key] if self.ranker.strategy.credits_fetched else keys)
 
     def requeue(self, nodes: Sequence[Node], flags: int = 0) -> None:
         """Queue stored requests again. ``flags`` replace those that they last had in the queue."""

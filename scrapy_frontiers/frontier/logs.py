@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
 _READ_AT_ONCE = 200
+#: A log whose name begins so, and ends with a space and a worker's name, is that worker's alone.
+PIPELINE_LOG = "pipeline "
 
 
 class Entry(NamedTuple):
-    #: All logs of a job share one rising sequence.
+    #: The numbers rise, with gaps.
     number: int
     data: bytes
 

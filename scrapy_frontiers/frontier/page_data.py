@@ -45,25 +45,29 @@ class Column(Generic[T]):
     ) -> None:
         self._prefix, self._decode, self._encode = f"{field.value}/", decode, encode
 
+    def name(self, metadata: Metadata, key: int) -> str:
+        return metadata.beside(f"{self._prefix}{key}", key)
+
     def get(self, metadata: Metadata, key: int) -> T | None:
-        stored = metadata.get(f"{self._prefix}{key}")
+        stored = metadata.get(self.name(metadata, key))
         return self._decode(stored) if stored else None
 
     def get_many(self, metadata: Metadata, keys: Iterable[int]) -> Iterator[T | None]:
-        stored = metadata.get_many([f"{self._prefix}{key}" for key in keys])
+        stored = metadata.get_many([self.name(metadata, key) for key in keys])
         return (self._decode(each) if each else None for each in stored)
 
     def set(self, metadata: Metadata, key: int, value: T) -> None:
-        metadata.set(f"{self._prefix}{key}", self._encode(value))
+        metadata.set(self.name(metadata, key), self._encode(value))
 
     def set_many(self, metadata: Metadata, values: Mapping[int, T]) -> None:
-        metadata.set_many((f"{self._prefix}{key}", self._encode(values[key])) for key in values)
+        metadata.set_many((self.name(metadata, key), self._encode(values[key])) for key in values)
 
     def delete(self, metadata: Metadata, key: int) -> None:
-        metadata.delete(f"{self._prefix}{key}")
+        metadata.delete(self.name(metadata, key))
 
 
 def delete_page_data(metadata: Metadata, node: Node) -> None:
     for field in Field:
         if field is not Field.KEYED_ITEMS:
-            metadata.delete(f"{field.value}/{node.page if field is Field.RECORDING else node.key}")
+            key = node.page if field is Field.RECORDING else node.key
+            metadata.delete(metadata.beside(f"{field.value}/{key}", key))

@@ -36,8 +36,8 @@ class TaskRunner:
         self._allowance = pace * _ALLOWANCE_AT_START
         self.work: Iterator[int] | None = None
 
-    def advance(self, pages: int, *, is_leader: bool) -> None:
-        if not is_leader:
+    def advance(self, pages: int, *, leads_job: bool, leads_shard: bool) -> None:
+        if not (leads_job if self._task.spans_shards else leads_shard):
             self.work = None
             return
         self._allowance += self._per_page

@@ -59,8 +59,8 @@ class Ranker:
             )
         self._merges = [MERGES[name] for name in strategy.merges]
         self.seed = self._checked(strategy.seed())
-        #: In a fleet, whether this is the worker that does the work on the whole graph.
-        self.is_leader = True
+        #: In a fleet, whether this worker does the work on the whole job, and on a shard's queue.
+        self.is_leader = self.leads_shard = True
         self.errors = 0
         self._backend = backend
         #: A learner changes every score all the time. To store them all would slow the crawl.
@@ -82,7 +82,7 @@ class Ranker:
     @property
     def needs_pages(self) -> bool:
         """Whether ``advance`` should also be given the pages that other workers finish."""
-        return self.strategy.memory > 0 or (self.is_leader and bool(self._tasks))
+        return self.strategy.memory > 0 or (self.leads_shard and bool(self._tasks))
 
     def offers(self, page: Page) -> Sequence[Values | None]:
         try:
@@ -164,7 +164,7 @@ class Ranker:
             self.strategy.observe(page)
         self._pages += 1
         for task in self._tasks:
-            task.advance(self._pages, is_leader=self.is_leader)
+            task.advance(self._pages, leads_job=self.is_leader, leads_shard=self.leads_shard)
 
     def close(self) -> None:
         self.strategy.close()
@@ -174,6 +174,9 @@ class Ranker:
 
     def open_nodes(self) -> Iterator[list[Node]]:
         return ([node for node in batch if node.values] for batch in self._nodes.scan(OPEN))
+
+    def own_open_nodes(self) -> Iterator[list[Node]]:
+        return ([node for node in batch if node.values] for batch in self._nodes.scan_own(OPEN))
 
     def all_nodes(self) -> Iterator[list[Node]]:
         return self._nodes.scan(frozenset(State))

@@ -69,7 +69,8 @@ class ScoringQueue:
             if is_final:
                 self._frontier.finish(visit, page, links)
             else:
-                self._frontier.admission.rank(visit, page, links, final=False)
+                with self._frontier.backend.yielded_by(visit.node):
+                    self._frontier.admission.rank(visit, page, links, final=False)
 
     def close(self) -> None:
         if self._thread is not None:

@@ -17,13 +17,14 @@ class SimhashIndex:
     With a million hashes in one context, a bucket holds about fifteen.
     """
 
-    def __init__(self, metadata: Metadata, context: str) -> None:
-        self._metadata = metadata
+    def __init__(self, metadata: Metadata, context: str, url: str) -> None:
+        self._metadata, self._url = metadata, url
         self._context = context[:16]
 
     def add(self, simhash: int) -> int:
         """Return a near hash that is stored, or else store and return this one."""
         names = [f"near/{self._context}{n}{simhash >> 16 * n & 0xFFFF:x}" for n in range(4)]
+        names = [self._metadata.beside(name, self._url) for name in names]
         buckets = [bucket or b"" for bucket in self._metadata.get_many(names)]
         stored = (other for (other,) in struct.iter_unpack("<Q", b"".join(buckets)))
         nearest = min(stored, key=lambda other: (other ^ simhash).bit_count(), default=None)

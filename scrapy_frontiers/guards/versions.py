@@ -11,16 +11,16 @@ if TYPE_CHECKING:
 
 
 def forget(metadata: Metadata, url: str) -> None:
-    metadata.delete(_name(url))
+    metadata.delete(_name(metadata, url))
 
 
 def outdate(metadata: Metadata, url: str, when: float) -> None:
-    metadata.set(_name(url), b"%r" % when)
+    metadata.set(_name(metadata, url), b"%r" % when)
 
 
 def is_outdated(metadata: Metadata, url: str, seen_at: float) -> bool:
-    return float(metadata.get(_name(url)) or 0) > seen_at
+    return float(metadata.get(_name(metadata, url)) or 0) > seen_at
 
 
-def _name(url: str) -> str:
-    return f"outdated/{digest(url.partition('#')[0])[:16]}"
+def _name(metadata: Metadata, url: str) -> str:
+    return metadata.beside(f"outdated/{digest(url.partition('#')[0])[:16]}", url)

@@ -14,6 +14,7 @@ from scrapy_frontiers.context import CrawlPart, guarded
 from scrapy_frontiers.engine.components import call_pipeline, handles, pipelines, watch_pipeline
 from scrapy_frontiers.engine.engine import awaited
 from scrapy_frontiers.errors import FrontierError, StoreError, UnavailableError
+from scrapy_frontiers.frontier.logs import PIPELINE_LOG
 from scrapy_frontiers.items.bookmarks import Bookmark, read_bookmarks, write_bookmark
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class HeldItems(CrawlPart):
         self._pipeline, self._codec = pipeline, codec
         self._backend, self._logs = self.frontier.backend, self.frontier.backend.logs
         self._name = global_object_name(type(pipeline))
-        self._prefix = f"pipeline {self._name} "
+        self._prefix = f"{PIPELINE_LOG}{self._name} "
         self._log, self._limit = self._prefix + self._backend.worker, self.config.pipeline_repeats
         self._untrimmed = 0
         self.error: FrontierError | None = None

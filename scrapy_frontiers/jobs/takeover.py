@@ -14,8 +14,9 @@ from scrapy.pqueues import DownloaderAwarePriorityQueue, ScrapyPriorityQueue
 from scrapy.utils.misc import build_from_crawler, load_object
 
 from scrapy_frontiers.errors import StoreError
-from scrapy_frontiers.model.keys import Occurrences, derived_key, key_of, page_keys
+from scrapy_frontiers.model.keys import Occurrences, key_of, page_keys
 from scrapy_frontiers.model.nodes import ROOT, UNFILTERED, Node, State
+from scrapy_frontiers.model.placement import Placement
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
@@ -76,7 +77,7 @@ def nodes_for(
         is_retry = "retry_times" in request.meta and not flags
         if (request.dont_filter and not is_retry) or pages.add(page):
             origin = 0 if flags else -1  # a seed gets the key that start() will give it
-            key = derived_key(page, origin, occurrences.add(page ^ origin))
+            key = Placement().derived_key(page, origin, occurrences.add(page ^ origin))
             flags |= UNFILTERED
         node = Node(key, page, request.url, host_of(request), flags=flags)
         node.priority, node.depth = request.priority, request.meta.get("depth", 0)

@@ -40,7 +40,7 @@ class _Step(NamedTuple):
         return depth + self.change if self.change >= 0 else -1 - self.change
 
 
-_DEPTHS: Column[int] = Column(Field.DEPTH, int, lambda depth: b"%d" % depth)
+_DEPTHS: Column[int] = Column(Field.DEPTH, int)
 _STEPS: Column[list[_Step]] = Column(Field.STEPS, msgpack.Decoder(list[_Step]).decode)
 
 
@@ -118,7 +118,7 @@ class DepthLimit(CrawlPart):
         _STEPS.set(self._metadata, node.key, steps)
         least = self.least(node)  # a shorter way may have turned up while it was in flight
         depth = sent_at if least is None else min(sent_at, least)
-        _DEPTHS.set(self._metadata, node.key, depth)
+        self._metadata.lower(_DEPTHS.name(self._metadata, node.key), depth)
         self._shorten({step.key: step.depth_below(depth) for step in steps})
         self._is_checked = not self.frontier.backend.shared
 
@@ -149,7 +149,8 @@ class DepthLimit(CrawlPart):
         while offered:
             known = self._depths(list(offered))
             shorter = {key: d for key, d in offered.items() if d < known.get(key, math.inf)}
-            _DEPTHS.set_many(self._metadata, shorter)
+            for key, depth in shorter.items():
+                self._metadata.lower(_DEPTHS.name(self._metadata, key), depth)
             count += len(shorter)
             self._release(shorter)
             offered = self._depths_below({key: d for key, d in shorter.items() if key in known})

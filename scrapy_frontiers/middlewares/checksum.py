@@ -92,7 +92,7 @@ class ChecksumDedupMiddleware(Guard):
             if (reader := reader_of(request)) is None:
                 return response
             content = self._content(response, reader)
-            if self._metadata.reserve(*_claim_of(content, response.url)):
+            if self._metadata.reserve(*self._claim_of(content, response.url)):
                 return self._compare_later(request, response, content)
             return self._compare(request, response, content)
         return response
@@ -196,7 +196,7 @@ class ChecksumDedupMiddleware(Guard):
             return digest(context, signatures.text_of(root))
         text = signatures.main_text(root)
         context = digest(context, signatures.identity(root, text))
-        nearest = SimhashIndex(self._metadata, context).add(signatures.simhash(text))
+        nearest = SimhashIndex(self._metadata, context, response.url).add(signatures.simhash(text))
         return digest(context, str(nearest))
 
     def _original(self, response: Response, content: str) -> tuple[str, Original]:
@@ -213,16 +213,16 @@ class ChecksumDedupMiddleware(Guard):
         return self._claim(digest(content, own), url)
 
     def _claim(self, content: str, url: str) -> tuple[str, Original]:
-        name, own = _claim_of(content, url)
+        name, own = self._claim_of(content, url)
         first = msgpack.decode(self._metadata.set_default(name, own), type=Original)
         if first.url != url and is_outdated(self._metadata, first.url, first.seen_at):
             self._metadata.set(name, own)
             first = msgpack.decode(own, type=Original)
         return name, first
 
-
-def _claim_of(content: str, url: str) -> tuple[str, bytes]:
-    return f"copy/{content}", msgpack.encode(Original(url, time.time(), None, is_read=False))
+    def _claim_of(self, content: str, url: str) -> tuple[str, bytes]:
+        own = Original(url, time.time(), None, is_read=False)
+        return self._metadata.beside(f"copy/{content}", url), msgpack.encode(own)
 
 
 def _is_telling(response: Response) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import struct
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -36,15 +35,6 @@ def key_of(data: bytes) -> int:
 def digest(*parts: str | bytes) -> str:
     encoded = (part.encode(errors="replace") if isinstance(part, str) else part for part in parts)
     return xxh3_128_hexdigest(b"\0".join(encoded))
-
-
-def derived_key(page: int, origin: int, occurrence: int) -> int:
-    """A key for one of several requests for the same page.
-
-    It depends on where the request came from and on nothing else, so that the
-    same request gets the same key when its parent runs again after a kill.
-    """
-    return key_of(struct.pack("<qqq", page, origin, occurrence))
 
 
 class _PlainGet:

@@ -40,7 +40,9 @@ class Statistics(Feature, PageHandler):
         self._frontier, self._tracker, self._stats = frontier, tracker, stats
         self._storage: SiteStatsStorage | None = None
         if frontier.backend.durable:
-            self._storage = SiteStatsStorage(tracker.site_stats, frontier.metadata)
+            self._storage = SiteStatsStorage(
+                tracker.site_stats, frontier.metadata, frontier.backend.placement.shards
+            )
             tracker.keep_in(self._storage)
 
     def queued(self, node: Node, request: Request) -> None:
@@ -48,6 +50,10 @@ class Statistics(Feature, PageHandler):
 
     def visit(self, visit: Visit) -> Iterable[PageHandler]:
         return (self,)
+
+    def tick(self) -> None:
+        if self._storage is not None:
+            self._storage.follow_role(is_leader=self._frontier.ranker.is_leader)
 
     def checkpoint(self, *, final: bool) -> None:
         self._tracker.flush()

@@ -11,6 +11,7 @@ from msgspec import msgpack
 
 from scrapy_frontiers.errors import StoreError
 from scrapy_frontiers.frontier.backend import JOURNAL_SIZE
+from scrapy_frontiers.frontier.outage import Lookups
 from scrapy_frontiers.site_stats.counts import Counts
 from scrapy_frontiers.site_stats.curve import Curve
 from scrapy_frontiers.site_stats.hosts import HostRecord, HostStats
@@ -40,9 +41,17 @@ class _Snapshot(msgspec.Struct):
 
 
 class SiteStatsStorage:
-    def __init__(self, site_stats: SiteStats, metadata: Metadata) -> None:
-        self._site_stats, self._metadata = site_stats, metadata
-        self._writer = secrets.token_hex(4)
+    """Each shard has a journal. The leader reads them all, and the others those of their shards."""
+
+    def __init__(self, site_stats: SiteStats, metadata: Metadata, shards: int = 1) -> None:
+        self._site_stats, self._metadata, self._shards = site_stats, metadata, shards
+        self._writer, self._written = secrets.token_hex(4), 0
+        self._was_follower = False
+        self._load()
+        metadata.watch(self._take_in)
+
+    def _load(self) -> None:
+        site_stats, metadata = self._site_stats, self._metadata
         stored = metadata.get(_SNAPSHOT)
         if stored and stored[0] > _FORMAT:
             raise StoreError("A newer scrapy-frontiers has written this job. Upgrade to open it.")
@@ -54,10 +63,9 @@ class SiteStatsStorage:
                 add_rates(record)
         self._numbers, self._chunks, self._items = last.numbers, last.chunks, bytearray(last.items)
         self._unsaved = 0
-        site_stats.total, (site_stats.item_curve, site_stats.relevant_curve) = (
-            last.total,
-            last.curves,
-        )
+        site_stats.total = last.total
+        site_stats.item_curve, site_stats.relevant_curve = last.curves
+        site_stats.hosts.clear()
         site_stats.hosts.update((name, HostStats(record)) for name, record in last.hosts.items())
         site_stats.size = sum(1 + len(host) for host in site_stats.hosts.values())
         site_stats.items.load(last.items)
@@ -65,15 +73,24 @@ class SiteStatsStorage:
             site_stats.items.load(chunk or b"")
         for entry in metadata.journal():
             self._take_in(entry)
-        metadata.watch(self._take_in)
 
     def write(self, entry: Entry) -> None:
-        entry.writer, entry.number = self._writer, self._numbers.get(self._writer, 0) + 1
+        self._written += 1
+        entry.writer, entry.number = self._metadata.beside(self._writer, None), self._written
         self._metadata.append(msgpack.encode(entry))
         self._count(entry)
 
+    def follow_role(self, *, is_leader: bool) -> None:
+        """A new leader starts from the last snapshot, since it has not read every journal."""
+        if is_leader and self._was_follower and self._shards > 1:
+            lookups = Lookups(self._metadata)
+            self._load()
+            lookups.check()
+        self._was_follower = not is_leader
+
     def save(self, *, final: bool, is_leader: bool) -> None:
         """One worker writes the snapshots, and larger ones less often."""
+        is_leader = is_leader and not (self._was_follower and self._shards > 1)
         due = 1 if final else min(max(500, self._site_stats.size // 4), JOURNAL_SIZE // 2)
         if self._unsaved < due:
             return
@@ -84,7 +101,7 @@ class SiteStatsStorage:
             del self._items[:_CHUNK]
         if is_leader:
             hosts = {name: host.record for name, host in self._site_stats.hosts.items()}
-            numbers = dict(list(self._numbers.items())[-_WRITERS:])
+            numbers = dict(list(self._numbers.items())[-_WRITERS * self._shards :])
             state = _Snapshot(
                 self._site_stats.total, hosts, numbers, self._chunks, bytes(self._items)
             )

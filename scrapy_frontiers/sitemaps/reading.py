@@ -15,7 +15,6 @@ from scrapy_frontiers.frontier.backend import BATCH
 from scrapy_frontiers.model import meta
 from scrapy_frontiers.model.answers import Answer
 from scrapy_frontiers.model.hooks import PageHandler
-from scrapy_frontiers.model.keys import derived_key
 from scrapy_frontiers.model.nodes import (
     ADDED,
     EXEMPT,
@@ -156,7 +155,7 @@ class SitemapReader(CrawlPart, PageHandler):
     ) -> None:
         # Its key is its own, so that the spider's request for the same URL is not taken for a
         # duplicate.
-        key = derived_key(self.context.page_key(request), 0, -3)
+        key = self.frontier.backend.placement.derived_key(self.context.page_key(request), 0, -3)
         request.meta.update(
             {meta.SITEMAP: [how, depth, *guesses], meta.FORCE: True, "dont_redirect": True}
         )

@@ -97,7 +97,7 @@ class AdaptiveAStar(AStar):
         if not self.model.take_news(at_least_every=graph.head_size / 2):
             return
         keys, promises = self.model.experience.promises()
-        for batch in graph.open_nodes():
+        for batch in graph.own_open_nodes():
             nodes = [node for node in batch if not node.flags & ROOT]  # their place is fixed
             places, found = locate(keys, np.array([node.page for node in nodes], np.int64))
             known = (node for node, is_known in zip(nodes, found, strict=True) if is_known)

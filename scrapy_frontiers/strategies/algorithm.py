@@ -25,13 +25,16 @@ class Graph(Protocol):
 
     def open_nodes(self) -> Iterator[list[Node]]: ...
 
+    def own_open_nodes(self) -> Iterator[list[Node]]:
+        """Those of the shards that this worker leads."""
+
     def all_nodes(self) -> Iterator[list[Node]]: ...
 
     def rescore(self, nodes: Sequence[Node]) -> None:
         """Save the values of the batch just read, and rank it again."""
 
     def rerank(self, nodes: Sequence[Node]) -> None:
-        """The same for a batch of ``open_nodes``, of which only the best need be saved."""
+        """The same for a batch of ``own_open_nodes``, of which only the best need be saved."""
 
     @property
     def head_size(self) -> float:
@@ -46,6 +49,8 @@ class PeriodicTask(NamedTuple):
     at_least_every: float = math.inf
     #: False if it reads only the strategy's own memory.
     reads_graph: bool = True
+    #: One worker runs it for the whole job. Otherwise each shard's leader runs it.
+    spans_shards: bool = False
 
 
 class Algorithm(Strategy):

@@ -42,9 +42,8 @@ class Opic(Algorithm):
 
     def periodic_tasks(self) -> Sequence[PeriodicTask]:
         # In a single crawl, equal shares for all pages would not change the order.
-        return (
-            [PeriodicTask(_visit_virtual_page, at_least_every=50)] if self.config.continuous else []
-        )
+        task = PeriodicTask(_visit_virtual_page, at_least_every=50, spans_shards=True)
+        return [task] if self.config.continuous else []
 
 
 def _visit_virtual_page(graph: Graph) -> Iterator[int]:

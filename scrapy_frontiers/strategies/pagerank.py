@@ -42,7 +42,7 @@ class PageRank(Algorithm):
         return self.score(values)
 
     def periodic_tasks(self) -> Sequence[PeriodicTask]:
-        return [PeriodicTask(self._refresh)]
+        return [PeriodicTask(self._refresh, spans_shards=True)]
 
     def _refresh(self, graph: Graph) -> Iterator[int]:
         damping = self.config.pagerank_damping

@@ -44,7 +44,7 @@ def test_a_late_acknowledgement_changes_nothing(redis):
     add(late, 1, values=(0.0, 0.0, 0.0))
     visit = late.lease()
     visit.fail("too late")
-    redis.client.zadd("{test}:workers", {late.backend.session.worker: 0})  # its time is up
+    redis.client.zadd("{test}:workers", {late.backend.worker: 0})  # its time is up
     for job, leased in [(other, other.lease()), (late, visit)]:
         job.frontier.admission.discover(leased, Request("http://a/2"), 2, Filtering.BY_STORE)
         job.finish(leased)
@@ -54,13 +54,13 @@ def test_a_late_acknowledgement_changes_nothing(redis):
 
 def test_a_batch_whose_reply_was_lost_counts_once(redis):
     job = Driver(open_redis(redis))
-    session = job.backend.session
+    session = job.backend.shards.first
     add(job, 1)
     job.backend.metadata.increment("group", "name")
     job.dispatcher.flush()
-    batch = list(session._sealed)
-    session.send([("lease", 1, 1, 1)])
-    session._sealed, session.needs_reconciling = batch, True
+    batch = [("batch", session._batches + 1), *session.sealed]
+    session.send([("lease", 1, 1, 1, "")])
+    session.in_doubt, session.needs_reconciling = batch, True
     job.commit()
     assert job.backend.metadata.counters("group") == {"name": 1}
     assert job.nodes.find(1).state is State.PENDING

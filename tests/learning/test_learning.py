@@ -198,7 +198,7 @@ def test_the_model_file_keeps_the_worth_of_pages_that_have_left_the_experience(
 ):
     monkeypatch.setattr(experience, "MAX_PAGES", 1000)
     walk = Walk(nx.path_graph(2500, nx.DiGraph), AdaptiveAStar, FRONTIER_MODEL=tmp_path / "model")
-    walk.frontier.ranker.is_leader = False
+    walk.frontier.ranker.leads_shard = False
     list(walk())
     walk.frontier.ranker.close()
     content = zlib.decompress((tmp_path / "model").read_bytes().partition(b"\n")[2])

@@ -6,19 +6,26 @@ from collections import Counter
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from xxhash import xxh3_64_digest
+
 from scrapy_frontiers.backends.redis import admin, records
 from scrapy_frontiers.backends.redis.dispatcher import RedisDispatcher
 from scrapy_frontiers.backends.redis.graph import RedisGraph
 from scrapy_frontiers.backends.redis.logs import RedisLogs
 from scrapy_frontiers.backends.redis.metadata import RedisMetadata
 from scrapy_frontiers.backends.redis.nodes import RedisNodes
+from scrapy_frontiers.backends.redis.relay import Relay
+from scrapy_frontiers.backends.redis.session import FIRST
 from scrapy_frontiers.frontier.backend import FORMAT, Backend
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
+    from contextlib import AbstractContextManager
 
     from scrapy_frontiers.backends.codec import RequestCodec
-    from scrapy_frontiers.backends.redis.session import Operation, Reply, Session
+    from scrapy_frontiers.backends.redis.script import Operation, Reply
+    from scrapy_frontiers.backends.redis.session import Session
+    from scrapy_frontiers.backends.redis.shards import Shards
     from scrapy_frontiers.frontier.dispatcher import Dispatcher
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.model.nodes import Node
@@ -40,37 +47,48 @@ class RedisBackend(Backend):
     graph: RedisGraph
     metadata: RedisMetadata
 
-    def __init__(self, session: Session, codec: RequestCodec) -> None:
-        self.session, self.worker = session, session.worker
-        self.nodes = RedisNodes(session, codec)
-        self.graph = RedisGraph(session)
-        self.metadata = RedisMetadata(session)
-        self.logs = RedisLogs(session)
+    def __init__(self, shards: Shards, codec: RequestCodec) -> None:
+        self.shards, self.worker = shards, shards.line.worker
+        self.format, self.placement = shards.format, shards.placement
+        self.nodes = RedisNodes(shards, codec)
+        self.graph = RedisGraph(shards)
+        self.metadata = RedisMetadata(shards)
+        self.logs = RedisLogs(shards)
+        self.relay = Relay(shards)
         #: By budget: the requests that this worker has taken but not yet sent, and those still on
         #: Redis.
         self._taken, self._left = Counter[str](), Counter[str]()
-        self.take_in(session.look())
-        self.format = session.format() or FORMAT
+        for session in shards:
+            self.metadata.take_news(session.shard, session.call())
+        self.catch_up()
 
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
         return RedisDispatcher(self, frontier)
 
     def living_workers(self) -> dict[str, float]:
-        deadlines, now = admin.deadlines(self.session, "workers")
-        return {name: deadline for name, deadline in deadlines.items() if deadline > now}
+        return admin.living_workers(self.shards)
 
     def leave(self) -> bool:
         self.commit()
-        self.session.leave()
-        return not self.living_workers()
+        self.shards.leave()
+        is_last = not self.living_workers()
+        self.deliver_all()
+        return is_last
 
     @contextmanager
     def transaction(self, node: Node) -> Iterator[None]:
-        is_late = self.nodes.is_late = node not in self.nodes.leases
-        self.session.stage("begin", b"" if is_late else records.pack_key(node.key))
-        yield
-        self.session.stage("finish")
+        shards, shard = self.shards, self.placement.of_key(node.key)
+        key, is_late = records.pack_key(node.key), node not in self.nodes.leases
+        visit = xxh3_64_digest(key + node.history, shards.first.latest.run)
+        self.nodes.is_late = is_late
+        shards.stage(shard, "begin", b"" if is_late else key)
+        with shards.through(shard, visit):
+            yield
+        shards.stage(shard, "finish")
         self.nodes.is_late = False
+
+    def yielded_by(self, page: Node | None) -> AbstractContextManager[None]:
+        return self.shards.through(None if page is None else self.placement.of_key(page.key))
 
     def spend_request(self, limit: int) -> bool:
         return self._spend("requests", limit)
@@ -82,8 +100,8 @@ class RedisBackend(Backend):
         """Far from the limit it takes many requests at once, and so needs few round trips."""
 
         def add(change: int) -> int:
-            name = f"{self.session.prefix}table:budget"
-            return int(self.session.read(lambda client: client.hincrby(name, budget, change)))
+            name = f"{self.shards.first.prefix}table:budget"
+            return int(self.shards.line.read(lambda client: client.hincrby(name, budget, change)))
 
         if not self._taken[budget]:
             block = min(max(self._left[budget] // (_BLOCKS_LEFT * self.workers), 1), _LARGEST_BLOCK)
@@ -97,7 +115,8 @@ class RedisBackend(Backend):
 
     def mark_upgraded(self) -> None:
         super().mark_upgraded()
-        self.session.stage("set_format", FORMAT)
+        for session in self.shards:
+            self.shards.stage(session.shard, "set_format", FORMAT)
 
     def return_requests(self) -> None:
         for budget, count in self._taken.items():
@@ -106,37 +125,90 @@ class RedisBackend(Backend):
 
     def seal(self) -> None:
         """Commit the changes so far with the next exchange."""
-        self.session.seal()
+        self.shards.seal()
         self.nodes.leases.finishing.clear()
 
     def commit(self) -> None:
         self.seal()
-        self.exchange([])
+        self.sync()
+        for source in list(self.shards.senders):
+            self.relay.drain(source)
+            self.shards.senders.discard(source)
+        self.catch_up()
 
     def sync(self) -> None:
-        self.exchange([])
+        wanted = [FIRST]
+        while wanted:
+            for session, only_ahead in self.shards.sending_order(wanted):
+                self.exchange(session, [], only_ahead=only_ahead)
+            wanted = self.shards.with_batches()
+        self.relay.carry_urgent()
+
+    def deliver_all(self) -> None:
+        """Empty every outbox, of dead workers' messages too, and read the counts of all shards."""
+        if len(self.shards) > 1:
+            self.relay.audit()
+            for session in self.shards:
+                if session.latest.backlog:
+                    self.relay.drain(session.shard)
+            self.catch_up()
 
     def compact(self, *, wipes: bool = False) -> None:
         self.commit()
+        for session in self.shards if wipes else ():
+            session.call([("forget_delivered",)])
 
-    def exchange(self, live: Sequence[Operation], last_page: int | str = "") -> Reply:
+    def exchange(
+        self,
+        session: Session,
+        live: Sequence[Operation],
+        last_page: int | str = "",
+        *,
+        only_ahead: bool = False,
+    ) -> Reply:
         """One round trip. Pages that others finished after ``last_page`` come back with it."""
-        operations = [
-            *live,
-            ("news", last_page, self.metadata.news_after, self.metadata.shared_after),
-        ]
-        if self.session.needs_reconciling:
-            keys = map(records.pack_key, self.nodes.leases.keys())
-            operations.insert(0, ("reconcile", b"".join(keys)))
-        return self.take_in(self.session.send(operations))
-
-    def take_in(self, reply: Reply) -> Reply:
-        self.workers = reply.workers
+        shard, leases = session.shard, self.nodes.leases
+        is_followed = shard in self.shards.followed
+        operations = [*live, self.metadata.ask_for_news(shard, last_page)] if is_followed else live
+        if session.needs_reconciling and not only_ahead:
+            operations = [
+                ("reconcile", b"".join(map(records.pack_key, leases.keys()))),
+                *operations,
+            ]
+        was_in_doubt = session.needs_reconciling and only_ahead
+        reply = session.send(operations, only_ahead=only_ahead)
+        session.needs_reconciling |= was_in_doubt
+        # A shard forgets a worker that has nothing there, and that is no loss.
+        reply = reply._replace(is_behind=reply.is_behind and session.holds)
         if reply.is_behind:  # this goes first, or a new lease could be mistaken for an old one
-            self.session.seal()
-        for part in (self.nodes, self.graph, self.metadata):
-            part.take_in(reply)
+            self.shards.seal()
+            self.shards.give_up()
+        self.nodes.take_in(reply)
+        session.holds = (
+            shard == FIRST or bool(reply.leases) or leases.has_any(shard, self.placement)
+        )
+        if is_followed:
+            self.metadata.take_news(shard, reply)
+        self.catch_up()
         return reply
 
+    def look(self, session: Session) -> Reply:
+        """Read a shard's counts, and its news if it is followed. This writes nothing."""
+        if session.shard not in self.shards.followed:
+            return session.call()
+        reply = session.call([self.metadata.ask_for_news(session.shard, "")])
+        self.metadata.take_news(session.shard, reply)
+        return reply
+
+    def catch_up(self) -> None:
+        """Take the counts from the latest replies, and forget the changes that Redis now has."""
+        self.workers = self.shards.first.latest.workers
+        self.nodes.recount()
+        if not (self.shards.staged or self.shards.with_batches()):
+            self.nodes.forget_view()
+            self.graph.forget_unsent()
+            if not self.shards.urgent:
+                self.metadata.forget_unsent()
+
     def close(self) -> None:
-        self.session.close()
+        self.shards.close()

@@ -7,10 +7,15 @@ local function merged(packed, offer)
   if #values == 0 or #more == 0 then
     return #more == 0 and packed or offer
   end
+  local has_changed = false
   for at = 1, #values do
-    values[at] = MERGES[string.sub(job.merges, at, at)](values[at], more[at])
+    local how, old = string.sub(job.merges or "", at, at), values[at]
+    if MERGES[how] and not (how == "a" and parcel.is_recount) then
+      values[at] = MERGES[how](old, more[at])
+      has_changed = has_changed or values[at] ~= old
+    end
   end
-  return cmsgpack.pack(values)
+  return has_changed and cmsgpack.pack(values) or packed
 end
 
 local function is_unseen(state)
@@ -20,17 +25,30 @@ end
 function ops.update(key, place, offer, features)
   local n = load(key)
   if not n then return end
-  if n.state == PENDING then lift(n) end
-  n.place, n.values = place or n.place, merged(n.values, offer)
+  local moves = n.state == PENDING and place ~= n.place
+  if moves then lift(n) end
+  n.place, n.values = place, merged(n.values, offer)
   n.features = features ~= "" and features or n.features
-  if n.state == PENDING then put(n) else save(n) end
+  if moves then put(n) else save(n) end
+end
+
+-- The worker that delivers a parcel ranks the node again, or remembers that it is finished.
+local function add_offer(n, offer)
+  local values = merged(n.values, offer)
+  local has_changed = values ~= n.values
+  n.values = values
+  if has_changed then save(n) end
+  if parcel.source and (has_changed or n.state == DONE) then
+    table.insert(parcel.known, { n.key, n.record })
+  end
 end
 
 function ops.add(key, record)
   local n, earlier = parse(key, record), load(key)
   local supersedes = earlier and has_flag(earlier.flags, ADDED) and not has_flag(n.flags, ADDED)
+    and n.state ~= DROPPED
   if earlier and not (is_unseen(earlier.state) or supersedes or has_flag(n.flags, CHAIN)) then
-    if not has_flag(n.flags, ROOT) then ops.update(key, nil, n.values, "") end
+    if not has_flag(n.flags, ROOT) then add_offer(earlier, n.values) end
     if n.state ~= DROPPED then table.insert(reply.duplicates, key) end
     return
   elseif earlier then

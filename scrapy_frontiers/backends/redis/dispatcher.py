@@ -3,64 +3,39 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections import deque
 from dataclasses import replace
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers import clock
-from scrapy_frontiers.backends.redis import admin, records
+from scrapy_frontiers.backends.redis import records
+from scrapy_frontiers.backends.redis.budget import SharedBudget
+from scrapy_frontiers.backends.redis.courier import Courier
+from scrapy_frontiers.backends.redis.ending import Ending
+from scrapy_frontiers.backends.redis.learning import SharedLearning
+from scrapy_frontiers.backends.redis.rota import Rota
+from scrapy_frontiers.backends.redis.run import Run
+from scrapy_frontiers.backends.redis.session import FIRST
+from scrapy_frontiers.backends.redis.slot_account import SlotAccount
 from scrapy_frontiers.errors import UnrestorableError
-from scrapy_frontiers.frontier.budget import Budget, Off
 from scrapy_frontiers.frontier.dispatcher import Dispatcher
-from scrapy_frontiers.frontier.hosts import UNKNOWN, Host, Hosts, SlotLimits
+from scrapy_frontiers.frontier.hosts import Hosts
 from scrapy_frontiers.model.drops import Drop, Reason
 from scrapy_frontiers.model.nodes import Node, State
+from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.model.visits import Visit
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from scrapy_frontiers.backends.redis.backend import RedisBackend
-    from scrapy_frontiers.backends.redis.session import Argument, Operation, Reply
-    from scrapy_frontiers.config import Config
+    from scrapy_frontiers.backends.redis.script import Argument, Operation, Reply
+    from scrapy_frontiers.backends.redis.session import Session
     from scrapy_frontiers.frontier.frontier import Frontier
 
 logger = logging.getLogger(__name__)
-
-_MERGE_CODES = {"add": "a", "min": "i", "max": "x"}
-_MAX_SLOT_REQUESTS = 100
-_LONG_AGO = -1e9
-
-
-class SharedBudget(Budget):
-    """Redis counts pages as it leases them.
-
-    This class only reports refunds, items and early ends.
-    """
-
-    def __init__(self, config: Config, backend: RedisBackend) -> None:
-        super().__init__(config, backend.metadata, set())
-        self._session = backend.session
-        self.spent_by_fleet = ""
-
-    @property
-    def spent(self) -> str | None:
-        return self.spent_by_fleet or super().spent
-
-    def charge(self, host: str, pages: int = 1) -> None:
-        self._session.stage("charge", host, pages)
-
-    def count_items(self, host: str, new_items: int) -> None:
-        self._session.stage("count_items", host, new_items)
-
-    def switch(self, host: str, reason: Off, *, is_off: bool) -> None:
-        self._metadata.set_counter(reason.value, host, int(is_off))
-        self._session.stage("switched", host)
-
-    def exhaust(self, reason: str | None) -> None:
-        super().exhaust(reason)
-        self._session.stage("exhaust", reason or "")
-        self.spent_by_fleet = reason or ""
 
 
 class RedisDispatcher(Dispatcher):
@@ -69,17 +44,19 @@ class RedisDispatcher(Dispatcher):
     budget: SharedBudget
 
     def __init__(self, backend: RedisBackend, frontier: Frontier) -> None:
-        hosts = Hosts(lambda host: None, set(), polite=frontier.config.politeness)
-        super().__init__(backend.nodes, hosts, SharedBudget(frontier.config, backend))
+        config = frontier.config
+        hosts = Hosts(lambda host: None, set(), polite=config.politeness)
+        super().__init__(backend.nodes, hosts, SharedBudget(config, backend))
         self._backend, self._frontier = backend, frontier
         self._nodes, self._leases = backend.nodes, backend.nodes.leases
-        self.session = backend.session
+        self.shards = shards = backend.shards
+        self.run, self.slots = Run(shards, frontier), SlotAccount(shards, hosts)
+        self._rota, self._courier = Rota(shards, frontier.slots), Courier(backend, frontier)
+        self._learning = SharedLearning(shards, frontier.ranker)
+        self._ending = Ending(backend, stays_open=config.keep_open or config.continuous)
         self._granted: deque[Visit | UnrestorableError] = deque()
-        self._reported: dict[str, tuple[int, SlotLimits]] = {}
         self._suspect: Node | None = None
-        self._fleet_has_work = self._is_moving = True
-        self._last_page = self._last_fit = self._host_count = 0
-        self.is_seeding = True
+        self._fleet_has_work = True
         #: A RedisSpider looks for start URLs when it is idle, so it must not wait for others.
         self.waits_for_others = True
 
@@ -99,10 +76,9 @@ class RedisDispatcher(Dispatcher):
         self._nodes.acknowledge(node, state, reason)
 
     def has_work(self, now: float) -> bool:
-        session = self.session
         if self._granted or self._retries:
             return True
-        if session.is_down or session.needs_reconciling or session.unsent:
+        if self.shards.line.is_down or self.needs_reconciling or self.shards.unsent:
             return True
         is_ours = self.waits_for_others or self._counts[State.PENDING] > 0
         return is_ours and self.fleet_has_work
@@ -112,14 +88,15 @@ class RedisDispatcher(Dispatcher):
 
     def count_waiting(self, enough: int) -> int:
         delayed = self._counts[State.DELAYED] + self._leases.local.counts[State.DELAYED]
-        return len(self) - delayed if self._is_moving else len(self._retries)
+        is_moving = any(session.latest.is_moving for session in self.shards)
+        return len(self) - delayed if is_moving else len(self._retries)
 
     def flush(self) -> None:
         self._backend.seal()
 
     @property
     def host_count(self) -> int:
-        return self._host_count
+        return sum(session.latest.hosts for session in self.shards)
 
     @property
     def fleet_has_work(self) -> bool:
@@ -130,59 +107,49 @@ class RedisDispatcher(Dispatcher):
         return bool(self._granted)
 
     @property
-    def has_news(self) -> bool:
-        """Whether a host's slot, limits or timer has changed in a way that others must know."""
-        hosts = map(self.hosts.get, self.hosts.changed)
-        return any(h.gap or self._reported.get(h.name) != (h.active, h.limits) for h in hosts)
+    def needs_reconciling(self) -> bool:
+        return any(session.needs_reconciling for session in self.shards)
 
     def join(self) -> None:
-        config, strategy = self._frontier.config, self._frontier.ranker.strategy
-        self._nodes.merges = strategy.merges
-        budgets = {
-            "max_pages": config.max_pages,
-            "max_pages_per_host": config.max_pages_per_host,
-            "max_items_per_host": config.max_items_per_host,
-            "gap": self.budget.gap,
-        }
-        options: dict[str, Argument] = {
-            "merges": "".join(_MERGE_CODES[merge] for merge in strategy.merges),
-            "largest_host_first": int(strategy.largest_host_first),
-            "first_concurrency": self.hosts.first_limits.concurrency,
-            **budgets,
-        }
-        reply = self._backend.take_in(self.session.join(*chain.from_iterable(options.items())))
-        self._last_page, self._last_fit = reply.last_page, reply.last_fit
-        self._log_set_aside(reply)
-        if admin.numbers(self.session, list(budgets)) != list(budgets.values()):
-            logger.warning(
-                "This worker's FRONTIER_MAX_PAGES, FRONTIER_MAX_PAGES_PER_HOST, "
-                "FRONTIER_MAX_ITEMS_PER_HOST or FRONTIER_PAGES_PER_HOUR "
-                "differ from those of the running workers, which apply."
-            )
+        self._nodes.merges = self._frontier.ranker.strategy.merges
+        for reply in self.run.join():
+            self._log_set_aside(reply)
+        self.budget.is_limited = self.run.is_limited
+        self._take_role()
+        self._backend.catch_up()
+        if self._backend.workers == 1:
+            self._backend.deliver_all()
 
     def exchange(self, wanted: int) -> float:
         """Report, and ask for so many leases. Return in how many seconds more may be had."""
-        now, date, hosts, frontier = clock.now(), time.time(), self.hosts, self._frontier
+        began, date, shards = time.monotonic(), time.time(), self.shards
         due = [self._retries.wake(date), self._leases.local.wake(date)]
-        if self.session.needs_reconciling:
-            hosts.changed.update(name for name, (active, _) in self._reported.items() if active)
-        changed = list(map(hosts.get, hosts.changed))
-        operations = [_report(host, now) for host in changed]
-        if not self.is_seeding:
-            operations.append(("seeded",))
-        from_queue = not frontier.chain.holds_queue and self._suspect is None
-        pages = frontier.in_flight + len(self._granted) + len(self._retries)
-        operations.append(("lease", max(wanted, 0), int(from_queue), pages, *self._slot_requests()))
-        if not frontier.ranker.is_leader:
-            operations.append(("read_fit", self._last_fit))
-        elif self._backend.workers > 1 and (fit := frontier.ranker.strategy.take_fit()):
-            operations.append(("share_fit", fit))
-        last_page = self._last_page if frontier.ranker.needs_pages else ""
-        reply = self._backend.exchange(operations, last_page)
-        hosts.changed.clear()
-        self._reported.update({host.name: (host.active, host.limits) for host in changed})
-        self._take_in(reply)
-        return min(float(reply.seconds_to_wait), *(when - date for when in due if when), 3600)
+        self._courier.unpack_deliveries()
+        left = self._lease(max(wanted, 0))
+        leased = time.monotonic()
+        is_idle = left > 0 and not (self.hosts.active or self._frontier.in_flight)
+        is_idle = is_idle and not any(shards[s].latest.is_moving for s in self._rota.attended)
+        has_parcels = self._courier.carry(self._rota.attended, is_hungry=left > 0, is_idle=is_idle)
+        if (session := self._rota.glance()) is not None:
+            self._backend.look(session)
+        self._fleet_has_work = self._ending.has_work(began)
+        for session in (each for each in shards if each.heard_at >= leased):
+            self._rota.note_state(session, is_hungry=left > 0)
+        self._backend.catch_up()
+        self._courier.unpack_deliveries()
+        if not self._fleet_has_work:
+            self._use_spares()
+        wait = self._rota.seconds_to_wait() if left else math.inf
+        return min(0 if has_parcels else wait, *(when - date for when in due if when), 3600)
+
+    def leave(self) -> None:
+        """Send the last changes. The readers of items then find all that any worker has stored."""
+        self.exchange(0)
+        if unused := self.budget.give_back():
+            self._backend.exchange(self.shards.first, unused)
+        self._backend.sync()
+        self._backend.deliver_all()
+        self._courier.unpack_deliveries()
 
     def report_duplicates(self) -> None:
         """Take back the requests that were admitted before Redis refused them."""
@@ -190,64 +157,151 @@ class RedisDispatcher(Dispatcher):
             request = self._nodes.duplicates.pop()
             self._frontier.env.dropped_late(request, Drop.DUPLICATE, was_admitted=True)
 
-    def _slot_requests(self) -> list[Argument]:
-        """Ask for a slot on each host for which this process holds a request, the best first."""
-        local = self._leases.local
-        asked: list[Operation] = [(host, "", "") for host in self._retries.hosts()]
-        heads = ((local.head(host), host) for host in local.pending if host not in self._retries)
-        ranks = sorted((-head.priority, -head.score, head.order, host) for head, host in heads)
-        asked += [(host, -lowest, records.place_of(-score)) for lowest, score, _, host in ranks]
-        return list(chain.from_iterable(asked[:_MAX_SLOT_REQUESTS]))
+    def _lease(self, wanted: int) -> int:
+        """Talk to the shards that must hear something, and one more. Return how many it lacks."""
+        shards, rota = self.shards, self._rota
+        asked = self.slots.requests(self._retries, self._leases.local)
+        rota.attend(asked)
+        with_retries = [shards.of_slot(host)[-1] for host in self._retries.hosts()]
+        chosen = rota.choose(with_retries) if wanted else None
+        targets = [] if chosen is None else [chosen]
+        targets += self.slots.shards_with_news()
+        targets += [session.shard for session in shards if session.needs_reconciling]
+        is_only_call = not (targets or shards.with_batches())
+        if chosen is None and (wanted or is_only_call):
+            polled = rota.poll(is_only_call=is_only_call)
+            targets += [] if polled is None else [polled.shard]
+        if self.run.is_due:
+            targets.append(FIRST)
+        for session, only_ahead in shards.sending_order(targets):
+            if only_ahead:
+                self._take_in(session.shard, self._backend.exchange(session, [], only_ahead=True))
+                continue
+            chosen = None if session.shard == chosen else chosen  # those before it get no turn
+            count = wanted if chosen is None else 0
+            wanted -= self._talk_to(session, count, asked.get(session.shard, ()))
+        return wanted
 
-    def _take_in(self, reply: Reply) -> None:
+    def _talk_to(self, session: Session, count: int, asked: Sequence[Argument]) -> int:
+        """Return how many requests it has granted."""
+        shard, backend, is_attended = (
+            session.shard,
+            self._backend,
+            session.shard in self._rota.attended,
+        )
+        if is_attended and count and self.budget.allowance_for(shard) == 0:
+            self._take_pages(session, count)
+        operations = [*self.run.operations(session), *self.slots.reports(shard, clock.now())]
+        if shard == FIRST and self._has_useless_allowance():
+            operations += self.budget.give_back()
+        if is_attended:
+            operations += (
+                self._lease_request(shard, count, asked),
+                *self._learning.operations(shard),
+            )
+        last_page = self._learning.last_page(shard) if is_attended else ""
+        reply = backend.exchange(session, operations, last_page)
+        self.slots.note_reported(shard)
+        self._take_in(shard, reply)
+        granted = len(reply.leases) + len(reply.slots)
+        if is_attended:
+            self._rota.note_lease(shard, granted, self._wait(session, count - granted, bool(asked)))
+            self._learning.take_in(shard, reply)
+        else:
+            self._rota.note_state(session, is_hungry=count > 0)
+        return granted
+
+    def _lease_request(self, shard: int, count: int, asked: Sequence[Argument]) -> Operation:
+        frontier, allowance = self._frontier, self.budget.allowance_for(shard)
+        from_queue = not frontier.chain.holds_queue and self._suspect is None
+        pages = frontier.in_flight + len(self._granted) + len(self._retries)
+        return (
+            "lease",
+            count,
+            int(from_queue),
+            pages,
+            "" if allowance is None else allowance,
+            *asked,
+        )
+
+    def _take_pages(self, session: Session, count: int) -> None:
+        """Unless the shard could not use them, or the budget has none."""
+        if session.latest.has_work and not self.budget.spent:
+            first = self.shards.first
+            self._take_in(FIRST, first.call([("take_pages", count)]))
+
+    def _has_useless_allowance(self) -> bool:
+        """The job's budget is spent but for this worker's allowance, and its shards are idle."""
+        others = (self.shards[shard] for shard in self._rota.attended - {FIRST})
+        return bool(self.shards.first.latest.spent) and not any(s.latest.is_moving for s in others)
+
+    def _wait(self, session: Session, lacking: int, has_asked: bool) -> float:
+        """The seconds until the shard, which has just answered, may have more for this worker."""
+        reply, has_more = session.latest, session.latest.is_ready or has_asked
+        if has_more and not lacking:
+            return 0.0
+        if has_more and self.budget.allowance_for(session.shard) == 0 and not self.budget.spent:
+            return 0.0 if reply.started else float(self.shards.first.latest.seconds_to_wait)
+        return float(reply.seconds_to_wait)
+
+    def _take_role(self) -> None:
+        ranker = self._frontier.ranker
+        self._rota.deal(self.run.rank, self.shards.first.latest.workers)
+        ranker.is_leader, ranker.leads_shard = self.run.rank == 0, self._rota.leads
+
+    def _take_in(self, shard: int, reply: Reply) -> None:
         frontier = self._frontier
-        self._fleet_has_work, self._host_count = bool(reply.has_work), reply.hosts
-        self._is_moving = bool(reply.is_moving)
-        self.budget.spent_by_fleet = reply.spent.decode()
+        self.budget.take_in(shard, reply)
+        if shard == FIRST:
+            self.run.take_in(reply)
+            self._take_role()
         if reply.is_behind:
             logger.warning("Redis has lost this worker's leases. Their pages will run again.")
             frontier.acks.clear()
         while self._leases.lost:
             self._retries.discard(node := self._leases.lost.pop())
             frontier.acks.release_parent(node)
+        before = len(self._granted)
         for host in map(bytes.decode, reply.slots):
-            self._use_slot(host)
+            self._use_slot(host, shard)
         for host in map(bytes.decode, reply.refusals):
             if host in self._leases.local.pending:  # its parent waits, for a later run
                 node, _ = self._leases.local.take(host)
                 self.acknowledge(node, State.DROPPED, Reason(Drop.MAX_PAGES_PER_HOST).pack())
         for lease in reply.leases:
-            self._use_lease(*lease)
+            self._use_lease(shard, *lease)
+        self._courier.pages += len(reply.leases)
         self._log_set_aside(reply)
-        if not reply.has_work:
-            self._use_spares()
-        frontier.ranker.is_leader, self._last_page = bool(reply.is_leader), reply.last_page
-        if reply.fit:
-            self._last_fit = reply.last_fit
-            frontier.ranker.strategy.adopt(reply.fit)
-        for _, page in reply.pages:
-            frontier.ranker.advance(records.unpack_page(page))
+        if len(self.shards) > 1:
+            visits = [each for each in list(self._granted)[before:] if isinstance(each, Visit)]
+            hosts = (split(visit.request.url).host for visit in visits)
+            self._backend.metadata.shared_values.refresh_domains(hosts, shard)
 
     def _log_set_aside(self, reply: Reply) -> None:
         for node in self._nodes.get(list(map(records.unpack_key, reply.set_aside))).values():
             logger.error("%s is %s.", node.url, node.reason)
 
-    def _use_slot(self, host: str) -> None:
+    def _use_slot(self, host: str, shard: int) -> None:
         if host in self._retries:
-            self._grant(self._retries.pop(host))
+            self._grant(self._retries.pop(host), shard)
         elif host in self._leases.local.pending:
-            self._grant(Visit(*self._leases.local.take(host), is_refundable=True))
+            self._grant(Visit(*self._leases.local.take(host), is_refundable=True), shard)
         else:  # another worker had admitted the same request
             self.hosts.changed.add(host)
 
-    def _use_lease(self, key: bytes, record: bytes, parent: bytes, is_suspect: int) -> None:
+    def _use_lease(
+        self, shard: int, key: bytes, record: bytes, parent: bytes, is_suspect: int
+    ) -> None:
         node, request = records.unpack_node(records.unpack_key(key), record)
         self._nodes.hold(node)
         try:
-            self._grant(Visit(node, self._nodes.restore(node, request, parent), is_refundable=True))
+            self._grant(
+                Visit(node, self._nodes.restore(node, request, parent), is_refundable=True), shard
+            )
         except UnrestorableError as error:
             self._set_aside(node, error)
             self._granted.append(error)
+            self.shards.note_slot(node.host, shard)
             self.hosts.changed.add(node.host)  # returns the slot
         else:
             self._suspect = node if is_suspect else self._suspect
@@ -260,14 +314,6 @@ class RedisDispatcher(Dispatcher):
             if node.key not in known or known[node.key].state is State.DROPPED:
                 self._nodes.add(replace(node, state=State.PENDING), request)
 
-    def _grant(self, visit: Visit) -> None:
-        self.hosts.take(visit.node.host)
-        host = self.hosts.get(visit.node.host)
-        self._reported[host.name] = host.active, host.limits
+    def _grant(self, visit: Visit, shard: int) -> None:
+        self.slots.take(visit.node.host, shard)
         self._granted.append(visit)
-
-
-def _report(host: Host, now: float) -> Operation:
-    concurrency = "" if host.limits is UNKNOWN else host.limits.concurrency
-    times = (max(time - now, _LONG_AGO) for time in (host.last_start, host.paused_until))
-    return "host", host.name, host.active, host.starting, concurrency, host.gap, *times

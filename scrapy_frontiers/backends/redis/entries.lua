@@ -7,7 +7,8 @@ function ops.add_entry(data, mark, owner, is_kept, ...)
     if is_kept == "1" then set_field("marks", mark, owner, first) end
   end
   for _, log in ipairs({ ... }) do
-    local number = add("entries", 1)
+    -- By the clock, so that after a failover no new entry has a number that a reader has passed.
+    local number = set("entries", math.max((job.entries or 0) + 1, clock[1] * 1e6 + clock[2]))
     set_score("log:" .. log, struct.pack(">I8", number) .. data, number, false)
   end
 end

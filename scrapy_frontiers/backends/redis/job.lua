@@ -11,8 +11,15 @@ local now = clock[1] + clock[2] / 1e6
 local ops = {}
 local reply = {
   duplicates = {}, leases = {}, slots = {}, refusals = {}, set_aside = {}, pages = {},
-  values = {}, shared = {},
+  values = {}, shared = {}, more = {}, started = 0,
 }
+-- While a parcel from another shard is being delivered: see inbox.lua.
+local parcel = {}
+
+-- For the parts of a reply that few calls have.
+local function tell(name, value)
+  table.insert(reply.more, { name, value })
+end
 
 local function pairs_of(flat)
   local at = -1

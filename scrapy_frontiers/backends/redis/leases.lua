@@ -2,7 +2,8 @@
 
 local CATCH_UP = 0.25
 local HUNGER = 0.5 -- seconds, in which a hungry worker asks again
-local next_chance = math.huge
+local BLOCKS_LEFT, LARGEST_BLOCK = 50, 100
+local next_chance, allowance = math.huge, math.huge
 
 local function wake_delayed()
   for _, key in ipairs(call("ZRANGEBYSCORE", prefix .. "delayed", "-inf", now, "LIMIT", 0, 1000)) do
@@ -21,9 +22,14 @@ local function take(name)
   table.insert(reply.leases, { n.key, move(n, LEASED), parent or "", n.blame >= SUSPECT and 1 or 0 })
 end
 
-local function start_page(name)
+local function keep_pace()
   if job.gap > 0 then set("next_page", math.max(job.next_page or 0, now - CATCH_UP)) end
+end
+
+local function start_page(name)
+  keep_pace()
   ops.charge(name, 1)
+  reply.started = reply.started + 1
 end
 
 local function may_start_page()
@@ -31,7 +37,21 @@ local function may_start_page()
     next_chance = math.min(next_chance, job.next_page)
     return false
   end
-  return not spent()
+  return reply.started < allowance and not spent()
+end
+
+-- The first shard keeps the budgets of the whole job. Workers take pages from it for the others:
+-- as many as they need, or far from the limit a block.
+function ops.take_pages(count)
+  local left = job.gap > 0 and 0 or job.max_pages - job.pages
+  local block = math.min(left / (BLOCKS_LEFT * call("ZCARD", prefix .. "workers")), LARGEST_BLOCK)
+  local taken = 0
+  while taken < math.max(tonumber(count), block) and may_start_page() do
+    keep_pace()
+    charge_job(1)
+    taken = taken + 1
+  end
+  tell("pages", taken)
 end
 
 -- A worker asks for a slot alone where it has the request. The best comes first.
@@ -101,7 +121,8 @@ local function grant(count, from_queue, pages, asked)
   return count
 end
 
-function ops.lease(count, from_queue, pages, ...)
+function ops.lease(count, from_queue, pages, most_pages, ...)
+  allowance = tonumber(most_pages) or math.huge
   local flat, asked = { ... }, {}
   for at = 1, #flat, 3 do
     local priority = tonumber(flat[at + 1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.backends.memory.nodes import MemoryNodes
@@ -9,6 +10,8 @@ from scrapy_frontiers.model.nodes import QUEUED, ROOT, Node, State
 
 if TYPE_CHECKING:
     from scrapy import Request
+
+    from scrapy_frontiers.model.placement import Placement
 
 
 class LocalLeases:
@@ -33,6 +36,9 @@ class LocalLeases:
 
     def keys(self) -> set[int]:
         return self.nodes.keys() | self.finishing
+
+    def has_any(self, shard: int, placement: Placement) -> bool:
+        return any(placement.of_key(key) == shard for key in chain(self.nodes, self.finishing))
 
     def is_local(self, node: Node) -> bool:
         return self.local.get([node.key]).get(node.key) is node

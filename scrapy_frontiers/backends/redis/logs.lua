@@ -18,9 +18,15 @@ function ops.set_value(name, value)
   set_field("notes", name, value)
 end
 
+function ops.lower(name, number)
+  local old = call("HGET", prefix .. "notes", name)
+  if not old or tonumber(number) < tonumber(old) then set_field("notes", name, number, old) end
+end
+
 function ops.append(field, entry, size)
   local stream, id = prefix .. "news", "0-" .. add("notes", 1)
-  write({ "XDEL", stream, id }, "XADD", stream, "MAXLEN", "~", size, id, "by", worker, field, entry)
+  write({ "XDEL", stream, id }, "XADD", stream, id, "by", worker, field, entry)
+  if job.notes % 100 == 0 then table.insert(trims, { "XTRIM", stream, "MAXLEN", size }) end
 end
 
 function ops.set_count(group, name, value)
@@ -31,8 +37,8 @@ function ops.count(name, field, change)
   add_to_field("table:" .. name, field, change)
 end
 
-local function read_news(stream, after, oldest, into)
-  if after == "" then return end
+local function read_news(stream, after, oldest, last, into)
+  if after == "" or tonumber(after) == last then return end
   local first = math.max(after + 1, oldest)
   for _, entry in ipairs(call("XRANGE", prefix .. stream, "0-" .. first, "+")) do
     local fields = entry[2]
@@ -50,14 +56,16 @@ function ops.read_fit(after)
   if (job.fits or 0) ~= tonumber(after) then reply.fit = call("HGET", prefix .. "notes", "fit") end
 end
 
--- Cookies and tokens. The sorted set has the number of each one's latest change.
-function ops.share(name, value)
+-- Cookies and tokens. The sorted set has the number of each one's latest change, and the hash
+-- "sites" has that of each site's, for the workers on its subdomains.
+function ops.share(name, value, site)
   set_field("shared", name, value)
   set_score("shares", name, add("shares", 1))
+  set_field("sites", site, job.shares)
 end
 
 function ops.forget_shared()
-  table.insert(trims, { "UNLINK", prefix .. "shared", prefix .. "shares" })
+  table.insert(trims, { "UNLINK", prefix .. "shared", prefix .. "shares", prefix .. "sites" })
 end
 
 local function read_shared(after)
@@ -68,7 +76,8 @@ local function read_shared(after)
 end
 
 function ops.news(pages_after, values_after, shared_after)
-  read_shared(shared_after or "")
-  read_news("pages", pages_after, (job.visits or 0) - MAX_PAGES, reply.pages)
-  read_news("news", values_after, 0, reply.values)
+  read_shared(shared_after)
+  local last_page = job.visits or 0
+  read_news("pages", pages_after, last_page - MAX_PAGES, last_page, reply.pages)
+  read_news("news", values_after, 0, job.notes or 0, reply.values)
 end

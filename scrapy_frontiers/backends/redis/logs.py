@@ -6,48 +6,52 @@ from importlib.resources import files
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
+from scrapy_frontiers.backends.redis.session import FIRST
 from scrapy_frontiers.errors import UnavailableError
-from scrapy_frontiers.frontier.logs import Entry, Logs, Mark
+from scrapy_frontiers.frontier.logs import PIPELINE_LOG, Entry, Logs, Mark
+from scrapy_frontiers.model.keys import key_of
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from scrapy_frontiers.backends.redis.session import Argument, Session
+    from scrapy_frontiers.backends.redis.script import Argument
+    from scrapy_frontiers.backends.redis.shards import Shards
 
 _READERS = files(__package__).joinpath("readers.lua").read_text()
 _NO_MARK = Mark("", "", is_kept=False)
 
 
 class RedisLogs(Logs):
-    def __init__(self, session: Session) -> None:
-        self._session, self._prefix = session, session.prefix
+    """They are in the first shard, except those that are one worker's own."""
+
+    def __init__(self, shards: Shards) -> None:
+        self._shards, self._line, self._prefix = shards, shards.line, shards.first.prefix
 
     def append(self, logs: Sequence[str], data: bytes, mark: Mark | None = None) -> None:
         name, owner, is_kept = mark or _NO_MARK
-        self._session.stage("add_entry", data, name, owner, int(is_kept), *logs)
+        shards, log = self._shards, logs[0] if logs else ""
+        stage = shards.stage_ahead if log.startswith(PIPELINE_LOG) else shards.stage
+        stage(self._shard_of(log), "add_entry", data, name, owner, int(is_kept), *logs)
 
     def read(self, log: str, after: int, count: int) -> list[Entry]:
-        key = f"{self._prefix}log:{log}"
-        found = self._session.read(methodcaller("zrangebyscore", key, after + 1, "+inf", 0, count))
-        return list(map(_entry, found))
+        command = methodcaller("zrangebyscore", self._key(log), after + 1, "+inf", 0, count)
+        return list(map(_entry, self._line.read(command)))
 
     def last(self, log: str, skip: int = 0) -> int:
-        found = self._session.read(
-            methodcaller("zrevrange", f"{self._prefix}log:{log}", skip, skip)
-        )
+        found = self._line.read(methodcaller("zrevrange", self._key(log), skip, skip))
         return _entry(found[0]).number if found else 0
 
     def trim(self, log: str, until: int) -> None:
-        self._session.stage("trim", log, until)
+        self._shards.stage(self._shard_of(log), "trim", log, until)
 
     def has_marks(self) -> bool:
-        return bool(self._session.read(methodcaller("exists", f"{self._prefix}marks")))
+        return bool(self._line.read(methodcaller("exists", f"{self._prefix}marks")))
 
     def forget_marks(self) -> None:
-        self._session.stage("forget_marks")
+        self._shards.stage(FIRST, "forget_marks")
 
     def states(self) -> dict[str, bytes]:
-        found = self._session.read(methodcaller("hgetall", f"{self._prefix}readers"))
+        found = self._line.read(methodcaller("hgetall", f"{self._prefix}readers"))
         return {log.decode(): state for log, state in found.items()}
 
     def set_state(self, log: str, state: bytes | None) -> None:
@@ -62,8 +66,16 @@ class RedisLogs(Logs):
 
     def _run(self, *arguments: Argument) -> bool:
         keys = [self._prefix + name for name in ("locks", "workers", "readers")]
-        call = methodcaller("eval", _READERS, len(keys), *keys, self._session.worker, *arguments)
-        return bool(self._session.read(call))
+        call = methodcaller("eval", _READERS, len(keys), *keys, self._line.worker, *arguments)
+        return bool(self._line.read(call))
+
+    def _shard_of(self, log: str) -> int:
+        if not log.startswith(PIPELINE_LOG):
+            return FIRST
+        return self._shards.placement.of_key(key_of(log.rpartition(" ")[2].encode()))
+
+    def _key(self, log: str) -> str:
+        return f"{self._shards[self._shard_of(log)].prefix}log:{log}"
 
 
 def _entry(member: bytes) -> Entry:

@@ -1,79 +1,98 @@
-"""Values and counters in hashes, and the journal in a stream."""
+"""Values in a hash, and the journal in a stream. A value's name says which shard has it."""
 
 from __future__ import annotations
 
-from collections import Counter
-from functools import cached_property
+from collections import defaultdict
+from functools import partial
+from itertools import chain
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
 from xxhash import xxh3_64_intdigest
 
+from scrapy_frontiers.backends.redis.counters import Counters
+from scrapy_frontiers.backends.redis.session import FIRST
+from scrapy_frontiers.backends.redis.shared_values import SharedValues
 from scrapy_frontiers.frontier.backend import BATCH, JOURNAL_SIZE, Metadata
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections import Counter
+    from collections.abc import Callable, Iterable, Iterator, Sequence
 
     from scrapy_frontiers.backends.redis.connection import Client
-    from scrapy_frontiers.backends.redis.session import Reply, Session
+    from scrapy_frontiers.backends.redis.script import Argument, Operation, Reply
+    from scrapy_frontiers.backends.redis.shards import Shards
 
 _CLAIM_SECONDS = 120
 _ENTRY = b"entry"  # the stream of an older job also has other fields
+#: In a name, it comes before the number of a shard other than the first.
+_SEPARATOR = "\x1f"
 
 
 class RedisMetadata(Metadata):
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._hash = f"{session.prefix}notes"
+    def __init__(self, shards: Shards) -> None:
+        self._shards, self._line = shards, shards.line
+        self._counters, self.shared_values = Counters(shards), SharedValues(shards)
         self._unsent: dict[str, bytes | None] = {}
-        self._counters: dict[str, Counter[str]] = {}
+        #: By the name of a value on its way to the first shard, the shard whose outbox has it.
+        self._routes: dict[str, int] = {}
         self._watcher: Callable[[bytes], None] | None = None
-        self._shared_watchers: dict[str, Callable[[str, bytes], None]] = {}
-        self._last_seen = self._last_share = 0
+        #: By shard, the number of the last entry of its journal that has been read.
+        self._last_seen = [0] * len(shards)
         #: The values of ``reserve``: those not yet sent, and those that Redis has confirmed.
         self._wanted: dict[str, bytes] = {}
         self._standing: dict[str, bytes] = {}
 
-    @cached_property
+    @property
     def run(self) -> int:
         """The number of the run that this worker has joined."""
-        return int(
-            self._session.read(methodcaller("hget", f"{self._session.prefix}job", "run")) or 0
-        )
+        return self._shards.first.latest.run
+
+    def beside(self, name: str, page: int | str | None) -> str:
+        shards, placement = self._shards, self._shards.placement
+        if page is None or placement.shards == 1:
+            shard = shards.at_hand
+        else:
+            shard = placement.of_key(page) if isinstance(page, int) else placement.of_url(page)
+        return name if shard == FIRST else f"{name}{_SEPARATOR}{shard}"
 
     def get_many(self, names: Sequence[str]) -> Iterator[bytes | None]:
         for start in range(0, len(names), BATCH // 10):
             part = names[start : start + BATCH // 10]
-            found = self._session.look_up(methodcaller("hmget", self._hash, part), None)
-            self.misses += found is None
-            yield from map(self._unsent.get, part, found or [None] * len(part))
+            found = self._line.look_up(partial(self._read, names=part), None) or {}
+            self.misses += not found
+            yield from (self._unsent.get(name, found.get(name)) for name in part)
 
     def set(self, name: str, value: bytes) -> None:
-        self._unsent[name] = value
-        self._session.stage("set_value", name, value)
+        self._write(name, value, "set_value", name, value)
 
     def delete(self, name: str) -> None:
-        self._unsent[name] = None
-        self._session.stage("set_value", name)
+        self._write(name, None, "set_value", name)
+
+    def lower(self, name: str, number: int) -> None:
+        self._unsent[name] = b"%d" % number
+        self._shards.stage(self._shard_of(name), "lower", name, number)
 
     def scan(self, prefix: str) -> Iterator[bytes]:
-        seen, cursor = set[int](), None  # HSCAN may give a field twice
-        while cursor != 0:
-            step = methodcaller("hscan", self._hash, cursor or 0, f"{prefix}*", BATCH)
-            cursor, found = self._session.read(step)
-            for name, value in found.items():
-                if (hashed := xxh3_64_intdigest(name)) not in seen:
-                    seen.add(hashed)
-                    yield value
+        for session in self._shards:
+            seen, cursor = set[int](), None  # HSCAN may give a field twice
+            while cursor != 0:
+                key, pattern = f"{session.prefix}notes", f"{prefix}*"
+                cursor, found = self._line.read(
+                    methodcaller("hscan", key, cursor or 0, pattern, BATCH)
+                )
+                for name, value in found.items():
+                    if (hashed := xxh3_64_intdigest(name)) not in seen:
+                        seen.add(hashed)
+                        yield value
 
     def claim(self, name: str, owner: int) -> bool:
-        prefix, own = self._session.prefix, b"%d" % owner
+        key, own = f"{self._shards.first.prefix}claim:{self.run}:{name}", b"%d" % owner
 
         def ask(client: Client) -> bool:
-            key = f"{prefix}claim:{self.run}:{name}"
             return bool(client.set(key, own, nx=True, ex=_CLAIM_SECONDS) or client.get(key) == own)
 
-        return self._session.look_up(ask, True)
+        return self._line.look_up(ask, True)
 
     def reserve(self, name: str, value: bytes) -> bool:
         self._wanted.setdefault(name, value)
@@ -86,83 +105,85 @@ class RedisMetadata(Metadata):
 
             def claim(client: Client) -> dict[str, bytes]:
                 pipeline = client.pipeline(transaction=False)
-                for pair in wanted.items():
-                    pipeline.hsetnx(self._hash, *pair)
-                pipeline.hmget(self._hash, list(wanted))
-                return dict(zip(wanted, pipeline.execute()[-1], strict=True))
+                for each, own in wanted.items():
+                    key = f"{self._shards[self._shard_of(each)].prefix}notes"
+                    pipeline.hsetnx(key, each, own).hget(key, each)
+                return dict(zip(wanted, pipeline.execute()[1::2], strict=True))
 
-            self._standing |= self._session.look_up(claim, wanted)
+            self._standing |= self._line.look_up(claim, wanted)
         return self._standing.pop(name) or value
 
-    def share(self, name: str, value: bytes) -> None:
-        self._session.stage("share", name, value)
+    def share(self, name: str, value: bytes, host: str) -> None:
+        self.shared_values.set(name, value, host)
 
     def shared(self, prefix: str) -> dict[str, bytes]:
-        found = self._session.read(methodcaller("hgetall", f"{self._session.prefix}shared"))
-        return {k.decode(): value for k, value in found.items() if k.startswith(prefix.encode())}
+        return {k: value for k, value in self.shared_values.all().items() if k.startswith(prefix)}
 
     def watch_shared(self, prefix: str, watcher: Callable[[str, bytes], None]) -> None:
-        self._shared_watchers[prefix] = watcher
+        self.shared_values.watchers[prefix] = watcher
         super().watch_shared(prefix, watcher)
 
     def forget_shared(self) -> None:
-        self._session.stage("forget_shared")
+        self.shared_values.forget()
 
     def append(self, entry: bytes) -> None:
-        self._session.stage("append", _ENTRY, entry, JOURNAL_SIZE)
+        self._shards.stage(self._shards.at_hand, "append", _ENTRY, entry, JOURNAL_SIZE)
 
     def journal(self) -> Iterator[bytes]:
-        stream, start = f"{self._session.prefix}news", "-"
-        while batch := self._session.read(methodcaller("xrange", stream, start, "+", BATCH)):
-            yield from (fields[_ENTRY] for _, fields in batch if _ENTRY in fields)
-            start = f"0-{int(batch[-1][0][2:]) + 1}"
+        for session in self._shards:
+            stream, start = f"{session.prefix}news", "-"
+            while batch := self._line.read(methodcaller("xrange", stream, start, "+", BATCH)):
+                yield from (fields[_ENTRY] for _, fields in batch if _ENTRY in fields)
+                start = f"0-{int(batch[-1][0][2:]) + 1}"
 
     def watch(self, watcher: Callable[[bytes], None]) -> None:
         self._watcher = watcher
 
     def counters(self, group: str) -> Counter[str]:
-        session = self._session
-        read = session.look_up(methodcaller("hgetall", f"{session.prefix}table:{group}"), None)
-        if read is not None:
-            self._counters[group] = Counter({name.decode(): int(n) for name, n in read.items()})
-            for operation in session.staged:
-                if operation[:2] == ("count", group):
-                    self._counters[group][str(operation[2])] += int(operation[3])
-                elif operation[:2] == ("set_count", group):
-                    self._counters[group][str(operation[2])] = int(operation[3])
-        return self._counters.get(group, Counter())
+        return self._counters.read(group)
 
     def increment(self, group: str, name: str, change: int = 1) -> None:
         if change:
-            self._session.stage("count", group, name, change)
+            self._counters.add(group, name, change)
 
     def set_counter(self, group: str, name: str, value: int) -> None:
-        self._session.stage("set_count", group, name, value)
+        self._counters.set(group, name, value)
 
-    @property
-    def news_after(self) -> int | str:
-        """The place in the journal, or "" if nobody watches it."""
-        return self._last_seen if self._watcher else ""
+    def ask_for_news(self, shard: int, last_page: int | str) -> Operation:
+        """A place of "" asks for nothing."""
+        last_entry = self._last_seen[shard] if self._watcher else ""
+        return "news", last_page, last_entry, self.shared_values.position(shard)
 
-    @property
-    def shared_after(self) -> int | str:
-        return self._last_share if self._shared_watchers else ""
-
-    def take_in(self, reply: Reply) -> None:
-        if self._shared_watchers:
-            self._last_share = reply.last_share
-        for name, value in reply.shared:
-            self._tell_of(name.decode(), value)
-        self._last_seen = reply.last_value
-        if not self._session.staged:
-            self._unsent.clear()
+    def take_news(self, shard: int, reply: Reply) -> None:
+        self.shared_values.take_in(shard, reply)
+        self._last_seen[shard] = reply.last_value
         for name, value in reply.values:
             if name == _ENTRY and self._watcher is not None:
                 self._watcher(value)
 
-    def _tell_of(self, name: str, value: bytes) -> None:
-        """A value that this worker has yet to commit will come later, and so wins."""
-        if not any(operation[:2] == ("share", name) for operation in self._session.staged):
-            for prefix, watcher in self._shared_watchers.items():
-                if name.startswith(prefix):
-                    watcher(name, value)
+    def forget_unsent(self) -> None:
+        self._unsent.clear()
+        self._routes.clear()
+
+    def _write(self, name: str, value: bytes | None, *operation: Argument) -> None:
+        """Every worker reads the first shard's values, so these are delivered at once."""
+        shards, shard = self._shards, self._shard_of(name)
+        self._unsent[name] = value
+        if shards.source is None and name in self._routes:  # it must not overtake the last write
+            with shards.through(self._routes[name]):
+                return self._write(name, value, *operation)
+        if shard == FIRST and shards.source:
+            self._routes[name] = shards.source
+            shards.urgent.add(shards.source)
+        return shards.stage(shard, *operation)
+
+    def _read(self, client: Client, names: Iterable[str]) -> dict[str, bytes | None]:
+        asked = defaultdict[int, list[str]](list)
+        for name in names:
+            asked[self._shard_of(name)].append(name)
+        answers = self._shards.ask(client, asked, lambda to, at, own: to.hmget(f"{at}notes", own))
+        return dict(zip(chain(*asked.values()), chain(*answers), strict=True))
+
+    def _shard_of(self, name: str) -> int:
+        _, separator, shard = name.rpartition(_SEPARATOR)
+        return int(shard) % len(self._shards) if separator and shard.isdecimal() else FIRST

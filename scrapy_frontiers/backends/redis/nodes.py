@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
+from functools import partial
+from itertools import chain
 from operator import methodcaller
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cachetools import FIFOCache
 
@@ -17,23 +20,23 @@ from scrapy_frontiers.frontier.ranking import MERGES
 from scrapy_frontiers.model.nodes import FINISHED, UNSTORED, Node, State
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Iterator, Mapping, Sequence
+    from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
     from scrapy import Request
 
     from scrapy_frontiers.backends.codec import RequestCodec
     from scrapy_frontiers.backends.redis.connection import Client
-    from scrapy_frontiers.backends.redis.session import Reply, Session
+    from scrapy_frontiers.backends.redis.script import Argument, Reply
+    from scrapy_frontiers.backends.redis.shards import Shards
     from scrapy_frontiers.model.pages import Values
 
 _REMEMBERED_NODES = 50_000
 
 
 class RedisNodes(Nodes):
-    def __init__(self, session: Session, codec: RequestCodec) -> None:
+    def __init__(self, shards: Shards, codec: RequestCodec) -> None:
         self.counts = Counter()
-        self._session = session
-        self._prefix = session.prefix
+        self._shards, self._line, self._placement = shards, shards.line, shards.placement
         self._codec = codec
         #: The strategy's, by which a change of values becomes an offer.
         self.merges: Sequence[str] = ()
@@ -55,6 +58,9 @@ class RedisNodes(Nodes):
     def peek(self, key: int) -> Node | None:
         return self._view.get(key) or self.leases.nodes.get(key) or self._finished.get(key)
 
+    def is_remote(self, key: int, page: int) -> bool:
+        return self._placement.are_apart(key, page) and key not in self.leases.nodes
+
     def prefetch(self, keys: Collection[int]) -> None:
         self._expected.update(keys)
 
@@ -69,23 +75,31 @@ class RedisNodes(Nodes):
     ) -> bool:
         if self.is_late:
             return True
+        if node.parent is not None and self._placement.are_apart(node.key, node.parent):
+            parent_url = ""  # its shard could not look the parent up, to restore the referrer
         record = self._codec.encode_if_possible(request, parent_url) if request and keep else None
         if record is None:
             node.flags |= UNSTORED
-        state = node.state
-        if request is not None and state is not State.DROPPED:
-            if record is None or state is State.LEASED:
-                self.leases.claim(node, request)
-                state = State.LEASED
+        state, shard = node.state, self._placement.of_key(node.key)
+        is_queued = request is not None and state is not State.DROPPED
+        if request is not None and is_queued:
             self._arrivals[node.key] = request
-        self._session.stage("add", pack_key(node.key), records.pack_node(node, state, record))
+        if request is not None and is_queued and (record is None or state is State.LEASED):
+            self.leases.claim(node, request)
+            state = State.LEASED
+            self._shards.note_slot(node.host, shard)
+            self._shards.stage_claim(
+                shard, pack_key(node.key), records.pack_node(node, state, record)
+            )
+        else:
+            self._stage("add", node, records.pack_node(node, state, record))
         self._view[node.key], self._values[node.key] = node, node.values
         self._finished.pop(node.key, None)
         self.counts[state] += 1
         return request is None or record is not None
 
     def remove(self, node: Node) -> None:
-        self._session.stage("remove", pack_key(node.key), int(node.state))
+        self._stage("remove", node, int(node.state))
         self._view[node.key] = None
         self._finished.pop(node.key, None)
         self.counts[node.state] -= 1
@@ -98,9 +112,7 @@ class RedisNodes(Nodes):
             read = self._scanned.pop(node.key, None) or self._values.get(node.key, ())
             offer = pack_values(records.offer(node.values, read, self.merges))
             self._unsent.pop(node.key, None)
-            self._session.stage(
-                "update", pack_key(node.key), records.place_of(score), offer, node.features
-            )
+            self._stage("update", node, records.place_of(score), offer, node.features)
             self._view[node.key], self._values[node.key] = node, node.values
 
     def keep_values(self, nodes: Sequence[Node]) -> None:
@@ -112,27 +124,31 @@ class RedisNodes(Nodes):
                 )
 
     def best(self, host: str, count: int) -> list[Node]:
-        return self._in_order(f"queue:{host}", count)
+        heads = self._heads(self._shards.of_slot(host), f"queue:{host}", count)
+        return sorted(heads, key=lambda node: (-node.priority, -node.score))[:count]
 
     def queue_sizes(self) -> Mapping[str, int]:
-        def read(client: Client) -> dict[str, int]:
-            hosts = [name.decode() for name in client.smembers(f"{self._prefix}queues")]
+        def read(client: Client, prefix: str) -> dict[str, int]:
+            hosts = [name.decode() for name in client.smembers(f"{prefix}queues")]
             pipeline = client.pipeline(transaction=False)
             for host in hosts:
-                pipeline.zcard(f"{self._prefix}queue:{host}")
+                pipeline.zcard(f"{prefix}queue:{host}")
             return dict(zip(hosts, pipeline.execute(), strict=True))
 
-        return self._session.read(read)
+        sizes = Counter[str]()
+        for session in self._shards:
+            sizes.update(found := self._line.read(partial(read, prefix=session.prefix)))
+            for host in found:
+                self._shards.note_slot(host, session.shard)
+        return dict(sizes)
 
     def request(self, node: Node) -> Request:
-        record = self._session.read(
-            methodcaller("hget", f"{self._prefix}nodes", pack_key(node.key))
-        )
+        prefix = self._shards[self._placement.of_key(node.key)].prefix
+        record = self._line.read(methodcaller("hget", f"{prefix}nodes", pack_key(node.key)))
         return self.restore(node, records.unpack_node(node.key, record)[1], b"")
 
     def set_request(self, node: Node, request: Request) -> None:
-        tail = records.pack_tail(node, self._codec.encode(request))
-        self._session.stage("set_tail", pack_key(node.key), tail)
+        self._stage("set_tail", node, records.pack_tail(node, self._codec.encode(request)))
 
     def hold(self, node: Node) -> None:
         """Take up a lease that Redis has granted."""
@@ -152,9 +168,10 @@ class RedisNodes(Nodes):
     def acknowledge(self, node: Node, state: State, reason: str | None) -> None:
         if node in self.leases:
             due, text = records.pack_due(node.due), records.pack_reason(reason)
-            self._session.stage(
-                "acknowledge", pack_key(node.key), int(state), text, due, node.history
-            )
+            # A page that has waited for its links must not be done before they are.
+            stage = self._shards.stage_last if node.state is State.WAITING else self._shards.stage
+            shard, key = self._placement.of_key(node.key), pack_key(node.key)
+            stage(shard, "acknowledge", key, int(state), text, due, node.history)
             self.leases.acknowledge(node, state)
             self._view[node.key] = node
 
@@ -163,16 +180,7 @@ class RedisNodes(Nodes):
             self.leases.local.move(node, state, score, reason)
             return
         place, due = records.place_of(score), records.pack_due(node.due)
-        self._session.stage(
-            "move",
-            pack_key(node.key),
-            int(node.state),
-            int(state),
-            node.flags,
-            place,
-            due,
-            reason or "",
-        )
+        self._stage("move", node, int(node.state), int(state), node.flags, place, due, reason or "")
         node.reason = reason or node.reason
         self._finished.pop(node.key, None)
         self.counts.update({node.state: -1} if node.state is not state else {})
@@ -181,14 +189,22 @@ class RedisNodes(Nodes):
         self._values.setdefault(node.key, node.values)
 
     def next_revisits(self, count: int) -> list[Node]:
-        return [node for node in self._in_order("resting", count) if node.state in FINISHED]
+        """Of the shards that this worker looks after."""
+        heads = self._heads(self._shards.own, "resting", count)
+        finished = (node for node in heads if node.state in FINISHED)
+        return sorted(finished, key=lambda node: node.due or math.inf)[:count]
 
     def scan(self, states: Collection[State | None]) -> Iterator[list[Node]]:
-        cursor, name, unsent = None, f"{self._prefix}nodes", set(self._arrivals)
+        return chain.from_iterable(self._scan(shard, states) for shard in range(len(self._shards)))
+
+    def scan_own(self, states: Collection[State | None]) -> Iterator[list[Node]]:
+        return chain.from_iterable(self._scan(shard, states) for shard in self._shards.own)
+
+    def _scan(self, shard: int, states: Collection[State | None]) -> Iterator[list[Node]]:
+        cursor, name = None, f"{self._shards[shard].prefix}nodes"
+        unsent = {key for key in self._arrivals if self._placement.of_key(key) == shard}
         while cursor != 0:
-            cursor, found = self._session.read(
-                methodcaller("hscan", name, cursor or 0, count=BATCH)
-            )
+            cursor, found = self._line.read(methodcaller("hscan", name, cursor or 0, count=BATCH))
             batch = {unpack_key(key): record for key, record in found.items()}
             unsent -= batch.keys()
             fresh = [
@@ -203,32 +219,50 @@ class RedisNodes(Nodes):
             nodes = fresh + [node for node in viewed if node is not None and node.state in states]
             yield sorted(nodes, key=lambda node: node.order)
 
+    def recount(self) -> None:
+        by_state = zip(*(session.latest.counts for session in self._shards), strict=True)
+        for state, counts in zip(State, by_state, strict=True):
+            self.counts[state] = sum(counts)
+
+    def learn(self, found: Iterable[tuple[bytes, bytes]]) -> list[Node]:
+        """Take nodes that have come unasked as just read. Return those that were not in view."""
+        fresh = {unpack_key(key): record for key, record in found}
+        unseen = fresh.keys() - self._view.keys() - self.leases.nodes.keys()
+        return [node for key in unseen if (node := self._see(key, fresh[key]))]
+
     def take_in(self, reply: Reply) -> None:
-        for state, count in zip(State, reply.counts, strict=True):
-            self.counts[state] = count
         for key in map(unpack_key, reply.duplicates):
             self.leases.lose(key)
             if (request := self._arrivals.pop(key, None)) is not None:
                 self.duplicates.append(request)
-        if not self._session.staged:
-            self._forget_view()
         if reply.is_behind:  # nothing that was read before can be relied on
             self._view.clear()
             self._finished.clear()
             self.leases.give_up()
 
+    def _stage(self, name: str, node: Node, *arguments: Argument) -> None:
+        self._shards.stage(self._placement.of_key(node.key), name, pack_key(node.key), *arguments)
+
     def _fetch(self, keys: list[int]) -> None:
         self._expected.clear()
-        fields, name = list(map(pack_key, keys)), f"{self._prefix}nodes"
-        found: list[bytes | None] = self._session.look_up(
-            lambda client: client.hmget(name, fields), []
-        )
-        for key, record in zip(keys, found, strict=False):
-            node = self._view[key] = records.unpack_node(key, record)[0] if record else None
-            if node is not None:
-                self._scanned.pop(key, None)
-                self._values[key] = node.values
-                self._add_unsent(node)
+        asked = defaultdict[int, list[int]](list)
+        for key in keys:
+            asked[self._placement.of_key(key)].append(key)
+
+        def read(client: Client, prefix: str, own: list[int]) -> Any:
+            return client.hmget(f"{prefix}nodes", list(map(pack_key, own)))
+
+        found = self._line.look_up(lambda client: self._shards.ask(client, asked, read), ())
+        for key, record in zip(chain(*asked.values()), chain(*found), strict=False):
+            self._see(key, record)
+
+    def _see(self, key: int, record: bytes | None) -> Node | None:
+        node = self._view[key] = records.unpack_node(key, record)[0] if record else None
+        if node is not None:
+            self._scanned.pop(key, None)
+            self._values[key] = node.values
+            self._add_unsent(node)
+        return node
 
     def _add_unsent(self, node: Node) -> None:
         if (unsent := self._unsent.get(node.key)) and len(node.values) == len(unsent[0]):
@@ -236,14 +270,17 @@ class RedisNodes(Nodes):
             node.values = tuple([MERGES[how](old, more) for how, old, more in pairs])
             node.features = max(node.features, unsent[1], key=len)
 
-    def _in_order(self, index: str, count: int) -> list[Node]:
-        name = self._prefix + index
-        members: list[bytes] = self._session.look_up(
-            lambda client: client.zrange(name, 0, count - 1), []
-        )
+    def _heads(self, shards: Iterable[int], index: str, count: int) -> list[Node]:
+        def read(client: Client) -> list[list[bytes]]:
+            asked = dict.fromkeys(shards, index)
+            return self._shards.ask(
+                client, asked, lambda to, at, key: to.zrange(at + key, 0, count - 1)
+            )
+
+        members = chain(*self._line.look_up(read, ()))
         return list(self.get([unpack_key(member[-8:]) for member in members]).values())
 
-    def _forget_view(self) -> None:
+    def forget_view(self) -> None:
         for key, node in self._view.items():
             if node is not None and node.state in FINISHED:
                 self._finished[key] = Node(key, node.page, state=node.state, flags=node.flags)

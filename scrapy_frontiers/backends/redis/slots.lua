@@ -29,9 +29,13 @@ function ops.host(name, active, starting, concurrency, gap, started_in, paused_f
   set_slots(worker, h, tonumber(active), tonumber(starting))
 end
 
-function ops.charge(name, pages)
+local function charge_job(pages)
   add("pages", pages)
   if (job.gap or 0) > 0 then add("next_page", pages * job.gap) end
+end
+
+function ops.charge(name, pages)
+  charge_job(pages)
   if (job.max_pages_per_host or 0) > 0 then
     add_to_field("spent", name, pages)
     changed_hosts[name] = true
@@ -44,9 +48,14 @@ function ops.count_items(name, count)
 end
 
 -- The host has been switched off or on.
-function ops.switched(name)
+function ops.switch(name, reason, is_off)
+  ops.set_count(reason, name, is_off)
   set("has_retired", 1)
   changed_hosts[name] = true
+end
+
+function ops.return_pages(pages)
+  charge_job(-pages)
 end
 
 function ops.exhaust(reason)

@@ -35,9 +35,8 @@ local function dismiss_the_dead()
   end
 end
 
-function ops.join(...)
-  dismiss_the_dead()
-  local is_new_run, items_per_host = call("ZCARD", prefix .. "workers") == 1, job.max_items_per_host
+local function configure(run, ...)
+  local is_new_run, items_per_host = run > (job.run or 0), job.max_items_per_host
   -- A new run has this worker's options. So has a running one, where its first worker knew fewer.
   for name, value in pairs_of({ ... }) do
     if is_new_run or job[name] == nil then set(name, tonumber(value) or value) end
@@ -46,7 +45,7 @@ function ops.join(...)
     for _, name in ipairs(call("HKEYS", prefix .. "items")) do changed_hosts[name] = true end
   end
   if is_new_run then
-    add("run", 1)
+    set("run", run)
     set("pages", 0)
     set("is_exhausted", 0)
     for name, pages in pairs_of(call("HGETALL", prefix .. "spent")) do
@@ -54,15 +53,36 @@ function ops.join(...)
       changed_hosts[name] = true
     end
   end
+end
+
+-- The first shard knows the job's workers, and numbers its runs.
+function ops.join(...)
+  dismiss_the_dead()
+  configure((job.run or 0) + (call("ZCARD", prefix .. "workers") == 1 and 1 or 0), ...)
   set_member("seeding", worker, true)
 end
 
-function ops.beat(seconds, only_if_known)
+function ops.begin_run(run, ...)
+  dismiss_the_dead()
+  configure(tonumber(run), ...)
+end
+
+-- How many workers come before this one: the leader, and then the others by name.
+function ops.rank()
+  local rank = 1
+  for _, name in ipairs(call("ZRANGEBYSCORE", prefix .. "workers", now, "+inf")) do
+    if name < worker and name ~= job.leader then rank = rank + 1 end
+  end
+  tell("rank", rank)
+end
+
+-- A worker beats in the background only where it holds something. Elsewhere it is "returning".
+function ops.beat(seconds, how)
   local deadline = tonumber(call("ZSCORE", prefix .. "workers", worker))
-  if only_if_known and not deadline then return end
+  if how == "if known" and not deadline then return end
   set_score("workers", worker, now + seconds, deadline or false)
   -- It has missed beats. If Redis was unavailable, so have the others.
-  if deadline and deadline - now < seconds / 2 then
+  if deadline and how ~= "returning" and deadline - now < seconds / 2 then
     for _, other in ipairs(call("ZRANGEBYSCORE", prefix .. "workers", "-inf", now + seconds)) do
       set_score("workers", other, now + seconds)
     end

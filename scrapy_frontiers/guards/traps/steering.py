@@ -104,7 +104,7 @@ class Steering(CrawlPart, PageHandler):
             del self._versions[name]
             self._demoted.pop(name, None)
         # Where only the head of the queue is kept in order, the learner ranks it again soon.
-        for nodes in graph.open_nodes() if changed and math.isinf(graph.head_size) else ():
+        for nodes in graph.own_open_nodes() if changed and math.isinf(graph.head_size) else ():
             graph.rescore(
                 [node for node in nodes if self._site_stats.pattern_of(node.url) in changed]
             )

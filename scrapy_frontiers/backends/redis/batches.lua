@@ -1,0 +1,34 @@
+-- The operations that decide whether those after them count.
+
+local is_repeated, is_late, is_behind = false, false, 0
+local control = {}
+local last_batch
+
+-- The worker was taken for dead, or Redis has gone back to an earlier state.
+function control.expect(number)
+  last_batch = tonumber(call("HGET", prefix .. "batches", worker) or 0)
+  if last_batch < tonumber(number) then
+    -- What it now says of its leases rests on pages that Redis no longer has.
+    is_behind = 1
+    release(worker, {}, false)
+  end
+end
+
+-- Batches are numbered, so that one that is sent again after a lost reply counts once.
+function control.batch(number)
+  is_repeated, is_late = tonumber(number) <= last_batch, false
+  last_batch = math.max(last_batch, tonumber(number))
+end
+
+local function save_batch()
+  if last_batch then set_field("batches", worker, last_batch) end
+end
+
+-- All that a page brought counts only if the worker still holds its lease.
+function control.begin(key)
+  is_late = not is_mine(key)
+end
+
+function control.finish()
+  is_late = false
+end

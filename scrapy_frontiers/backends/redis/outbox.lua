@@ -1,0 +1,94 @@
+-- Messages for other shards: a sorted set for each, whose members begin with an id of eight bytes.
+-- A failover may make the other shard forget them, so they stay for a while after their delivery.
+
+-- By default, Redis Cluster promotes no replica that is more than 160 seconds behind.
+local KEPT_SECONDS = 180
+local PARCEL_SIZE = 500
+-- The number of the last message that is delivered, and of the one before which all are deleted.
+-- Then the next such floor, and since when that has been delivered.
+local ROUTE = ">dddd"
+
+local function load_route(target)
+  local r = { target = target, record = call("HGET", prefix .. "routes", target) }
+  r.delivered, r.floor, r.next_floor, r.since =
+    struct.unpack(ROUTE, r.record or struct.pack(ROUTE, 0, 0, 0, 0))
+  return r
+end
+
+local function save_route(r)
+  local record = struct.pack(ROUTE, r.delivered, r.floor, r.next_floor, r.since)
+  set_field("routes", r.target, record, r.record)
+end
+
+local function id_of(target, number)
+  return string.sub(call("ZRANGEBYSCORE", prefix .. "outbox:" .. target, number, number)[1] or "", 1, 8)
+end
+
+local function undelivered(r, count)
+  local outbox = prefix .. "outbox:" .. r.target
+  return call("ZRANGEBYSCORE", outbox, r.delivered + 1, "+inf", "WITHSCORES", "LIMIT", 0, count)
+end
+
+local function add_to_backlog(target)
+  if not call("ZSCORE", prefix .. "backlog", target) then set_score("backlog", target, now, false) end
+end
+
+function ops.forward(target, message)
+  set_score("outbox:" .. target, message, add("messages", 1), false)
+  add_to_backlog(target)
+end
+
+-- For the given shard, or else for the one that has waited longest.
+function ops.take_parcel(target)
+  target = target or call("ZRANGE", prefix .. "backlog", 0, 0)[1]
+  if not (target and call("ZSCORE", prefix .. "backlog", target)) then return end
+  set_score("backlog", target, now)
+  local r = load_route(target)
+  local messages = undelivered(r, PARCEL_SIZE)
+  local is_full = #messages == 2 * PARCEL_SIZE and 1 or 0
+  tell("parcel", { tonumber(target), r.delivered, id_of(target, r.delivered), r.floor, is_full, messages })
+end
+
+function ops.confirm(target, number, id)
+  local r = load_route(target)
+  -- After a failover of this shard, the number may be another message's.
+  if tonumber(number) < r.delivered or id_of(target, number) ~= id then return end
+  r.delivered = tonumber(number)
+  if now - r.since > KEPT_SECONDS then
+    r.floor, r.next_floor, r.since = r.next_floor, r.delivered, now
+    table.insert(trims, { "ZREMRANGEBYSCORE", prefix .. "outbox:" .. target, 0, r.floor - 1 })
+  end
+  save_route(r)
+  if not undelivered(r, 1)[1] then set_score("backlog", target, nil) end
+end
+
+-- The other shard lacks a message that it had confirmed.
+function ops.rewind(target)
+  local r = load_route(target)
+  r.delivered, r.next_floor = r.floor, r.floor
+  save_route(r)
+  add_to_backlog(target)
+end
+
+function ops.list_backlog()
+  tell("backlog", call("ZRANGE", prefix .. "backlog", 0, -1))
+end
+
+-- The id of the last message that each shard has confirmed, and of the last that came from each.
+function ops.audit()
+  local sent = {}
+  for _, target in ipairs(call("HKEYS", prefix .. "routes")) do
+    table.insert(sent, { tonumber(target), id_of(target, load_route(target).delivered) })
+  end
+  tell("sent", sent)
+  tell("receipts", call("HGETALL", prefix .. "receipts"))
+end
+
+function ops.forget_delivered()
+  for _, target in ipairs(call("HKEYS", prefix .. "routes")) do
+    if not call("ZSCORE", prefix .. "backlog", target) then
+      set_field("routes", target, nil)
+      table.insert(trims, { "UNLINK", prefix .. "outbox:" .. target })
+    end
+  end
+end

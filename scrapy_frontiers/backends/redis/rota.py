@@ -1,0 +1,112 @@
+"""Choose the shards that a worker leases from, so that its round trips do not grow with them."""
+
+from __future__ import annotations
+
+import math
+import time
+from operator import attrgetter
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Collection
+
+    from scrapy_frontiers.backends.redis.session import Session
+    from scrapy_frontiers.backends.redis.shards import Shards
+
+#: A worker stays with a shard for so long, or until it has filled its slots so often. Then its
+#: pages in flight are mostly from one shard, and one round trip serves them all.
+_STAY_SECONDS, _STAY_FILLINGS, _LEAST_STAY_PAGES = 2.0, 8, 50
+_POLL_SECONDS, _GLANCE_SECONDS = 0.05, 0.1
+#: It leaves a shard where it helps, and has had nothing for so long, for one that has work ready.
+_PATIENCE = 1.0
+
+_heard_at = attrgetter("heard_at")
+
+
+class Rota:
+    """The shards are dealt out to the workers. One with time to spare also helps in one other."""
+
+    def __init__(self, shards: Shards, slots: int) -> None:
+        self._shards = shards
+        self._stay_pages = max(_STAY_FILLINGS * slots, _LEAST_STAY_PAGES)
+        self._pages_left, self._stays_until = 0, 0.0
+        #: By shard, when it may have a request for this worker.
+        self._due = [0.0] * len(shards)
+        self._helped: int | None = None
+        self._helped_at = self._polled_at = self._glanced_at = 0.0
+        self._rank = 0
+        self._with_requests: Collection[int] = ()
+        #: Its own shards, the one where it helps, and those of the requests that it holds.
+        self.attended: set[int] = set(shards.own)
+
+    @property
+    def leads(self) -> bool:
+        """Whether it is the first of the workers that look after its shards."""
+        return self._rank < len(self._shards)
+
+    def deal(self, rank: int, workers: int) -> None:
+        shards, self._rank = self._shards, rank
+        shards.own = range(rank % len(shards), len(shards), max(workers, rank + 1))
+        self.attend(self._with_requests)
+
+    def attend(self, with_requests: Collection[int]) -> None:
+        shards, helped = self._shards, () if self._helped is None else (self._helped,)
+        self._with_requests, self.attended = with_requests, {*shards.own, *helped, *with_requests}
+        shards.followed = self.attended if self._rank else range(len(shards))
+        if shards.current not in self.attended:
+            shards.current = shards.own[0]
+
+    def choose(self, with_retries: Collection[int]) -> int | None:
+        """The shard to lease from next, if any may have a request."""
+        shards, now = self._shards, time.monotonic()
+        due = {shard for shard in self.attended if self._due[shard] <= now}
+        if first := due.intersection(with_retries):
+            return min(first)
+        stays = shards.current in due and self._pages_left > 0 and now < self._stays_until
+        if due and not stays:
+            shards.current = min(due, key=lambda shard: (shard - shards.current - 1) % len(shards))
+            self._pages_left, self._stays_until = self._stay_pages, now + _STAY_SECONDS
+        return shards.current if due else None
+
+    def poll(self, *, is_only_call: bool) -> Session | None:
+        """A shard to try although nothing says that it is due: other workers change them too."""
+        if not is_only_call and time.monotonic() < self._polled_at + _POLL_SECONDS:
+            return None
+        self._polled_at = time.monotonic()
+        attended = [self._shards[shard] for shard in self.attended]
+        return min([each for each in attended if each.latest.has_work] or attended, key=_heard_at)
+
+    def glance(self) -> Session | None:
+        """Now and then, the shard whose counts are the oldest."""
+        oldest, now = min(self._shards, key=_heard_at), time.monotonic()
+        if now < max(self._glanced_at, oldest.heard_at) + _GLANCE_SECONDS:
+            return None
+        self._glanced_at = now
+        return oldest
+
+    def note_lease(self, shard: int, granted: int, wait: float) -> None:
+        """The shard was asked for requests, and may have more in so many seconds."""
+        self._due[shard] = time.monotonic() + wait
+        if shard == self._shards.current:
+            self._pages_left -= granted
+        if shard == self._helped and granted:
+            self._helped_at = time.monotonic()
+
+    def note_state(self, session: Session, *, is_hungry: bool) -> None:
+        """The shard has answered some other call."""
+        shard, reply = session.shard, session.latest
+        wait = 0.0 if reply.is_ready else float(reply.seconds_to_wait)
+        self._due[shard] = min(self._due[shard], session.heard_at + wait)
+        if is_hungry and reply.is_moving and shard not in self.attended and self._may_help(session):
+            self._helped, self._helped_at = shard, session.heard_at
+            self._due[shard] = session.heard_at
+            self.attended.add(shard)
+
+    def seconds_to_wait(self) -> float:
+        soonest = min((self._due[shard] for shard in self.attended), default=math.inf)
+        return max(soonest - time.monotonic(), 0.0)
+
+    def _may_help(self, session: Session) -> bool:
+        if self._helped is None or not self._shards[self._helped].latest.is_moving:
+            return True
+        return bool(session.latest.is_ready) and session.heard_at > self._helped_at + _PATIENCE

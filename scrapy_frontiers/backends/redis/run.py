@@ -1,0 +1,97 @@
+"""A worker's place in a run: the options that it runs under, and its rank among the workers."""
+
+from __future__ import annotations
+
+import logging
+import time
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from scrapy_frontiers.backends.redis import admin
+
+if TYPE_CHECKING:
+    from scrapy_frontiers.backends.redis.script import Argument, Operation, Reply
+    from scrapy_frontiers.backends.redis.session import Session
+    from scrapy_frontiers.backends.redis.shards import Shards
+    from scrapy_frontiers.frontier.frontier import Frontier
+
+logger = logging.getLogger(__name__)
+
+_MERGE_CODES = {"add": "a", "min": "i", "max": "x"}
+#: The first shard alone applies these.
+_OF_THE_JOB = "max_pages", "gap"
+_ROLL_CALL_SECONDS = 0.5
+
+
+class Run:
+    def __init__(self, shards: Shards, frontier: Frontier) -> None:
+        self._shards, self._frontier = shards, frontier
+        self._options: list[Argument] = []
+        self._called_at = 0.0
+        self._rank = 1
+        #: Whether it limits the pages of the job, or their pace.
+        self.is_limited = False
+        #: The worker's ``start()`` has not ended, and whether the first shard thinks so.
+        self.is_seeding = self._seems_seeding = True
+
+    @property
+    def rank(self) -> int:
+        """The leader has 0."""
+        return 0 if self._shards.first.latest.is_leader else self._rank
+
+    @property
+    def is_due(self) -> bool:
+        """Whether it is time to talk to the first shard."""
+        has_news = self._seems_seeding and not self.is_seeding
+        return has_news or time.monotonic() >= self._called_at + _ROLL_CALL_SECONDS
+
+    def join(self) -> list[Reply]:
+        frontier, shards = self._frontier, self._shards
+        config, strategy = frontier.config, frontier.ranker.strategy
+        budgets = {
+            "max_pages": config.max_pages,
+            "max_pages_per_host": config.max_pages_per_host,
+            "max_items_per_host": config.max_items_per_host,
+            "gap": frontier.dispatcher.budget.gap,
+        }
+        own: dict[str, Argument] = {
+            "merges": "".join(_MERGE_CODES[merge] for merge in strategy.merges),
+            "largest_host_first": int(strategy.largest_host_first),
+            "first_concurrency": frontier.dispatcher.hosts.first_limits.concurrency,
+            **budgets,
+        }
+        first = shards.join(*chain.from_iterable(own.items()))
+        agreed = dict(zip(own, admin.options(shards, list(own)), strict=True))
+        if any(float(agreed[name]) != value for name, value in budgets.items()):
+            logger.warning(
+                "This worker's FRONTIER_MAX_PAGES, FRONTIER_MAX_PAGES_PER_HOST, "
+                "FRONTIER_MAX_ITEMS_PER_HOST or FRONTIER_PAGES_PER_HOUR "
+                "differ from those of the running workers, which apply."
+            )
+        self.is_limited = any(float(agreed[name]) for name in _OF_THE_JOB)
+        self._options = list(chain(*(agreed | dict.fromkeys(_OF_THE_JOB, b"0")).items()))
+        others = [each.call(begin) for each in shards if (begin := self._begin(each))]
+        self.take_in(shards.first.call([("rank",)]))
+        return [first, *others]
+
+    def operations(self, session: Session) -> list[Operation]:
+        """To send along with an exchange."""
+        shards = self._shards
+        if session is not shards.first:
+            return self._begin(session)
+        operations: list[Operation] = [("rank",)] if len(shards) > 1 and self.is_due else []
+        self._seems_seeding |= session.needs_reconciling
+        are_seeds_sent = set(shards.with_batches()) <= {session.shard}
+        if self._seems_seeding and not self.is_seeding and are_seeds_sent:
+            self._seems_seeding = False
+            operations.append(("seeded",))
+        return operations
+
+    def take_in(self, reply: Reply) -> None:
+        """Of the first shard."""
+        if (rank := reply.part(b"rank")) is not None:
+            self._rank, self._called_at = rank, time.monotonic()
+
+    def _begin(self, session: Session) -> list[Operation]:
+        run = self._shards.first.latest.run
+        return [("begin_run", run, *self._options)] if session.latest.run < run else []

@@ -1,0 +1,82 @@
+"""The script that runs a list of operations on one shard, and its reply."""
+
+from __future__ import annotations
+
+import hashlib
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from redis.exceptions import NoScriptError
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from scrapy_frontiers.backends.redis.connection import Client
+
+Argument = bytes | str | int | float
+Operation = tuple[Argument, ...]
+
+_PARTS = (
+    *("job", "undo", "nodes", "changes", "logs", "entries", "hosts", "slots"),
+    *("workers", "leases", "batches", "outbox", "inbox", "main"),
+)
+# "absent" never exists. While a cluster moves a slot key by key, it refuses a call that lacks one
+# of its keys, so the script never runs on half of a shard. It computes the names of the other keys.
+_KEYS = "job", "absent"
+_SCRIPT = "\n".join(files(__package__).joinpath(f"{part}.lua").read_text() for part in _PARTS)
+_SHA = hashlib.sha1(_SCRIPT.encode(), usedforsecurity=False).hexdigest()
+
+
+class Reply(NamedTuple):
+    """What main.lua returns. All of it is about one shard."""
+
+    duplicates: list[bytes]
+    #: The key, the node, its parent, and whether it must run alone.
+    leases: list[tuple[bytes, bytes, bytes, int]]
+    #: Hosts on which this worker may run a request that it holds, or never may.
+    slots: list[bytes]
+    refusals: list[bytes]
+    set_aside: list[bytes]
+    pages: list[tuple[bytes, bytes]]
+    values: list[tuple[bytes, bytes]]
+    #: The leader's model, if it is newer than this worker's.
+    fit: bytes
+    counts: list[int]
+    hosts: int
+    workers: int
+    last_page: int
+    last_value: int
+    last_fit: int
+    is_leader: int
+    has_work: int
+    #: Some host is ready, waiting for its time, or downloading.
+    is_moving: int
+    is_behind: int
+    spent: bytes
+    seconds_to_wait: bytes
+    shared: list[tuple[bytes, bytes]]
+    last_share: int
+    #: Some host may be asked now.
+    is_ready: int
+    #: The pages that this call has charged to the budget.
+    started: int
+    run: int
+    #: For how many other shards it has undelivered messages.
+    backlog: int
+    #: It rises when a request is queued, and when a message is sent or received.
+    activity: int
+    more: list[tuple[bytes, Any]]
+
+    def part(self, name: bytes) -> Any:
+        """What an operation has told under this name, or None."""
+        return next((value for told, value in self.more if told == name), None)
+
+
+def run(client: Client, prefix: str, worker: str, operations: Sequence[Operation]) -> Reply:
+    arguments: list[Argument] = [len(_KEYS), *(prefix + name for name in _KEYS), worker]
+    for name, *rest in operations:
+        arguments += name, len(rest), *rest
+    try:
+        return Reply(*client.evalsha(_SHA, *arguments))
+    except NoScriptError:
+        return Reply(*client.eval(_SCRIPT, *arguments))

@@ -1,0 +1,228 @@
+"""A job's shards, as one worker sees them: where each change goes, and in what order."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache
+from msgspec import msgpack
+
+from scrapy_frontiers.backends.redis import layout
+from scrapy_frontiers.backends.redis.heartbeat import Heartbeat
+from scrapy_frontiers.backends.redis.line import Line
+from scrapy_frontiers.backends.redis.session import FIRST, Session
+from scrapy_frontiers.errors import StoreError
+from scrapy_frontiers.model.placement import Placement
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+
+    from scrapy_frontiers.backends.redis.connection import Client, Connection
+    from scrapy_frontiers.backends.redis.script import Argument, Operation, Reply
+
+T = TypeVar("T")
+
+ID_SIZE = 8
+_REMEMBERED_SLOTS = 100_000
+
+
+class Message(NamedTuple):
+    """For another shard. The fields are stored by position, after an id."""
+
+    #: Tells the page's visit from others, or is empty.
+    visit: bytes
+    operations: list[tuple[Any, ...]]
+
+
+class Shards:
+    """What a page changes in another shard goes into its own shard's outbox, in its transaction."""
+
+    def __init__(self, connection: Connection, name: str, lease_seconds: float) -> None:
+        if (found := layout.read_layout(connection, name)) is None:
+            raise StoreError(
+                f"Redis at {connection.address} has no job {name}. "
+                "Check REDIS_URL, --spider and FRONTIER_REDIS_KEY."
+            )
+        self.format, self.placement = found[0], Placement(found[1])
+        self.line = Line(connection, lease_seconds)
+        prefixes = layout.prefixes(name, self.placement.shards)
+        self._sessions = [Session(self.line, *each) for each in enumerate(prefixes)]
+        self.first = self._sessions[FIRST]
+        self._heartbeat = Heartbeat(self.line, self._sessions)
+        #: Those that this worker looks after, and those whose news it reads.
+        self.own: Sequence[int] = range(len(self))
+        self.followed: Collection[int] = self.own
+        #: It takes the changes that could go to any shard.
+        self.current = FIRST
+        #: The shard whose outbox takes the changes to the others just now, if any does.
+        self.source: int | None = None
+        #: Those into whose outboxes this worker has put messages, and those of them that have some
+        #: for the first shard which must not wait.
+        self.senders: set[int] = set()
+        self.urgent: set[int] = set()
+        #: How many operations have been staged since the last seal.
+        self.staged = 0
+        self._messages: defaultdict[int, list[Operation]] = defaultdict(list)
+        self._loops_back = False
+        self._staged_last: list[tuple[int, Operation]] = []
+        self._sealed_last: list[tuple[int, Operation]] = []
+        self._touched: set[int] = set()
+        self._slots: LRUCache[str, list[int]] = LRUCache(_REMEMBERED_SLOTS)
+
+    def __len__(self) -> int:
+        return len(self._sessions)
+
+    def __iter__(self) -> Iterator[Session]:
+        return iter(self._sessions)
+
+    def __getitem__(self, shard: int) -> Session:
+        return self._sessions[shard]
+
+    # Where things are.
+
+    @property
+    def at_hand(self) -> int:
+        """The shard of the page that is being stored, or else the current one."""
+        return self.current if self.source is None else self.source
+
+    def of_slot(self, slot: str) -> Sequence[int]:
+        """A slot that the spider has named may have queues in any shard. The latest comes last."""
+        return self._slots.get(slot) or [self.placement.of_host(slot)]
+
+    def note_slot(self, slot: str, shard: int) -> None:
+        if len(self) > 1 and (known := self.of_slot(slot))[-1] != shard:
+            self._slots[slot] = [*(other for other in known if other != shard), shard]
+
+    # Reading.
+
+    def ask(
+        self, client: Client, questions: Mapping[int, T], command: Callable[[Client, str, T], Any]
+    ) -> list[Any]:
+        """Give each shard's prefix and question to a command. All of them take one round trip."""
+        asked = client.pipeline(transaction=False) if len(questions) > 1 else client
+        answers = [command(asked, self[shard].prefix, each) for shard, each in questions.items()]
+        return answers if asked is client else list(asked.execute())
+
+    # Writing.
+
+    def stage(self, shard: int, *operation: Argument) -> None:
+        self.staged += 1
+        if self.source is None or (shard == self.source and not self._loops_back):
+            self._sessions[shard].staged.append(operation)
+            self._touched.add(shard)
+        else:
+            self._messages[shard].append(operation)
+
+    def stage_ahead(self, shard: int, *operation: Argument) -> None:
+        """It goes straight to its shard, and no later page is stored without it."""
+        self.staged += 1
+        session = self._sessions[shard]
+        (session.staged_ahead if len(self) > 1 else session.staged).append(operation)
+        self._touched.add(shard)
+
+    def stage_last(self, shard: int, *operation: Argument) -> None:
+        """It waits until all that was staged before it has arrived."""
+        if len(self) == 1:
+            return self.stage(shard, *operation)
+        self.staged += 1
+        return self._staged_last.append((shard, operation))
+
+    def stage_claim(self, shard: int, key: bytes, record: bytes) -> None:
+        """Add a node that this worker holds. No other could deliver that for it."""
+        if self.source is None or (shard == self.source and not self._loops_back):
+            return self.stage(shard, "add", key, record)
+        message = self._messages[shard]
+        for operation in [*(each for each in message if each[1] == key), ("add", key, record)]:
+            self.stage_ahead(shard, *operation)
+        message[:] = [each for each in message if each[1] != key]
+        return None
+
+    @contextmanager
+    def through(self, source: int | None, visit: bytes = b"") -> Iterator[None]:
+        """Meanwhile, changes to other shards go through this one's outbox.
+
+        None is for changes that belong to no known page. They then go ahead of every page.
+        """
+        if self.source is not None or len(self) == 1:
+            yield
+            return
+        self.source, self._loops_back = self.current if source is None else source, source is None
+        try:
+            yield
+        finally:
+            sender, self.source = self.source, None
+            stage = self.stage_ahead if self._loops_back else self.stage
+            for target, operations in self._messages.items():
+                message = os.urandom(ID_SIZE) + msgpack.encode(Message(visit, operations))
+                stage(sender, "forward", target, message)
+                self.senders.add(sender)
+            self._messages.clear()
+
+    def seal(self) -> None:
+        for shard in self._touched:
+            self._sessions[shard].seal()
+        self._sealed_last += self._staged_last
+        self._staged_last, self.staged = [], 0
+
+    # Sending.
+
+    @property
+    def unsent(self) -> int:
+        waiting = (self._sessions[shard] for shard in self._touched)
+        batches = sum(len(s.sealed) + len(s.sealed_ahead) + len(s.in_doubt) for s in waiting)
+        return self.staged + batches + len(self._sealed_last)
+
+    def with_batches(self) -> list[int]:
+        return [shard for shard in self._touched if self._sessions[shard].has_batch]
+
+    def sending_order(self, wanted: Iterable[int]) -> Iterator[tuple[Session, bool]]:
+        """Those with batches, and the wanted ones. True means only what must go ahead.
+
+        The first shard has the account of what the others' changes mean, so it goes before them.
+        """
+        sessions = [self._sessions[shard] for shard in self.with_batches()]
+        ahead = sorted((s for s in sessions if s.sealed_ahead or s.in_doubt), key=_batch_size)
+        yield from ((session, True) for session in ahead[:-1])
+        early = [*ahead[-1:], *([self.first] if self.first.has_batch else [])]
+        order = [*early, *map(self.__getitem__, wanted), *(s for s in sessions if s.has_batch)]
+        yield from ((session, False) for session in dict.fromkeys(order))
+        self._touched = {s.shard for s in map(self.__getitem__, self._touched) if any(s.unsent())}
+        for shard, operation in self._sealed_last:
+            self._sessions[shard].sealed.append(operation)
+            self._touched.add(shard)
+        self._sealed_last = []
+
+    def give_up(self) -> None:
+        """The worker's leases are void, so every shard must take them back."""
+        self._staged_last, self._sealed_last = [], []
+        for session in self._sessions:
+            session.needs_reconciling |= session.holds
+
+    # Membership.
+
+    def join(self, *options: Argument) -> Reply:
+        self.line.is_worker = True
+        reply = self.first.send([("join", *options)])
+        self._heartbeat.start()
+        return reply
+
+    def leave(self) -> None:
+        self._heartbeat.stop()
+        for session in reversed(self._sessions):
+            if session.is_used:
+                session.probe([("leave",)])
+
+    def close(self) -> None:
+        """What has not been sent is lost, and its pages run again."""
+        self._heartbeat.stop()
+        if not self.line.is_down:
+            with suppress(StoreError):
+                self.leave()
+        self.line.connection.close()
+
+
+def _batch_size(session: Session) -> int:
+    return len(session.sealed)
