@@ -120,7 +120,7 @@ class RedisMetadata(Metadata):
         return {k: value for k, value in self.shared_values.all().items() if k.startswith(prefix)}
 
     def watch_shared(self, prefix: str, watcher: Callable[[str, bytes], None]) -> None:
-        self.shared_values.watchers[prefix] = watcher
+        self.shared_values.watch(prefix, watcher)
         super().watch_shared(prefix, watcher)
 
     def forget_shared(self) -> None:

@@ -41,10 +41,6 @@ class Session:
         self.needs_reconciling = False
 
     @property
-    def is_used(self) -> bool:
-        return self._batches > 0
-
-    @property
     def has_batch(self) -> bool:
         return bool(self.sealed or self.sealed_ahead or self.in_doubt)
 
@@ -91,6 +87,11 @@ class Session:
         """As ``call``, but from any thread, and also during an outage."""
         line = self._line
         line.connection.run(lambda client: script.run(client, self.prefix, line.worker, operations))
+
+    def leave(self) -> None:
+        if self._arrived or self.needs_reconciling:
+            self.probe([("leave",)])
+        self._arrived, self.needs_reconciling = 0, False
 
     def _next_batch(self) -> Operation:
         self._batches += 1

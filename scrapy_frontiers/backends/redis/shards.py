@@ -210,10 +210,11 @@ class Shards:
         return reply
 
     def leave(self) -> None:
+        """Later batches no longer count it among the workers."""
         self._heartbeat.stop()
+        self.line.is_worker = False
         for session in reversed(self._sessions):
-            if session.is_used:
-                session.probe([("leave",)])
+            session.leave()
 
     def close(self) -> None:
         """What has not been sent is lost, and its pages run again."""

@@ -19,9 +19,15 @@ class SharedValues:
     def __init__(self, shards: Shards) -> None:
         self._shards = shards
         #: By the prefix of the names that they watch.
-        self.watchers: dict[str, Callable[[str, bytes], None]] = {}
+        self._watchers: dict[str, Callable[[str, bytes], None]] = {}
         #: By shard, the number of the last change that they know of.
         self._seen = [0] * len(shards)
+
+    def watch(self, prefix: str, watcher: Callable[[str, bytes], None]) -> None:
+        """Tell it of later changes. The caller reads the present values next."""
+        if not self._watchers:
+            self._seen = [session.latest.last_share for session in self._shards]
+        self._watchers[prefix] = watcher
 
     def set(self, name: str, value: bytes, host: str) -> None:
         shard = self._shards.placement.of_host(host)
@@ -41,17 +47,17 @@ class SharedValues:
 
     def position(self, shard: int) -> int | str:
         """It is "" if nobody watches."""
-        return self._seen[shard] if self.watchers else ""
+        return self._seen[shard] if self._watchers else ""
 
     def take_in(self, shard: int, reply: Reply) -> None:
-        if not self.watchers:
+        if not self._watchers:
             return
         self._seen[shard] = reply.last_share
         # A value that this worker has yet to commit will come later, and so wins.
         unsent = self._shards[shard].unsent() if reply.shared else ()
         own = {operation[1] for operation in unsent if operation[0] == "share"}
         for name, value in ((name.decode(), value) for name, value in reply.shared):
-            for prefix, watcher in self.watchers.items():
+            for prefix, watcher in self._watchers.items():
                 if name.startswith(prefix) and name not in own:
                     watcher(name, value)
 
@@ -61,7 +67,7 @@ class SharedValues:
         for domain in {domain for host in hosts for domain in domains_above(host)}:
             if (other := shards.placement.of_host(domain)) != shard:
                 asked[other].append(domain)
-        if not (asked and self.watchers):
+        if not (asked and self._watchers):
             return
 
         def read(client: Client) -> list[list[bytes | None]]:

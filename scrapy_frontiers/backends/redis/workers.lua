@@ -69,8 +69,9 @@ end
 
 -- How many workers come before this one: the leader, and then the others by name.
 function ops.rank()
+  dismiss_the_dead()
   local rank = 1
-  for _, name in ipairs(call("ZRANGEBYSCORE", prefix .. "workers", now, "+inf")) do
+  for _, name in ipairs(call("ZRANGE", prefix .. "workers", 0, -1)) do
     if name < worker and name ~= job.leader then rank = rank + 1 end
   end
   tell("rank", rank)
