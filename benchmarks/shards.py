@@ -27,6 +27,8 @@ class Cost(NamedTuple):
     """For one page."""
 
     busiest_server: float
+    #: The same, less what the server uses in that time when it has no client.
+    above_idle: float
     all_servers: float
     round_trips: float
     #: The bytes that all servers have sent, and the processor time of all workers.
@@ -35,9 +37,9 @@ class Cost(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"busiest server {self.busiest_server * 1e3:.3f} ms, all {self.all_servers * 1e3:.3f} "
-            f"ms, {self.round_trips:.2f} round trips, {self.bytes_read:.0f} bytes read, "
-            f"{self.workers * 1e3:.1f} ms in workers"
+            f"busiest server {self.busiest_server * 1e3:.3f} ms ({self.above_idle * 1e3:.3f} above "
+            f"idle), all {self.all_servers * 1e3:.3f} ms, {self.round_trips:.2f} round trips, "
+            f"{self.bytes_read:.0f} bytes read, {self.workers * 1e3:.1f} ms in workers"
         )
 
 
@@ -45,6 +47,15 @@ def _meters(server: RedisServer) -> tuple[float, int, int]:
     info = server.client.info()
     seconds = info["used_cpu_sys"] + info["used_cpu_user"]
     return seconds, info["total_writes_processed"], info["total_net_output_bytes"]
+
+
+def _idle_share(cluster: Cluster) -> float:
+    """The share of a core that a server needs for its timers, and for talking to the others."""
+    time.sleep(3)
+    before = sum(_meters(server)[0] for server in cluster.servers)
+    time.sleep(5)
+    used = sum(_meters(server)[0] for server in cluster.servers) - before
+    return used / 5 / len(cluster.servers)
 
 
 def _cost(case: str, servers: int, shards: int, workers: int, pages: int) -> Cost:
@@ -60,16 +71,18 @@ def _cost(case: str, servers: int, shards: int, workers: int, pages: int) -> Cos
             "FRONTIER_STORE": "redis",
             "REDIS_URL": cluster.url,
             "FRONTIER_REDIS_SHARDS": shards,
-            "FRONTIER_MAX_PAGES": pages,
+            "CLOSESPIDER_PAGECOUNT": pages // workers,
             "FRONTIER_MAX_REQUESTS": 0,
+            "CONCURRENT_REQUESTS": 100,  # as Scrapy's manual advises for broad crawls
             "FEEDS": {f"{folder}/items.jsonl": {"format": "jsonl"}},
         }
+        idle = _idle_share(cluster)
         spider, start = "benchmarks.many_hosts.WebSpider", time.time() + 1.5 * workers
         work = partial(crawl, settings, spider, hosts=_HOSTS, port=port, not_before=start)
-        before = list(map(_meters, cluster.servers))
+        before, began = list(map(_meters, cluster.servers)), time.monotonic()
         with ThreadPoolExecutor(workers) as pool:
             runs = list(pool.map(lambda _: work(), range(workers)))
-        after = list(map(_meters, cluster.servers))
+        after, idle_seconds = list(map(_meters, cluster.servers)), idle * (time.monotonic() - began)
     count = sum(len(run["paths"]) for run in runs)
     used = (
         [(new - old) / count for old, new in zip(*pair, strict=True)]
@@ -77,7 +90,8 @@ def _cost(case: str, servers: int, shards: int, workers: int, pages: int) -> Cos
     )
     seconds, replies, sent = zip(*used, strict=True)
     in_workers = sum(run["cpu"] for run in runs) / count
-    return Cost(max(seconds), sum(seconds), sum(replies), sum(sent), in_workers)
+    above_idle = max(seconds) - idle_seconds / count
+    return Cost(max(seconds), above_idle, sum(seconds), sum(replies), sum(sent), in_workers)
 
 
 def servers(case: str, pages: int) -> None:

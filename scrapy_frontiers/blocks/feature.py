@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
     from scrapy_frontiers.context import Context
-    from scrapy_frontiers.model.nodes import PageRecord
+    from scrapy_frontiers.model.nodes import Node, PageRecord
     from scrapy_frontiers.model.visits import Visit
 
 _MOST_HOSTS = 5000
@@ -190,7 +190,7 @@ class Blocks(CrawlPart, Feature, PageHandler):
             # For a later run that is refused from its first request.
             body = None if page.request.method == "GET" else page.request.body
             stored = page.request.url, signature.detail, body
-            self.frontier.metadata.set(f"safe/{known}/{host}", msgpack.encode(stored))
+            self.frontier.metadata.set(self._name_of_good_page(node, known), msgpack.encode(stored))
         if host in self._doubted:
             self._review(suspicion, page)
         return is_held
@@ -311,13 +311,16 @@ class Blocks(CrawlPart, Feature, PageHandler):
 
     def _stored_good_pages(self, suspect: Suspect) -> Iterator[GoodPage]:
         """They get today's headers and ``meta``, which are the suspect's."""
-        names = [f"safe/{number}/{suspect.node.host}" for number in range(FIRST_GOOD_PAGES)]
+        names = [self._name_of_good_page(suspect.node, n) for n in range(FIRST_GOOD_PAGES)]
         for stored in filter(None, self.frontier.metadata.get_many(names)):
             url, words, body = msgpack.decode(stored)
             if split(url).origin == split(suspect.request.url).origin:
                 method = "GET" if body is None else "POST"
                 request = suspect.request.replace(url=url, method=method, body=body)
                 yield GoodPage(request, Signature(Kind.PAGE, words))
+
+    def _name_of_good_page(self, node: Node, number: int) -> str:
+        return self.frontier.metadata.beside(f"safe/{number}/{node.host}", node.key)
 
     def _suspicion(self, host: str) -> Suspicion:
         suspicion = self._doubted.get(host) or self._suspicions.get(host)

@@ -79,7 +79,8 @@ class RedisBackend(Backend):
     def transaction(self, node: Node) -> Iterator[None]:
         shards, shard = self.shards, self.placement.of_key(node.key)
         key, is_late = records.pack_key(node.key), node not in self.nodes.leases
-        visit = xxh3_64_digest(key + node.history, shards.first.latest.run)
+        has_sums = "add" in self.nodes.merges
+        visit = xxh3_64_digest(key + node.history, self.metadata.run) if has_sums else b""
         self.nodes.is_late = is_late
         shards.stage(shard, "begin", b"" if is_late else key)
         with shards.through(shard, visit):
@@ -130,18 +131,20 @@ class RedisBackend(Backend):
 
     def commit(self) -> None:
         self.seal()
-        self.sync()
+        self._send([FIRST])
         for source in list(self.shards.senders):
             self.relay.drain(source)
             self.shards.senders.discard(source)
         self.catch_up()
 
     def sync(self) -> None:
-        wanted = [FIRST]
-        while wanted:
-            for session, only_ahead in self.shards.sending_order(wanted):
+        self._send([])
+
+    def _send(self, wanted: Sequence[int]) -> None:
+        """Send all that is sealed, and talk to the wanted shards in any case."""
+        for others in (wanted, ()):  # some operations wait until the rest has arrived
+            for session, only_ahead in self.shards.sending_order(others):
                 self.exchange(session, [], only_ahead=only_ahead)
-            wanted = self.shards.with_batches()
         self.relay.carry_urgent()
 
     def deliver_all(self) -> None:

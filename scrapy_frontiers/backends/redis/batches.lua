@@ -1,12 +1,11 @@
 -- The operations that decide whether those after them count.
 
-local is_repeated, is_late, is_behind = false, false, 0
-local control = {}
-local last_batch
+local stored_batch, last_batch
 
 -- The worker was taken for dead, or Redis has gone back to an earlier state.
 function control.expect(number)
-  last_batch = tonumber(call("HGET", prefix .. "batches", worker) or 0)
+  stored_batch = call("HGET", prefix .. "batches", worker)
+  last_batch = tonumber(stored_batch or 0)
   if last_batch < tonumber(number) then
     -- What it now says of its leases rests on pages that Redis no longer has.
     is_behind = 1
@@ -20,9 +19,9 @@ function control.batch(number)
   last_batch = math.max(last_batch, tonumber(number))
 end
 
-local function save_batch()
-  if last_batch then set_field("batches", worker, last_batch) end
-end
+table.insert(endings, function()
+  if last_batch then set_field("batches", worker, last_batch, stored_batch) end
+end)
 
 -- All that a page brought counts only if the worker still holds its lease.
 function control.begin(key)

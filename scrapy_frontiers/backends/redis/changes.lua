@@ -1,18 +1,19 @@
 -- The operations that change nodes. Each allows for what other workers did since it was read.
 
-local MERGES = { a = function(x, y) return x + y end, i = math.min, x = math.max }
+local ADD, MIN, MAX = string.byte("aix", 1, 3)
+local merges = { string.byte(job.merges or "", 1, -1) }
 
 local function merged(packed, offer)
-  local values, more = cmsgpack.unpack(packed), cmsgpack.unpack(offer)
-  if #values == 0 or #more == 0 then
-    return #more == 0 and packed or offer
+  if #offer <= 1 or #packed <= 1 then -- an empty list
+    return #offer <= 1 and packed or offer
   end
-  local has_changed = false
+  local values, more, has_changed = cmsgpack.unpack(packed), cmsgpack.unpack(offer), false
   for at = 1, #values do
-    local how, old = string.sub(job.merges or "", at, at), values[at]
-    if MERGES[how] and not (how == "a" and parcel.is_recount) then
-      values[at] = MERGES[how](old, more[at])
-      has_changed = has_changed or values[at] ~= old
+    local how, old, new = merges[at], values[at], more[at]
+    if how == ADD and new ~= 0 and not parcel.is_recount then
+      values[at], has_changed = old + new, true
+    elseif (how == MIN and new < old) or (how == MAX and new > old) then
+      values[at], has_changed = new, true
     end
   end
   return has_changed and cmsgpack.pack(values) or packed
@@ -22,14 +23,24 @@ local function is_unseen(state)
   return state == DROPPED or state == STALE
 end
 
-function ops.update(key, place, offer, features)
-  local n = load(key)
-  if not n then return end
-  local moves = n.state == PENDING and place ~= n.place
-  if moves then lift(n) end
-  n.place, n.values = place, merged(n.values, offer)
-  n.features = features ~= "" and features or n.features
-  if moves then put(n) else save(n) end
+-- A learner sends many of these, so it changes the record in place. "read" is the values on which
+-- the offer is based, and "new" what they become, unless another worker has changed them since.
+function ops.update(key, place, offer, read, new, features)
+  local record = call("HGET", NODES, key)
+  if not record then return end
+  local state, old_place, order, priority, host, _, _, _, values, old_features, rest =
+    struct.unpack(UP_TO_FEATURES, record)
+  local values_at = rest - #old_features - #values - 3
+  values = values == read and not parcel.is_recount and new or merged(values, offer)
+  features = features ~= "" and features or old_features
+  set_field("nodes", key, sub(record, 1, 4) .. place .. sub(record, 13, values_at - 1)
+    .. struct.pack(">Bc0Hc0", #values, values, #features, features) .. sub(record, rest), record)
+  if state == PENDING and place ~= old_place then
+    local queue, score = "queue:" .. host, score_of(priority)
+    set_score(queue, old_place .. order .. key, nil, score)
+    set_score(queue, place .. order .. key, score, false)
+    changed_hosts[host] = true
+  end
 end
 
 -- The worker that delivers a parcel ranks the node again, or remembers that it is finished.
@@ -45,6 +56,7 @@ end
 
 function ops.add(key, record)
   local n, earlier = parse(key, record), load(key)
+  n.record = false
   local supersedes = earlier and has_flag(earlier.flags, ADDED) and not has_flag(n.flags, ADDED)
     and n.state ~= DROPPED
   if earlier and not (is_unseen(earlier.state) or supersedes or has_flag(n.flags, CHAIN)) then

@@ -26,7 +26,7 @@ class Counters:
         shards, parts = self._shards, self._parts[group]
         heard = {each.shard: each.heard_at for each in shards} if group == TOTALS else {}
         stale = [shard for shard, at in heard.items() if self._read_after.get(shard) != at]
-        asked = dict.fromkeys([FIRST, *stale], f"table:{group}")
+        asked = dict.fromkeys(stale if heard else [FIRST], f"table:{group}")
 
         def read(client: Client) -> list[dict[bytes, bytes]]:
             return shards.ask(client, asked, lambda to, prefix, key: to.hgetall(prefix + key))

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from scrapy_frontiers.frontier.frontier import Frontier
 
 #: With more shards a link waits longer for its turn, so parcels do not get more frequent.
-_PAGES_FOR_A_PARCEL = 64
-_SECONDS_WHEN_BUSY, _SECONDS_WHEN_HUNGRY = 0.25, 0.05
+_PAGES_FOR_A_PARCEL = 128
+_SECONDS_WHEN_BUSY, _SECONDS_WHEN_HUNGRY = 1.0, 0.05
 #: The first shard has the feeds' items, so it gets a turn out of order.
-_SECONDS_FOR_ITEMS = 1.0
+_SECONDS_FOR_ITEMS = 2.0
 
 
 class Courier:

@@ -130,7 +130,7 @@ class RedisDispatcher(Dispatcher):
         is_idle = left > 0 and not (self.hosts.active or self._frontier.in_flight)
         is_idle = is_idle and not any(shards[s].latest.is_moving for s in self._rota.attended)
         has_parcels = self._courier.carry(self._rota.attended, is_hungry=left > 0, is_idle=is_idle)
-        if (session := self._rota.glance()) is not None:
+        if (session := self._rota.glance(is_hungry=left > 0)) is not None:
             self._backend.look(session)
         self._fleet_has_work = self._ending.has_work(began)
         for session in (each for each in shards if each.heard_at >= leased):
@@ -241,8 +241,8 @@ class RedisDispatcher(Dispatcher):
         if has_more and not lacking:
             return 0.0
         if has_more and self.budget.allowance_for(session.shard) == 0 and not self.budget.spent:
-            return 0.0 if reply.started else float(self.shards.first.latest.seconds_to_wait)
-        return float(reply.seconds_to_wait)
+            return 0.0 if reply.started else self.shards.first.latest.seconds_to_wait
+        return reply.seconds_to_wait
 
     def _take_role(self) -> None:
         ranker = self._frontier.ranker

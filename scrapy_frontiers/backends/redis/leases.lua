@@ -3,23 +3,28 @@
 local CATCH_UP = 0.25
 local HUNGER = 0.5 -- seconds, in which a hungry worker asks again
 local BLOCKS_LEFT, LARGEST_BLOCK = 50, 100
-local next_chance, allowance = math.huge, math.huge
+local allowance = math.huge
 
 local function wake_delayed()
+  if (job.state1 or 0) == 0 then return end
   for _, key in ipairs(call("ZRANGEBYSCORE", prefix .. "delayed", "-inf", now, "LIMIT", 0, 1000)) do
     move(load(key), PENDING)
   end
 end
 
 local function head_of(name)
-  local member = call("ZRANGE", prefix .. "queue:" .. name, 0, 0)[1]
-  return member and load(string.sub(member, -8))
+  local member = load_host(name).head or call("ZRANGE", prefix .. "queue:" .. name, "0", "0")[1]
+  return load(sub(member, -8))
 end
 
-local function take(name)
-  local n = head_of(name)
-  local parent = n.parent ~= "" and call("HGET", prefix .. "nodes", n.parent)
+local function take(n)
+  local parent = n.parent ~= "" and call("HGET", NODES, n.parent)
   table.insert(reply.leases, { n.key, move(n, LEASED), parent or "", n.blame >= SUSPECT and 1 or 0 })
+end
+
+local function grant_slot(name)
+  local slots = slots_of(name)
+  set_slots(slots, load_host(name), slots.active + 1, slots.starting + 1)
 end
 
 local function keep_pace()
@@ -101,8 +106,8 @@ local function grant(count, from_queue, pages, asked)
   for taken = 0, count - 1 do
     place_hosts()
     local is_open = from_queue and may_start_page()
-    local head = is_open and call("ZRANGE", prefix .. "ready", 0, 0, "WITHSCORES") or {}
-    local own, name = best_asked(asked, is_open), head[1] and string.sub(head[1], 14)
+    local head = is_open and call("ZRANGE", prefix .. "ready", "0", "0", "WITHSCORES") or {}
+    local own, name = best_asked(asked, is_open), head[1] and sub(head[1], 14)
     if name and must_leave_slot(name, pages + taken) then head, name = {}, nil end
     if own and goes_before(own, head) then
       own.is_granted = true
@@ -110,11 +115,12 @@ local function grant(count, from_queue, pages, asked)
       grant_slot(own.host)
       table.insert(reply.slots, own.host)
     else
-      local is_suspect = name and head_of(name).blame >= SUSPECT
+      local n = name and head_of(name)
+      local is_suspect = n and n.blame >= SUSPECT
       if not name or (is_suspect and pages + taken > 0) then return taken end
       start_page(name)
       grant_slot(name)
-      take(name)
+      take(n)
       if is_suspect then return count end
     end
   end

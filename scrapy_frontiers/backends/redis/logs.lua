@@ -1,16 +1,16 @@
 -- The link graph, metadata and counters, and the news of them for other workers.
 
 local MAX_PAGES = 200 -- the learner can do with the latest, but the journal must be read whole
-local trims = {} -- made last, since they cannot be taken back
-local replaced_pages = {} -- deleted last, since an entry cannot be put back in a stream
+-- What this call adds is no news to its worker.
+local earlier_pages, earlier_notes = job.visits or 0, job.notes or 0
 
 -- Without a page, it only removes the earlier one.
 function ops.record(key, page)
   local earlier = call("HGET", prefix .. "visits", key)
-  if earlier then table.insert(replaced_pages, "0-" .. earlier) end
+  if earlier then table.insert(trims, { "XDEL", prefix .. "pages", "0-" .. earlier }) end
   if not page then return set_field("visits", key, nil, earlier) end
-  local stream, id = prefix .. "pages", add("visits", 1)
-  write({ "XDEL", stream, "0-" .. id }, "XADD", stream, "0-" .. id, "by", worker, "page", page)
+  local id = add("visits", 1)
+  add_to_stream("pages", id, "page", page)
   set_field("visits", key, id, earlier)
 end
 
@@ -24,9 +24,8 @@ function ops.lower(name, number)
 end
 
 function ops.append(field, entry, size)
-  local stream, id = prefix .. "news", "0-" .. add("notes", 1)
-  write({ "XDEL", stream, id }, "XADD", stream, id, "by", worker, field, entry)
-  if job.notes % 100 == 0 then table.insert(trims, { "XTRIM", stream, "MAXLEN", size }) end
+  add_to_stream("news", add("notes", 1), field, entry)
+  if job.notes % 100 == 0 then table.insert(trims, { "XTRIM", prefix .. "news", "MAXLEN", size }) end
 end
 
 function ops.set_count(group, name, value)
@@ -38,9 +37,9 @@ function ops.count(name, field, change)
 end
 
 local function read_news(stream, after, oldest, last, into)
-  if after == "" or tonumber(after) == last then return end
+  if after == "" or tonumber(after) >= last then return end
   local first = math.max(after + 1, oldest)
-  for _, entry in ipairs(call("XRANGE", prefix .. stream, "0-" .. first, "+")) do
+  for _, entry in ipairs(call("XRANGE", prefix .. stream, "0-" .. first, "0-" .. last)) do
     local fields = entry[2]
     if fields[2] ~= worker then table.insert(into, { fields[3], fields[4] }) end
   end
@@ -56,18 +55,6 @@ function ops.read_fit(after)
   if (job.fits or 0) ~= tonumber(after) then reply.fit = call("HGET", prefix .. "notes", "fit") end
 end
 
--- Cookies and tokens. The sorted set has the number of each one's latest change, and the hash
--- "sites" has that of each site's, for the workers on its subdomains.
-function ops.share(name, value, site)
-  set_field("shared", name, value)
-  set_score("shares", name, add("shares", 1))
-  set_field("sites", site, job.shares)
-end
-
-function ops.forget_shared()
-  table.insert(trims, { "UNLINK", prefix .. "shared", prefix .. "shares", prefix .. "sites" })
-end
-
 local function read_shared(after)
   if after == "" or (job.shares or 0) == tonumber(after) then return end
   for _, name in ipairs(call("ZRANGEBYSCORE", prefix .. "shares", "(" .. after, "+inf")) do
@@ -77,7 +64,6 @@ end
 
 function ops.news(pages_after, values_after, shared_after)
   read_shared(shared_after)
-  local last_page = job.visits or 0
-  read_news("pages", pages_after, last_page - MAX_PAGES, last_page, reply.pages)
-  read_news("news", values_after, 0, job.notes or 0, reply.values)
+  read_news("pages", pages_after, earlier_pages - MAX_PAGES, earlier_pages, reply.pages)
+  read_news("news", values_after, 0, earlier_notes, reply.values)
 end

@@ -6,7 +6,7 @@ end
 
 local function answer()
   local counts = {}
-  for state = PENDING, STALE do counts[state + 1] = job["state" .. state] or 0 end
+  for state = PENDING, STALE do counts[state + 1] = job[COUNTS[state]] or 0 end
   local waiting, delayed = first_score("waiting"), counts[DELAYED + 1] > 0 and first_score("delayed")
   local next_time = math.min(waiting or math.huge, delayed or math.huge, next_chance, now + 3600)
   local is_ready = call("EXISTS", prefix .. "ready") > 0
@@ -18,7 +18,7 @@ local function answer()
     counts, call("SCARD", prefix .. "queues"), call("ZCARD", prefix .. "workers"),
     job.visits or 0, job.notes or 0, job.fits or 0, job.leader == worker and 1 or 0,
     has_work and 1 or 0, is_moving and 1 or 0, is_behind,
-    spent() or "", tostring(next_time - now),
+    spent() or "", math.ceil((next_time - now) * 1e6),
     reply.shared, job.shares or 0, is_ready and 1 or 0, reply.started, job.run or 0,
     job.messages and call("ZCARD", prefix .. "backlog") or 0,
     (job.order or 0) + (job.messages or 0) + (job.arrivals or 0), reply.more,
@@ -26,7 +26,7 @@ local function answer()
 end
 
 local function run()
-  local at = 2
+  local at, ARGV = 2, ARGV
   while ARGV[at] do
     local name, last = ARGV[at], at + 1 + ARGV[at + 1]
     local is_void = is_repeated or is_late or (name == "lease" and is_behind == 1)
@@ -34,8 +34,7 @@ local function run()
     if operation then operation(unpack(ARGV, at + 2, last)) end
     at = last + 1
   end
-  save_batch()
-  place_hosts()
+  for _, ending in ipairs(endings) do ending() end
   -- One worker does the work on the whole graph.
   if job.leader ~= worker and not is_alive(job.leader) and is_alive(worker) then set("leader", worker) end
   local result = answer()
@@ -51,6 +50,5 @@ if not is_whole then
   pcall(save_numbers)
   return redis.error_reply(type(result) == "table" and result.err or tostring(result))
 end
-for _, id in ipairs(replaced_pages) do redis.pcall("XDEL", prefix .. "pages", id) end
 for _, trim in ipairs(trims) do redis.pcall(unpack(trim)) end
 return result

@@ -41,7 +41,7 @@ class RedisMetadata(Metadata):
         self._last_seen = [0] * len(shards)
         #: The values of ``reserve``: those not yet sent, and those that Redis has confirmed.
         self._wanted: dict[str, bytes] = {}
-        self._standing: dict[str, bytes] = {}
+        self._standing: dict[str, bytes | None] = {}
 
     @property
     def run(self) -> int:
@@ -103,12 +103,14 @@ class RedisMetadata(Metadata):
         if name not in self._standing:
             wanted, self._wanted = {name: value} | self._wanted, {}
 
-            def claim(client: Client) -> dict[str, bytes]:
+            def claim(client: Client) -> dict[str, bytes | None]:
                 pipeline = client.pipeline(transaction=False)
                 for each, own in wanted.items():
-                    key = f"{self._shards[self._shard_of(each)].prefix}notes"
-                    pipeline.hsetnx(key, each, own).hget(key, each)
-                return dict(zip(wanted, pipeline.execute()[1::2], strict=True))
+                    pipeline.hsetnx(f"{self._shards[self._shard_of(each)].prefix}notes", each, own)
+                taken = [
+                    n for n, is_set in zip(wanted, pipeline.execute(), strict=True) if not is_set
+                ]
+                return wanted | self._read(client, taken)
 
             self._standing |= self._line.look_up(claim, wanted)
         return self._standing.pop(name) or value

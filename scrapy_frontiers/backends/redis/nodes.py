@@ -112,7 +112,8 @@ class RedisNodes(Nodes):
             read = self._scanned.pop(node.key, None) or self._values.get(node.key, ())
             offer = pack_values(records.offer(node.values, read, self.merges))
             self._unsent.pop(node.key, None)
-            self._stage("update", node, records.place_of(score), offer, node.features)
+            values = offer, pack_values(read), pack_values(node.values)
+            self._stage("update", node, records.place_of(score), *values, node.features)
             self._view[node.key], self._values[node.key] = node, node.values
 
     def keep_values(self, nodes: Sequence[Node]) -> None:

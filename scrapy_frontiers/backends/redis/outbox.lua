@@ -1,9 +1,8 @@
--- Messages for other shards: a sorted set for each, whose members begin with an id of eight bytes.
+-- Messages for other shards: a sorted set for each, whose members begin with an id of 16 bytes.
 -- A failover may make the other shard forget them, so they stay for a while after their delivery.
 
--- By default, Redis Cluster promotes no replica that is more than 160 seconds behind.
-local KEPT_SECONDS = 180
-local PARCEL_SIZE = 500
+local KEPT_SECONDS = 180 -- by default, Redis Cluster promotes no replica that is 160 behind
+local PARCEL_SIZE = 200
 -- The number of the last message that is delivered, and of the one before which all are deleted.
 -- Then the next such floor, and since when that has been delivered.
 local ROUTE = ">dddd"
@@ -21,7 +20,7 @@ local function save_route(r)
 end
 
 local function id_of(target, number)
-  return string.sub(call("ZRANGEBYSCORE", prefix .. "outbox:" .. target, number, number)[1] or "", 1, 8)
+  return sub(call("ZRANGEBYSCORE", prefix .. "outbox:" .. target, number, number)[1] or "", 1, 16)
 end
 
 local function undelivered(r, count)
@@ -33,10 +32,24 @@ local function add_to_backlog(target)
   if not call("ZSCORE", prefix .. "backlog", target) then set_score("backlog", target, now, false) end
 end
 
-function ops.forward(target, message)
-  set_score("outbox:" .. target, message, add("messages", 1), false)
-  add_to_backlog(target)
+-- By target. What the pages of one call have for a shard becomes one message, a MessagePack list.
+local serials, parts = {}, {}
+
+-- A worker never gives two parts the same serial number.
+function ops.forward(target, serial, part)
+  if not parts[target] then serials[target], parts[target] = { worker }, {} end
+  table.insert(serials[target], serial)
+  table.insert(parts[target], part)
 end
+
+table.insert(endings, function()
+  for target, own in pairs(parts) do
+    local id = sub(redis.sha1hex(table.concat(serials[target], " ")), 1, 16)
+    local message = id .. struct.pack(">BI4", 0xdd, #own) .. table.concat(own)
+    set_score("outbox:" .. target, message, add("messages", 1), false)
+    add_to_backlog(target)
+  end
+end)
 
 -- For the given shard, or else for the one that has waited longest.
 function ops.take_parcel(target)
@@ -74,14 +87,13 @@ function ops.list_backlog()
   tell("backlog", call("ZRANGE", prefix .. "backlog", 0, -1))
 end
 
--- The id of the last message that each shard has confirmed, and of the last that came from each.
-function ops.audit()
-  local sent = {}
+-- For each shard, the id of the last message that it has confirmed.
+function ops.list_delivered()
+  local delivered = {}
   for _, target in ipairs(call("HKEYS", prefix .. "routes")) do
-    table.insert(sent, { tonumber(target), id_of(target, load_route(target).delivered) })
+    table.insert(delivered, { tonumber(target), id_of(target, load_route(target).delivered) })
   end
-  tell("sent", sent)
-  tell("receipts", call("HGETALL", prefix .. "receipts"))
+  tell("delivered", delivered)
 end
 
 function ops.forget_delivered()

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import msgpack
 
 from scrapy_frontiers.backends.redis.session import FIRST
-from scrapy_frontiers.backends.redis.shards import ID_SIZE, Message
 from scrapy_frontiers.errors import StoreError
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.backends.redis.script import Operation, Reply
+    from scrapy_frontiers.backends.redis.script import Argument, Operation, Reply
     from scrapy_frontiers.backends.redis.shards import Shards
 
-_decode = msgpack.Decoder(Message).decode
+_ID_SIZE = 16
+_decode = msgpack.Decoder(list[list[tuple[Any, ...]]]).decode
 
 
 class Parcel(NamedTuple):
@@ -86,14 +87,15 @@ class Relay:
 
     def audit(self) -> bool:
         """Whether each shard has all that was delivered to it. What one lacks is sent again."""
-        replies = [self._call(session.shard, ("audit",)) for session in self._shards]
-        flat = [reply.part(b"receipts") for reply in replies]
-        receipts = [dict(zip(map(int, each[::2]), each[1::2], strict=True)) for each in flat]
+        confirmed: list[list[Argument]] = [[] for _ in self._shards]
+        for source in range(len(self._shards)):
+            for target, last_id in self._call(source, ("list_delivered",)).part(b"delivered"):
+                confirmed[target] += source, last_id
         lost = [
             (source, target)
-            for source, reply in enumerate(replies)
-            for target, last in reply.part(b"sent")
-            if last and receipts[target].get(source) != last
+            for target, ids in enumerate(confirmed)
+            if ids
+            for source in self._call(target, ("list_forgotten", *ids)).part(b"forgotten")
         ]
         for source, target in lost:
             self._call(source, ("rewind", target))
@@ -108,11 +110,11 @@ class Relay:
         last, last_id = parcel.after, parcel.after_id
         operations: list[Operation] = [("open_parcel", source, b"" if accepts_gap else last_id)]
         if accepts_gap:
-            operations.append(("message", last_id, last, b""))
+            operations.append(("message", last_id, last))
         for stored, number in zip(parcel.messages[::2], parcel.messages[1::2], strict=True):
-            last, last_id, message = int(float(number)), stored[:ID_SIZE], _decode(stored[ID_SIZE:])
-            operations += ("message", last_id, last, message.visit), *message.operations
-        operations.append(("close_parcel", last_id, parcel.floor))
+            last, last_id = int(float(number)), stored[:_ID_SIZE]
+            operations += ("message", last_id, last), *chain(*_decode(stored[_ID_SIZE:]))
+        operations.append(("close_parcel", parcel.floor))
         reply = self._shards[parcel.target].call(operations)
         if reply.part(b"refused"):
             return False

@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 #: A worker stays with a shard for so long, or until it has filled its slots so often. Then its
 #: pages in flight are mostly from one shard, and one round trip serves them all.
 _STAY_SECONDS, _STAY_FILLINGS, _LEAST_STAY_PAGES = 2.0, 8, 50
-_POLL_SECONDS, _GLANCE_SECONDS = 0.05, 0.1
-#: It leaves a shard where it helps, and has had nothing for so long, for one that has work ready.
-_PATIENCE = 1.0
+_POLL_SECONDS = 0.05
+_GLANCE_SECONDS_WHEN_HUNGRY, _GLANCE_SECONDS = 0.1, 0.5
+#: It leaves a shard where it helps when it has had nothing there for so long, or sooner if another
+#: has work ready.
+_HELP_SECONDS, _PATIENCE = 5.0, 1.0
+_NOWHERE = -1
 
 _heard_at = attrgetter("heard_at")
 
@@ -32,7 +35,7 @@ class Rota:
         self._pages_left, self._stays_until = 0, 0.0
         #: By shard, when it may have a request for this worker.
         self._due = [0.0] * len(shards)
-        self._helped: int | None = None
+        self._helped = _NOWHERE
         self._helped_at = self._polled_at = self._glanced_at = 0.0
         self._rank = 0
         self._with_requests: Collection[int] = ()
@@ -50,8 +53,10 @@ class Rota:
         self.attend(self._with_requests)
 
     def attend(self, with_requests: Collection[int]) -> None:
-        shards, helped = self._shards, () if self._helped is None else (self._helped,)
-        self._with_requests, self.attended = with_requests, {*shards.own, *helped, *with_requests}
+        shards, self._with_requests = self._shards, with_requests
+        if time.monotonic() > self._helped_at + _HELP_SECONDS:
+            self._helped = _NOWHERE
+        self.attended = {*shards.own, self._helped, *with_requests} - {_NOWHERE}
         shards.followed = self.attended if self._rank else range(len(shards))
         if shards.current not in self.attended:
             shards.current = shards.own[0]
@@ -62,6 +67,8 @@ class Rota:
         due = {shard for shard in self.attended if self._due[shard] <= now}
         if first := due.intersection(with_retries):
             return min(first)
+        if self._helped not in shards.own and due - {self._helped}:
+            due.discard(self._helped)
         stays = shards.current in due and self._pages_left > 0 and now < self._stays_until
         if due and not stays:
             shards.current = min(due, key=lambda shard: (shard - shards.current - 1) % len(shards))
@@ -76,10 +83,11 @@ class Rota:
         attended = [self._shards[shard] for shard in self.attended]
         return min([each for each in attended if each.latest.has_work] or attended, key=_heard_at)
 
-    def glance(self) -> Session | None:
+    def glance(self, *, is_hungry: bool) -> Session | None:
         """Now and then, the shard whose counts are the oldest."""
         oldest, now = min(self._shards, key=_heard_at), time.monotonic()
-        if now < max(self._glanced_at, oldest.heard_at) + _GLANCE_SECONDS:
+        seconds = _GLANCE_SECONDS_WHEN_HUNGRY if is_hungry else _GLANCE_SECONDS
+        if now < max(self._glanced_at, oldest.heard_at) + seconds:
             return None
         self._glanced_at = now
         return oldest
@@ -95,7 +103,7 @@ class Rota:
     def note_state(self, session: Session, *, is_hungry: bool) -> None:
         """The shard has answered some other call."""
         shard, reply = session.shard, session.latest
-        wait = 0.0 if reply.is_ready else float(reply.seconds_to_wait)
+        wait = 0.0 if reply.is_ready else reply.seconds_to_wait
         self._due[shard] = min(self._due[shard], session.heard_at + wait)
         if is_hungry and reply.is_moving and shard not in self.attended and self._may_help(session):
             self._helped, self._helped_at = shard, session.heard_at
@@ -107,6 +115,6 @@ class Rota:
         return max(soonest - time.monotonic(), 0.0)
 
     def _may_help(self, session: Session) -> bool:
-        if self._helped is None or not self._shards[self._helped].latest.is_moving:
+        if self._helped == _NOWHERE or not self._shards[self._helped].latest.is_moving:
             return True
         return bool(session.latest.is_ready) and session.heard_at > self._helped_at + _PATIENCE

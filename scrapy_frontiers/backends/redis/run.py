@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 _MERGE_CODES = {"add": "a", "min": "i", "max": "x"}
 #: The first shard alone applies these.
 _OF_THE_JOB = "max_pages", "gap"
-_ROLL_CALL_SECONDS = 0.5
+_ROLL_CALL_SECONDS = 1.0
 
 
 class Run:
@@ -28,7 +28,7 @@ class Run:
         self._shards, self._frontier = shards, frontier
         self._options: list[Argument] = []
         self._called_at = 0.0
-        self._rank = 1
+        self._rank = self._workers = 1
         #: Whether it limits the pages of the job, or their pace.
         self.is_limited = False
         #: The worker's ``start()`` has not ended, and whether the first shard thinks so.
@@ -42,8 +42,9 @@ class Run:
     @property
     def is_due(self) -> bool:
         """Whether it is time to talk to the first shard."""
+        is_old = time.monotonic() >= self._called_at + _ROLL_CALL_SECONDS
         has_news = self._seems_seeding and not self.is_seeding
-        return has_news or time.monotonic() >= self._called_at + _ROLL_CALL_SECONDS
+        return has_news or is_old or self._shards.first.latest.workers != self._workers
 
     def join(self) -> list[Reply]:
         frontier, shards = self._frontier, self._shards
@@ -90,7 +91,7 @@ class Run:
     def take_in(self, reply: Reply) -> None:
         """Of the first shard."""
         if (rank := reply.part(b"rank")) is not None:
-            self._rank, self._called_at = rank, time.monotonic()
+            self._rank, self._workers, self._called_at = rank, reply.workers, time.monotonic()
 
     def _begin(self, session: Session) -> list[Operation]:
         run = self._shards.first.latest.run

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import re
+from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,15 +18,35 @@ if TYPE_CHECKING:
 Argument = bytes | str | int | float
 Operation = tuple[Argument, ...]
 
-_PARTS = (
-    *("job", "undo", "nodes", "changes", "logs", "entries", "hosts", "slots"),
-    *("workers", "leases", "batches", "outbox", "inbox", "main"),
-)
+#: Each file of the script, in order, with the files whose functions it calls. Redis defines those
+#: anew in every call, so a call leaves out the files that its operations do not need.
+_NEEDS: dict[str, tuple[str, ...]] = {
+    "job": (),
+    "undo": (),
+    "nodes": ("hosts",),  # which follow their queues
+    "changes": ("nodes",),
+    "logs": (),
+    "shared": (),
+    "entries": (),
+    "hosts": ("nodes",),
+    "slots": ("hosts", "logs"),
+    "workers": ("slots",),
+    "runs": ("workers",),
+    "leases": ("workers",),
+    "batches": ("workers",),
+    "outbox": (),
+    "inbox": (),
+    "main": (),
+}
+_SOURCES = {name: files(__package__).joinpath(f"{name}.lua").read_text() for name in _NEEDS}
+_DEFINED_IN = {
+    operation: name
+    for name, source in _SOURCES.items()
+    for operation in re.findall(r"^function (?:ops|control)\.(\w+)", source, re.MULTILINE)
+}
 # "absent" never exists. While a cluster moves a slot key by key, it refuses a call that lacks one
 # of its keys, so the script never runs on half of a shard. It computes the names of the other keys.
 _KEYS = "job", "absent"
-_SCRIPT = "\n".join(files(__package__).joinpath(f"{part}.lua").read_text() for part in _PARTS)
-_SHA = hashlib.sha1(_SCRIPT.encode(), usedforsecurity=False).hexdigest()
 
 
 class Reply(NamedTuple):
@@ -53,7 +75,7 @@ class Reply(NamedTuple):
     is_moving: int
     is_behind: int
     spent: bytes
-    seconds_to_wait: bytes
+    microseconds_to_wait: int
     shared: list[tuple[bytes, bytes]]
     last_share: int
     #: Some host may be asked now.
@@ -67,6 +89,10 @@ class Reply(NamedTuple):
     activity: int
     more: list[tuple[bytes, Any]]
 
+    @property
+    def seconds_to_wait(self) -> float:
+        return self.microseconds_to_wait / 1e6
+
     def part(self, name: bytes) -> Any:
         """What an operation has told under this name, or None."""
         return next((value for told, value in self.more if told == name), None)
@@ -76,7 +102,18 @@ def run(client: Client, prefix: str, worker: str, operations: Sequence[Operation
     arguments: list[Argument] = [len(_KEYS), *(prefix + name for name in _KEYS), worker]
     for name, *rest in operations:
         arguments += name, len(rest), *rest
+    source, sha = _script(frozenset(_DEFINED_IN[str(each[0])] for each in operations))
     try:
-        return Reply(*client.evalsha(_SHA, *arguments))
+        return Reply(*client.evalsha(sha, *arguments))
     except NoScriptError:
-        return Reply(*client.eval(_SCRIPT, *arguments))
+        return Reply(*client.eval(source, *arguments))
+
+
+@cache
+def _script(parts: frozenset[str]) -> tuple[str, str]:
+    """Its source and its digest."""
+    needed = parts.union(["job", "undo", "main"], *map(_NEEDS.__getitem__, parts))
+    if needed != parts:
+        return _script(needed)
+    source = "\n".join(source for name, source in _SOURCES.items() if name in parts)
+    return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()

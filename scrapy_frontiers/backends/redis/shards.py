@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from itertools import count
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cachetools import LRUCache
 from msgspec import msgpack
@@ -25,16 +25,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-ID_SIZE = 8
 _REMEMBERED_SLOTS = 100_000
-
-
-class Message(NamedTuple):
-    """For another shard. The fields are stored by position, after an id."""
-
-    #: Tells the page's visit from others, or is empty.
-    visit: bytes
-    operations: list[tuple[Any, ...]]
 
 
 class Shards:
@@ -66,7 +57,7 @@ class Shards:
         #: How many operations have been staged since the last seal.
         self.staged = 0
         self._messages: defaultdict[int, list[Operation]] = defaultdict(list)
-        self._loops_back = False
+        self._serials, self._loops_back = count(), False
         self._staged_last: list[tuple[int, Operation]] = []
         self._sealed_last: list[tuple[int, Operation]] = []
         self._touched: set[int] = set()
@@ -145,6 +136,7 @@ class Shards:
         """Meanwhile, changes to other shards go through this one's outbox.
 
         None is for changes that belong to no known page. They then go ahead of every page.
+        ``visit`` tells a page's visit from others, where its offers must not be added twice.
         """
         if self.source is not None or len(self) == 1:
             yield
@@ -156,8 +148,9 @@ class Shards:
             sender, self.source = self.source, None
             stage = self.stage_ahead if self._loops_back else self.stage
             for target, operations in self._messages.items():
-                message = os.urandom(ID_SIZE) + msgpack.encode(Message(visit, operations))
-                stage(sender, "forward", target, message)
+                of_visit = [("visit", visit), *operations, ("end_visit",)]
+                part = msgpack.encode(of_visit if visit else operations)
+                stage(sender, "forward", target, next(self._serials), part)
                 self.senders.add(sender)
             self._messages.clear()
 

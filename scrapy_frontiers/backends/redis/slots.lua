@@ -1,24 +1,39 @@
 -- Each of a host's download slots is on a worker's account until it is returned.
 
-local function slots_of(owner, name)
+-- By host, this worker's slots, as far as this script has read them. They are written at its end.
+local own_slots = {}
+
+local function load_slots(owner, name)
   local record = call("HGET", prefix .. "permits:" .. owner, name)
-  if not record then return 0, 0 end
-  local active, starting = struct.unpack(">dd", record)
-  return active, starting
+  local active, starting = 0, 0
+  if record then active, starting = struct.unpack(">dd", record) end
+  return { active = active, starting = starting, record = record }
 end
 
-local function set_slots(owner, h, active, starting)
-  local had_active, had_starting = slots_of(owner, h.name)
-  h.active, h.starting = h.active + active - had_active, h.starting + starting - had_starting
-  set_field("permits:" .. owner, h.name, active > 0 and struct.pack(">dd", active, starting))
-  save_host(h)
-  changed_hosts[h.name] = true
+local function save_slots(owner, name, slots)
+  local record = slots.active > 0 and struct.pack(">dd", slots.active, slots.starting)
+  if record ~= slots.record then set_field("permits:" .. owner, name, record, slots.record) end
 end
 
-local function grant_slot(name)
-  local active, starting = slots_of(worker, name)
-  set_slots(worker, load_host(name), active + 1, starting + 1)
+local function slots_of(name)
+  own_slots[name] = own_slots[name] or load_slots(worker, name)
+  return own_slots[name]
 end
+
+local function set_slots(slots, h, active, starting)
+  h.active, h.starting = h.active + active - slots.active, h.starting + starting - slots.starting
+  slots.active, slots.starting, changed_hosts[h.name] = active, starting, true
+end
+
+local function free_slots(owner, name)
+  local slots = owner == worker and slots_of(name) or load_slots(owner, name)
+  set_slots(slots, load_host(name), 0, 0)
+  if owner ~= worker then save_slots(owner, name, slots) end
+end
+
+table.insert(endings, function()
+  for name, slots in pairs(own_slots) do save_slots(worker, name, slots) end
+end)
 
 -- A worker's own view of a host. Its times are relative, so that only Redis's clock counts.
 function ops.host(name, active, starting, concurrency, gap, started_in, paused_for)
@@ -26,7 +41,7 @@ function ops.host(name, active, starting, concurrency, gap, started_in, paused_f
   if concurrency ~= "" then h.concurrency, h.gap = tonumber(concurrency), tonumber(gap) end
   h.last_start = math.max(h.last_start, now + started_in)
   h.paused_until = math.max(h.paused_until, now + paused_for)
-  set_slots(worker, h, tonumber(active), tonumber(starting))
+  set_slots(slots_of(name), h, tonumber(active), tonumber(starting))
 end
 
 local function charge_job(pages)
@@ -63,7 +78,3 @@ function ops.exhaust(reason)
   set("reason", reason)
 end
 
-local function spent()
-  if job.is_exhausted == 1 then return job.reason or "frontier_min_harvest" end
-  if (job.max_pages or 0) > 0 and job.pages >= job.max_pages then return "frontier_max_pages" end
-end

@@ -1,49 +1,62 @@
 -- Redis keeps what a script wrote before it failed. So each write notes how to take it back.
 -- Pass "old" where it is known, false for nothing, to save a read.
 
-local journal = {}
+-- Four values for each write: a command and its arguments. A table for each would be slow.
+local journal, noted = {}, 0
+-- These commands are run last, since they cannot be taken back.
+local trims = {}
 
-local function write(undo, ...)
-  call(...)
-  journal[#journal + 1] = undo
+local function note(command, name, first, second)
+  journal[noted + 1], journal[noted + 2], journal[noted + 3] = command, name, first
+  journal[noted + 4], noted = second or false, noted + 4
 end
 
 -- Sets a field of a hash or, without a value, deletes it.
 local function set_field(name, field, value, old)
   name = prefix .. name
   if old == nil then old = call("HGET", name, field) end
-  local undo = old and { "HSET", name, field, old } or { "HDEL", name, field }
   if value then
-    write(undo, "HSET", name, field, value)
+    call("HSET", name, field, value)
   elseif old then
-    write(undo, "HDEL", name, field)
+    call("HDEL", name, field)
   end
+  note(old and "HSET" or "HDEL", name, field, old)
 end
 
 local function add_to_field(name, field, change)
-  local old = call("HGET", prefix .. name, field)
-  local sum = (old or 0) + change
-  set_field(name, field, sum ~= 0 and sum or nil, old)
+  name = prefix .. name
+  local sum = call("HINCRBY", name, field, change)
+  local old = sum ~= tonumber(change) and sum - change
+  note(old and "HSET" or "HDEL", name, field, old)
+  if sum == 0 then call("HDEL", name, field) end
 end
 
 -- Sets the score of a member of a sorted set or, without a score, removes it.
 local function set_score(name, member, score, old)
   name = prefix .. name
   if old == nil then old = call("ZSCORE", name, member) end
-  local undo = old and { "ZADD", name, old, member } or { "ZREM", name, member }
   if score then
-    write(undo, "ZADD", name, score, member)
+    call("ZADD", name, score, member)
   elseif old then
-    write(undo, "ZREM", name, member)
+    call("ZREM", name, member)
   end
+  if old then note("ZADD", name, old, member) else note("ZREM", name, member) end
 end
 
 local function set_member(name, member, is_in)
   if call(is_in and "SADD" or "SREM", prefix .. name, member) == 1 then
-    journal[#journal + 1] = { is_in and "SREM" or "SADD", prefix .. name, member }
+    note(is_in and "SREM" or "SADD", prefix .. name, member)
   end
 end
 
+local function add_to_stream(name, id, field, value)
+  id = string.format("0-%d", id)
+  call("XADD", prefix .. name, id, "by", worker, field, value)
+  note("XDEL", prefix .. name, id)
+end
+
 local function roll_back()
-  for at = #journal, 1, -1 do redis.pcall(unpack(journal[at])) end
+  for at = noted, 4, -4 do
+    redis.pcall(unpack(journal, at - 3, journal[at] and at or at - 1))
+  end
 end

@@ -1,4 +1,4 @@
--- Workers join, show that they live, and leave or are found dead.
+-- Workers show that they live, and leave or are found dead.
 
 local SUSPECT = 2 -- a request that has seen so many workers die is run alone
 
@@ -18,7 +18,7 @@ local function release(owner, keep, is_dead)
     end
   end
   for _, name in ipairs(call("HKEYS", prefix .. "permits:" .. owner)) do
-    set_slots(owner, load_host(name), 0, 0)
+    free_slots(owner, name)
   end
 end
 
@@ -33,38 +33,6 @@ local function dismiss_the_dead()
   for _, owner in ipairs(call("ZRANGEBYSCORE", prefix .. "workers", "-inf", now)) do
     dismiss(owner, true)
   end
-end
-
-local function configure(run, ...)
-  local is_new_run, items_per_host = run > (job.run or 0), job.max_items_per_host
-  -- A new run has this worker's options. So has a running one, where its first worker knew fewer.
-  for name, value in pairs_of({ ... }) do
-    if is_new_run or job[name] == nil then set(name, tonumber(value) or value) end
-  end
-  if items_per_host ~= job.max_items_per_host then
-    for _, name in ipairs(call("HKEYS", prefix .. "items")) do changed_hosts[name] = true end
-  end
-  if is_new_run then
-    set("run", run)
-    set("pages", 0)
-    set("is_exhausted", 0)
-    for name, pages in pairs_of(call("HGETALL", prefix .. "spent")) do
-      set_field("spent", name, nil, pages)
-      changed_hosts[name] = true
-    end
-  end
-end
-
--- The first shard knows the job's workers, and numbers its runs.
-function ops.join(...)
-  dismiss_the_dead()
-  configure((job.run or 0) + (call("ZCARD", prefix .. "workers") == 1 and 1 or 0), ...)
-  set_member("seeding", worker, true)
-end
-
-function ops.begin_run(run, ...)
-  dismiss_the_dead()
-  configure(tonumber(run), ...)
 end
 
 -- How many workers come before this one: the leader, and then the others by name.
@@ -95,10 +63,6 @@ function ops.reconcile(keys)
   local keep = {}
   for at = 1, #keys, 8 do keep[string.sub(keys, at, at + 7)] = true end
   release(worker, keep, false)
-end
-
-function ops.set_format(version)
-  set("format", version)
 end
 
 function ops.seeded()
