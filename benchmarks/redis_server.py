@@ -34,7 +34,9 @@ class RedisServer:
         self, folder: Path, *options: object, program: str = "redis-server", config: str = ""
     ) -> None:
         folder.mkdir(parents=True)
-        (folder / "redis.conf").write_text(config or 'save ""')
+        # Kvrocks has no snapshots to turn off, and would keep its data in /tmp.
+        is_kvrocks = program == "kvrocks"
+        (folder / "redis.conf").write_text(config or ("" if is_kvrocks else 'save ""'))
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.settings = {"FRONTIER_STORE": "redis", "REDIS_URL": self.url}
@@ -42,7 +44,7 @@ class RedisServer:
         self._folder = folder
         self._command = [
             find_program(program) or program,
-            "redis.conf",
+            *(["-c", "redis.conf", "--dir", folder] if is_kvrocks else ["redis.conf"]),
             *options,
             "--bind",
             "127.0.0.1",

@@ -56,7 +56,8 @@ def start_redis(tmp_path):
 
 @pytest.fixture
 def redis(start_redis):
-    return start_redis()
+    """The tox environment for Kvrocks sets the variable."""
+    return start_redis(program=os.environ.get("TEST_REDIS_SERVER", "redis-server"))
 
 
 @pytest.fixture(params=["sqlite", "redis"])

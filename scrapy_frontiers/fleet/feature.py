@@ -124,7 +124,7 @@ class Worker(CrawlPart):
             engine.wake()
         is_busy = had_news or dispatcher.has_grants or bool(self._shards.staged)
         self._poll = _SHORTEST_POLL if is_busy else min(1.5 * self._poll, _LONGEST_POLL)
-        if dispatcher.needs_reconciling or self._shards.with_batches():
+        if dispatcher.needs_reconciling:
             return 0.0
         if wanted > 0:
             return min(self._poll, max(wait, 0.001))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 MOST_SHARDS = 256
 _CACHED_HOSTS = 20_000
+#: An IPv6 address in brackets, or a name with a port.
+_WITH_PORT = re.compile(r"\[(.*)].*|([^:]*):\d*")
 
 
 class Placement(NamedTuple):
@@ -56,9 +59,10 @@ class Placement(NamedTuple):
 
 def site_of(host: str) -> str:
     """The name without its port and its "www.", for a host or for the domain of a cookie."""
-    name, _, port = host.rpartition(":")
-    name = f".{name if port.isdigit() else host}".lower().removesuffix(".local")
-    return name.rpartition(".www.")[2].strip(".[]")
+    if found := _WITH_PORT.fullmatch(host):
+        host = found[1] or found[2]
+    name = f".{host}".lower().removesuffix(".local")
+    return name.rpartition(".www.")[2].strip(".")
 
 
 @lru_cache(_CACHED_HOSTS)

@@ -2,13 +2,13 @@
 
 import pickle
 import subprocess
-import time
 from contextlib import suppress
 
 import pytest
 from redis import RedisError
 from scrapy import Request
 
+from benchmarks.cluster import Cluster
 from benchmarks.server import free_port
 from scrapy_frontiers.changes.history import History
 from scrapy_frontiers.model.nodes import FINISHED, Node
@@ -123,38 +123,19 @@ def test_valkey(scrapy, site, start_redis):
 
 
 @pytest.mark.once
-def test_a_cluster_that_is_resharded_during_the_crawl(scrapy, site, start_redis):
+def test_a_cluster_that_is_resharded_during_the_crawl(scrapy, site, tmp_path):
     site.pages = {path: Reply(body, seconds=0.01) for path, body in tree(400).items()}
-    buses, nodes = [], []
-    for _ in range(3):
-        buses.append(free_port())  # only now, or a connection might take it first
-        nodes.append(start_redis("--cluster-enabled", "yes", "--cluster-port", buses[-1]))
-    for node, slots in zip(nodes, [(0, 0), (1, 1), (2, 16383)], strict=True):
-        node.client.execute_command("CLUSTER ADDSLOTSRANGE", *slots)
-        node.client.execute_command("CLUSTER MEET", "127.0.0.1", nodes[0].port, buses[0])
-    wait_until(lambda: all(node.client.cluster("INFO")["cluster_state"] == "ok" for node in nodes))
-    worker = scrapy.start("AdaptiveAStar", seeds="/0", **nodes[0].settings)
-    for hits, source, target in [(50, nodes[2], nodes[1]), (200, nodes[1], nodes[0])]:
-        scrapy.until(worker, lambda hits=hits: len(site.hits) > hits)
-        move_slot("links:frontier", source, target, nodes)
-    result = scrapy.wait(worker)
+    with Cluster(tmp_path / "cluster", 3) as cluster:
+        slot, job = cluster.slot_of("links:frontier"), cluster.servers[0].settings
+        worker = scrapy.start("AdaptiveAStar", seeds="/0", **job)
+        others = [server for server in cluster.servers if server is not cluster.owner_of(slot)]
+        for hits, target in zip((50, 200), others, strict=True):
+            scrapy.until(worker, lambda hits=hits: len(site.hits) > hits)
+            cluster.move_slot(slot, target, seconds_for_a_key=0.1)  # as for a large job
+        result = scrapy.wait(worker)
+        status = scrapy.frontier("status", "--json", **job)
     assert (result.errors, result.paths) == ([], sorted(site.pages))
-    status = scrapy.frontier("status", "--json", **nodes[2].settings)
     assert (status["done"], status["pending"]) == (400, 0)
-
-
-def move_slot(tag, source, target, nodes):
-    """One key at a time, and slowly, as for a large job."""
-    cluster = source.client.execute_command
-    slot = cluster("CLUSTER", "KEYSLOT", tag)
-    old, new = (node.client.execute_command("CLUSTER", "MYID") for node in (source, target))
-    target.client.execute_command("CLUSTER", "SETSLOT", slot, "IMPORTING", old)
-    cluster("CLUSTER", "SETSLOT", slot, "MIGRATING", new)
-    while keys := cluster("CLUSTER", "GETKEYSINSLOT", slot, 1):
-        source.client.migrate("127.0.0.1", target.port, keys, 0, 5000)
-        time.sleep(0.1)
-    for node in (target, *nodes):
-        node.client.execute_command("CLUSTER", "SETSLOT", slot, "NODE", new)
 
 
 @pytest.mark.once

@@ -31,7 +31,7 @@ def fleet(scrapy, redis):
 
 def start_together(scrapy, redis, size, order, spider="links", **options):
     def crowd():
-        return sum(map(redis.client.zcard, redis.client.keys("*:workers")))
+        return sum(map(redis.client.zcard, redis.client.keys("*}:workers")))
 
     with scrapy.site.held_back():
         workers = [

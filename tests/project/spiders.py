@@ -70,6 +70,17 @@ class Lambdas(Links):
         return response.follow(href)
 
 
+class Pooled(Links):
+    """Its requests take turns at a few download slots, whatever their hosts."""
+
+    name = "pooled"
+    sent = 0
+
+    def follow(self, response, href):
+        self.sent += 1
+        return response.follow(href, meta={"download_slot": f"proxy{self.sent % 3}"})
+
+
 class Wordy(Links):
     """Items large enough to tear, with line breaks in them and their keys in varying order."""
 

@@ -142,9 +142,8 @@ class RedisBackend(Backend):
 
     def _send(self, wanted: Sequence[int]) -> None:
         """Send all that is sealed, and talk to the wanted shards in any case."""
-        for others in (wanted, ()):  # some operations wait until the rest has arrived
-            for session, only_ahead in self.shards.sending_order(others):
-                self.exchange(session, [], only_ahead=only_ahead)
+        for session, only_ahead in self.shards.sending_order(wanted):
+            self.exchange(session, [], only_ahead=only_ahead)
         self.relay.carry_urgent()
 
     def deliver_all(self) -> None:

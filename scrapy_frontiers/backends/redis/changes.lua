@@ -71,6 +71,20 @@ function ops.add(key, record)
   put(n)
 end
 
+function ops.add_orphan(key, record)
+  local n, earlier = parse(key, record), load(key)
+  if earlier then return earlier.state == DROPPED and note_orphan(n) end
+  n.record, n.order = false, next_order()
+  n.state = has_flag(n.flags, UNSTORED) and DROPPED or PENDING
+  if n.state == DROPPED then note_orphan(n) end
+  put(n)
+end
+
+function ops.forget_orphans(...)
+  for _, key in ipairs({ ... }) do set_member("orphans", key, false) end
+  set("has_orphans", call("EXISTS", prefix .. "orphans"))
+end
+
 function ops.set_tail(key, tail)
   local n = load(key)
   if not n then return end

@@ -64,6 +64,12 @@ class Connection:
             return command(self._client)
         except (exceptions.RedisError, *_OUTAGES) as error:
             raise self._explain(error) from None
+        except AttributeError as error:
+            # redis-py fails so when a slot is on its way to a new server, which it does not know
+            # until that has a slot.
+            if error.obj is None and isinstance(self._client, redis.RedisCluster):
+                raise UnavailableError(f"Redis at {self.address} is moving a slot.") from None
+            raise
 
     def close(self) -> None:
         self._client.close()

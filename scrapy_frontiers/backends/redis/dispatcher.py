@@ -6,11 +6,10 @@ import logging
 import math
 import time
 from collections import deque
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers import clock
-from scrapy_frontiers.backends.redis import records
+from scrapy_frontiers.backends.redis import orphans, records
 from scrapy_frontiers.backends.redis.budget import SharedBudget
 from scrapy_frontiers.backends.redis.courier import Courier
 from scrapy_frontiers.backends.redis.ending import Ending
@@ -138,7 +137,8 @@ class RedisDispatcher(Dispatcher):
         self._backend.catch_up()
         self._courier.unpack_deliveries()
         if not self._fleet_has_work:
-            self._use_spares()
+            orphans.use_spares(self._backend)
+            self._fleet_has_work = orphans.run_parents_again(self._backend, self._frontier)
         wait = self._rota.seconds_to_wait() if left else math.inf
         return min(0 if has_parcels else wait, *(when - date for when in due if when), 3600)
 
@@ -305,14 +305,6 @@ class RedisDispatcher(Dispatcher):
             self.hosts.changed.add(node.host)  # returns the slot
         else:
             self._suspect = node if is_suspect else self._suspect
-
-    def _use_spares(self) -> None:
-        spares = self._leases.spares
-        known = self._nodes.get([node.key for node, _ in spares])
-        while spares:
-            node, request = spares.pop()
-            if node.key not in known or known[node.key].state is State.DROPPED:
-                self._nodes.add(replace(node, state=State.PENDING), request)
 
     def _grant(self, visit: Visit, shard: int) -> None:
         self.slots.take(visit.node.host, shard)

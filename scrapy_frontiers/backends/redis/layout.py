@@ -47,8 +47,10 @@ def create(connection: Connection, name: str, shards: int = 1) -> None:
 
     def write(client: Client) -> None:
         client.hsetnx(_job(name), "shards", shards)
+        agreed = int(client.hget(_job(name), "shards"))
         # The first shard comes last, since the job exists once that has a format.
-        for prefix in reversed(prefixes(name, int(client.hget(_job(name), "shards")))):
+        for prefix in reversed(prefixes(name, agreed)):
+            client.hsetnx(f"{prefix}job", "shards", agreed)
             client.hsetnx(f"{prefix}job", "format", FORMAT)
 
     if read_layout(connection, name) is None:

@@ -12,6 +12,7 @@ local function answer()
   local is_ready = call("EXISTS", prefix .. "ready") > 0
   local is_moving = is_ready or waiting or counts[LEASED + 1] > 0
   local has_work = is_moving or delayed or call("EXISTS", prefix .. "seeding") > 0
+  if job.has_orphans == 1 then tell("orphans", 1) end
   return {
     reply.duplicates, reply.leases, reply.slots, reply.refusals, reply.set_aside,
     reply.pages, reply.values, reply.fit or "",

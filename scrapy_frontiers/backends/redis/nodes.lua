@@ -76,6 +76,15 @@ local function next_order()
   return struct.pack(">I5", add("order", 1))
 end
 
+-- A request that only a worker had is gone with it. Its page must run again, and in one shard the
+-- two are released together. But another shard may release the page sooner, or never.
+local function note_orphan(n)
+  if (job.shards or 1) > 1 and n.parent ~= "" then
+    set_member("orphans", n.key, true)
+    set("has_orphans", 1)
+  end
+end
+
 local function is_mine(key)
   return holder_of(key) == worker
 end

@@ -81,19 +81,21 @@ class RedisNodes(Nodes):
         if record is None:
             node.flags |= UNSTORED
         state, shard = node.state, self._placement.of_key(node.key)
-        is_queued = request is not None and state is not State.DROPPED
-        if request is not None and is_queued:
+        if request is not None and state is not State.DROPPED:
             self._arrivals[node.key] = request
-        if request is not None and is_queued and (record is None or state is State.LEASED):
-            self.leases.claim(node, request)
-            state = State.LEASED
+            if record is None or state is State.LEASED:
+                self.leases.claim(node, request)
+                state = State.LEASED
+        packed = records.pack_node(node, state, record)
+        if is_claim := node in self.leases:
             self._shards.note_slot(node.host, shard)
-            self._shards.stage_claim(
-                shard, pack_key(node.key), records.pack_node(node, state, record)
-            )
+            self._shards.stage_claim(shard, pack_key(node.key), packed)
         else:
-            self._stage("add", node, records.pack_node(node, state, record))
-        self._view[node.key], self._values[node.key] = node, node.values
+            self._stage("add", node, packed)
+        # A link that goes to its shard unread says nothing of the node that may be there.
+        is_known_to_be_new = node.key in self._view and self._view[node.key] is None
+        if is_claim or is_known_to_be_new or not self._shards.forwards_to(shard):
+            self._view[node.key], self._values[node.key] = node, node.values
         self._finished.pop(node.key, None)
         self.counts[state] += 1
         return request is None or record is not None
@@ -169,10 +171,7 @@ class RedisNodes(Nodes):
     def acknowledge(self, node: Node, state: State, reason: str | None) -> None:
         if node in self.leases:
             due, text = records.pack_due(node.due), records.pack_reason(reason)
-            # A page that has waited for its links must not be done before they are.
-            stage = self._shards.stage_last if node.state is State.WAITING else self._shards.stage
-            shard, key = self._placement.of_key(node.key), pack_key(node.key)
-            stage(shard, "acknowledge", key, int(state), text, due, node.history)
+            self._stage("acknowledge", node, int(state), text, due, node.history)
             self.leases.acknowledge(node, state)
             self._view[node.key] = node
 

@@ -58,8 +58,6 @@ class Shards:
         self.staged = 0
         self._messages: defaultdict[int, list[Operation]] = defaultdict(list)
         self._serials, self._loops_back = count(), False
-        self._staged_last: list[tuple[int, Operation]] = []
-        self._sealed_last: list[tuple[int, Operation]] = []
         self._touched: set[int] = set()
         self._slots: LRUCache[str, list[int]] = LRUCache(_REMEMBERED_SLOTS)
 
@@ -99,13 +97,16 @@ class Shards:
 
     # Writing.
 
+    def forwards_to(self, shard: int) -> bool:
+        return self.source is not None and (shard != self.source or self._loops_back)
+
     def stage(self, shard: int, *operation: Argument) -> None:
         self.staged += 1
-        if self.source is None or (shard == self.source and not self._loops_back):
+        if self.forwards_to(shard):
+            self._messages[shard].append(operation)
+        else:
             self._sessions[shard].staged.append(operation)
             self._touched.add(shard)
-        else:
-            self._messages[shard].append(operation)
 
     def stage_ahead(self, shard: int, *operation: Argument) -> None:
         """It goes straight to its shard, and no later page is stored without it."""
@@ -114,21 +115,17 @@ class Shards:
         (session.staged_ahead if len(self) > 1 else session.staged).append(operation)
         self._touched.add(shard)
 
-    def stage_last(self, shard: int, *operation: Argument) -> None:
-        """It waits until all that was staged before it has arrived."""
-        if len(self) == 1:
-            return self.stage(shard, *operation)
-        self.staged += 1
-        return self._staged_last.append((shard, operation))
-
     def stage_claim(self, shard: int, key: bytes, record: bytes) -> None:
-        """Add a node that this worker holds. No other could deliver that for it."""
-        if self.source is None or (shard == self.source and not self._loops_back):
+        """Add a node that this worker holds. No other could deliver that for it.
+
+        The message makes up for it if the node's shard forgets it in a failover.
+        """
+        if not self.forwards_to(shard):
             return self.stage(shard, "add", key, record)
         message = self._messages[shard]
         for operation in [*(each for each in message if each[1] == key), ("add", key, record)]:
             self.stage_ahead(shard, *operation)
-        message[:] = [each for each in message if each[1] != key]
+        message[:] = [*(each for each in message if each[1] != key), ("add_orphan", key, record)]
         return None
 
     @contextmanager
@@ -157,8 +154,7 @@ class Shards:
     def seal(self) -> None:
         for shard in self._touched:
             self._sessions[shard].seal()
-        self._sealed_last += self._staged_last
-        self._staged_last, self.staged = [], 0
+        self.staged = 0
 
     # Sending.
 
@@ -166,7 +162,7 @@ class Shards:
     def unsent(self) -> int:
         waiting = (self._sessions[shard] for shard in self._touched)
         batches = sum(len(s.sealed) + len(s.sealed_ahead) + len(s.in_doubt) for s in waiting)
-        return self.staged + batches + len(self._sealed_last)
+        return self.staged + batches
 
     def with_batches(self) -> list[int]:
         return [shard for shard in self._touched if self._sessions[shard].has_batch]
@@ -183,14 +179,9 @@ class Shards:
         order = [*early, *map(self.__getitem__, wanted), *(s for s in sessions if s.has_batch)]
         yield from ((session, False) for session in dict.fromkeys(order))
         self._touched = {s.shard for s in map(self.__getitem__, self._touched) if any(s.unsent())}
-        for shard, operation in self._sealed_last:
-            self._sessions[shard].sealed.append(operation)
-            self._touched.add(shard)
-        self._sealed_last = []
 
     def give_up(self) -> None:
         """The worker's leases are void, so every shard must take them back."""
-        self._staged_last, self._sealed_last = [], []
         for session in self._sessions:
             session.needs_reconciling |= session.holds
 

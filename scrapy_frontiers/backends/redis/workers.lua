@@ -10,6 +10,7 @@ local function release(owner, keep, is_dead)
       if is_dead and n.state == LEASED then n.blame = n.blame + 1 end
       if has_flag(n.flags, UNSTORED) then
         state = DROPPED
+        note_orphan(n)
       elseif n.blame > SUSPECT then
         state, n.reason = FAILED, "set aside: three workers died while they held it"
         table.insert(reply.set_aside, n.key)

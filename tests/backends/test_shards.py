@@ -1,0 +1,233 @@
+"""Messages between shards: through deaths, lost replies, and shards that go back in time."""
+
+import random
+from collections import Counter
+
+import pytest
+from redis.crc import key_slot
+from scrapy import Request
+
+from scrapy_frontiers.backends.redis import layout
+from scrapy_frontiers.errors import StoreError
+from scrapy_frontiers.model.keys import page_keys
+from scrapy_frontiers.model.nodes import State
+from scrapy_frontiers.model.placement import Placement, domains_above, site_of
+from scrapy_frontiers.model.visits import Filtering
+from scrapy_frontiers.strategies.base import Strategy
+from tests.driving import Driver, open_redis
+
+pytestmark = pytest.mark.once
+SHARDS = 3
+PREFIXES = layout.prefixes("test", SHARDS)
+#: One in each shard, in order.
+HOSTS = "c", "127.0.0.1", "b"
+key_of = Placement(SHARDS).page_keys(page_keys(None))
+
+
+class Backlinks(Strategy):
+    merges = ("add",)
+
+    def seed(self):
+        return 0
+
+    def offers(self, page):
+        return [1] * len(page.links)
+
+
+class Worker(Driver):
+    def __init__(self, redis):
+        super().__init__(open_redis(redis, shards=SHARDS), Backlinks)
+        self.dispatcher.run.is_seeding = False
+        self.frontier.ranker.strategy.credits_fetched = True  # as under OPIC
+        self._redis = redis
+
+    def seed(self, url):
+        request = Request(url)
+        self.frontier.admission.add_root(request, key_of(request), Filtering.BY_STORE, is_seed=True)
+        self.backend.commit()
+
+    def lease(self):
+        self.dispatcher.flush()
+        return super().lease()
+
+    def next_visit(self):
+        return next(filter(None, (self.lease() for _ in range(4 * SHARDS))), None)
+
+    def crawl(self, visit, links):
+        """Its messages stay in the outbox."""
+        for request in map(Request, links):
+            self.frontier.admission.discover(visit, request, key_of(request), Filtering.BY_STORE)
+        with self.backend.yielded_by(visit.node):
+            self.backend.logs.append(["items"], visit.node.url.encode())
+        self.finish(visit)
+        self.backend.seal()
+        self.backend.sync()
+
+    def die(self):
+        self.backend.shards._heartbeat.stop()
+        for prefix in PREFIXES:
+            self._redis.client.zadd(f"{prefix}workers", {self.backend.worker: 0})
+
+    def backlinks(self):
+        self.backend.commit()
+        return {node.url: node.values[0] for node in self.all_nodes()}
+
+
+def snapshot(redis, shard):
+    """Gives a function that takes the shard back to this moment, as a failover may."""
+    client, pattern = redis.client, f"{PREFIXES[shard]}*"
+    dumps = {key: client.dump(key) for key in client.keys(pattern)}
+
+    def go_back():
+        client.delete(*client.keys(pattern))
+        for key, dump in dumps.items():
+            client.restore(key, 0, dump)
+
+    return go_back
+
+
+def test_hosts_and_keys_are_placed_as_in_stored_jobs():
+    assert list(map(Placement(SHARDS).of_host, HOSTS)) == [0, 1, 2]
+    assert PREFIXES == ["{test}:", "{test/909}:shard1:", "{test/5897}:shard2:"]
+    assert key_of(Request("http://a/")) == -3371349287065238123
+
+
+@pytest.mark.parametrize(
+    ("host", "site", "above"),
+    [
+        ("WWW.Shop.test:8080", "shop.test", []),
+        (".shop.test", "shop.test", []),
+        ("cdn.www.shop.test", "shop.test", []),
+        ("a.api.shop.test", "a.api.shop.test", ["api.shop.test", "shop.test"]),
+        ("localhost.local", "localhost", []),  # a cookie jar's name for it
+        ("10.1.2.3", "10.1.2.3", []),
+        ("[::1]:80", "::1", []),
+        ("[::1]", "::1", []),
+        ("::1", "::1", []),
+    ],
+)
+def test_a_host_and_its_cookies_have_one_site(host, site, above):
+    assert (site_of(host), domains_above(host)) == (site, above)
+
+
+@pytest.mark.parametrize(("shards", "servers"), [(2, 2), (8, 8), (12, 4), (256, 16)])
+def test_servers_with_equal_ranges_get_equally_many_shards(shards, servers):
+    slots = [key_slot(f"{prefix}job".encode()) for prefix in layout.prefixes("x:frontier", shards)]
+    assert set(Counter(slot * servers // 16384 for slot in slots).values()) == {shards // servers}
+
+
+@pytest.fixture
+def sender(redis):
+    """It has finished a page of shard 1 that links to shard 2, and has not delivered the link."""
+    worker = Worker(redis)
+    worker.seed("http://127.0.0.1/")
+    visit = worker.next_visit()
+    worker.before = [snapshot(redis, shard) for shard in range(SHARDS)]
+    worker.crawl(visit, ["http://b/"])
+    return worker
+
+
+EXPECTED = {"http://127.0.0.1/": 0, "http://b/": 1}
+
+
+def test_a_parcel_whose_carrier_died_counts_once(redis, sender):
+    sender.backend.relay.carry(1, 2)  # the source would hear of that with the next call
+    sender.die()
+    heir = Worker(redis)
+    assert heir.backlinks() == EXPECTED
+    assert [entry.data for entry in heir.backend.logs.scan("items")] == [b"http://127.0.0.1/"]
+
+
+def test_a_shard_that_has_forgotten_a_link_gets_it_again(redis, sender):
+    sender.backend.deliver_all()
+    sender.before[2]()
+    assert sender.next_visit().request.url == "http://b/"
+    assert sender.backlinks() == EXPECTED
+
+
+def test_a_page_that_its_shard_has_forgotten_does_not_count_twice(redis, sender):
+    sender.backend.deliver_all()
+    sender.before[1]()
+    visits = {visit.node.url: visit for visit in (sender.next_visit(), sender.next_visit())}
+    sender.crawl(visits["http://127.0.0.1/"], ["http://b/", "http://b/new"])
+    assert sender.backlinks().keys() == {*EXPECTED, "http://b/new"}
+    assert sender.backlinks()["http://b/"] == 1
+
+
+def test_old_messages_are_deleted_and_their_loss_is_an_error(redis, sender):
+    routes, outbox = (f"{PREFIXES[1]}{name}" for name in ("routes", "outbox:2"))
+    for number in range(4):
+        sender.backend.deliver_all()
+        redis.client.hset(routes, 2, redis.client.hget(routes, 2)[:-8] + bytes(8))  # long ago
+        sender.seed(f"http://127.0.0.1/{number}")
+        while (visit := sender.next_visit()).node.host == "b":
+            sender.crawl(visit, [])
+        sender.crawl(visit, [f"http://b/{number}"])
+    sender.backend.deliver_all()
+    assert redis.client.zcard(outbox) == 2
+    sender.before[2]()
+    with pytest.raises(StoreError, match="Shard 2 of the job has gone back"):
+        sender.backend.deliver_all()
+    sender.backend.deliver_all()
+    assert "http://b/3" in sender.backlinks()
+
+
+@pytest.mark.parametrize("trouble", ["death", "failover"])
+def test_a_page_runs_again_for_a_request_that_only_a_worker_had(redis, trouble):
+    worker = Worker(redis)
+    worker.seed("http://127.0.0.1/")
+    parent, go_back = worker.next_visit(), snapshot(redis, 2)
+    link = Request("http://b/", callback=lambda response: None)
+    worker.frontier.admission.discover(parent, link, key_of(link), Filtering.BY_STORE)
+    worker.crawl(parent, [])
+    if trouble == "failover":
+        worker.crawl(worker.next_visit(), [])
+        go_back()
+    else:  # the parent's shard is the first to notice, so the link still seems to be in flight
+        redis.client.zadd(f"{PREFIXES[1]}workers", {worker.backend.worker: 0})
+        heir = Worker(redis)
+        heir.crawl(heir.next_visit(), [link.url])
+        heir.backend.commit()
+        heir.die()
+    worker.die()
+    assert Worker(redis).next_visit().node.url == parent.node.url
+
+
+def test_the_end_waits_for_a_link_on_its_way(redis, sender):
+    watcher = Worker(redis)
+    watcher.backend.relay.carry = lambda *route: False
+    for _ in range(5):
+        watcher.dispatcher.exchange(0)
+        assert watcher.dispatcher.fleet_has_work
+    sender.crawl(sender.next_visit(), [])
+    for _ in range(10):
+        sender.dispatcher.exchange(1)
+        watcher.dispatcher.exchange(0)
+    assert not watcher.dispatcher.fleet_has_work
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_link_counts_once_whatever_fails(redis, seed):
+    dice = random.Random(seed)
+    urls = [f"http://{HOSTS[n % SHARDS]}/{n}" for n in range(45)]
+    links = {url: {urls[(n + 1) % 45], *dice.sample(urls[1:], 3)} for n, url in enumerate(urls)}
+    links = {url: sorted(targets - {url, urls[0]}) for url, targets in links.items()}
+    workers, snapshots = [Worker(redis), Worker(redis)], {}
+    workers[0].seed(urls[0])
+    for step in range(100_000):
+        worker, trouble = dice.choice(workers), dice.random() if step < 120 else 1
+        if trouble < 0.03:
+            worker.die()
+            workers[workers.index(worker)] = Worker(redis)
+        elif trouble < 0.15 and not snapshots:
+            snapshots[shard] = snapshot(redis, shard := dice.randrange(SHARDS))
+        elif trouble < 0.2 and snapshots:
+            snapshots.popitem()[1]()
+        elif visit := worker.lease():
+            worker.crawl(visit, links[visit.node.url])
+        elif step > 120 and not worker.dispatcher.fleet_has_work:
+            break
+    backlinks = Counter(url for targets in links.values() for url in targets)
+    assert worker.backlinks() == {url: backlinks[url] for url in urls}
+    assert +worker.nodes.counts == {State.DONE: len(urls)}
+    assert {entry.data.decode() for entry in worker.backend.logs.scan("items")} == set(urls)
