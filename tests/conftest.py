@@ -37,12 +37,12 @@ def scrapy(tmp_path, site):
 
 @pytest.fixture
 def start_redis(tmp_path):
-    """Starts real servers. Only Valkey may be missing, and not with REQUIRE_SERVERS, as in CI."""
+    """Starts real servers. Only Redis must be there, except with REQUIRE_SERVERS, as in CI."""
     servers = []
 
     def start(*options, program="redis-server", config=""):
         if find_program(program) is None:
-            may_skip = program == "valkey-server" and not os.environ.get("REQUIRE_SERVERS")
+            may_skip = program != "redis-server" and not os.environ.get("REQUIRE_SERVERS")
             give_up = pytest.skip if may_skip else pytest.fail
             give_up(f"{program} is not installed. `make servers` installs it, or says why not.")
         folder = tmp_path / f"redis{len(servers)}"
@@ -56,8 +56,11 @@ def start_redis(tmp_path):
 
 @pytest.fixture
 def redis(start_redis):
-    """The tox environment for Kvrocks sets the variable."""
-    return start_redis(program=os.environ.get("TEST_REDIS_SERVER", "redis-server"))
+    """Two variables let the whole suite try another server, or jobs with shards."""
+    server = start_redis(program=os.environ.get("TEST_REDIS_SERVER", "redis-server"))
+    if shards := os.environ.get("TEST_REDIS_SHARDS"):
+        server.settings["FRONTIER_REDIS_SHARDS"] = shards
+    return server
 
 
 @pytest.fixture(params=["sqlite", "redis"])

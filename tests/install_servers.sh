@@ -1,5 +1,6 @@
 #!/bin/sh
-# Puts redis-server and valkey-server in .venv/servers, unless they are on the path. Needs no root.
+# Puts redis-server, valkey-server and kvrocks in .venv/servers, unless they are on the path. Needs
+# no root.
 set -eu
 cd "$(dirname "$0")/.."
 servers=$PWD/.venv/servers
@@ -7,7 +8,7 @@ mkdir -p "$servers"
 
 # The tests use options and samples of Redis 7.
 is_usable() {
-    "$1" --version 2>/dev/null | grep -Eq ' v=([7-9]|[1-9][0-9])\.'
+    "$1" --version 2>/dev/null | grep -Eq ' v=([7-9]|[1-9][0-9])\.|^kvrocks version'
 }
 
 from_conda() {
@@ -60,13 +61,15 @@ provide() {
         "$source" >>"$servers/$program.log" 2>&1 && is_usable "$servers/$program" && return
     done
     rm -rf "$folder" "${servers:?}/$program"
-    echo "Neither conda-forge nor apt-get gave $program 7 or later: see .venv/servers/$program.log." >&2
+    echo "Neither conda-forge nor apt-get gave a recent $program: see .venv/servers/$program.log." >&2
     echo "Put $program or micromamba on the path, and run this again." >&2
     return 1
 }
 
 provide redis-server
-if ! provide valkey-server; then
-    [ -z "${REQUIRE_SERVERS:-}" ] || exit 1
-    echo "The test that needs valkey-server will be skipped." >&2
-fi
+for optional in valkey-server kvrocks; do
+    if ! provide "$optional"; then
+        [ -z "${REQUIRE_SERVERS:-}" ] || exit 1
+        echo "The tests that need $optional will be skipped." >&2
+    fi
+done

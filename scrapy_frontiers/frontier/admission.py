@@ -156,9 +156,12 @@ class Admission:
                 child = _child(visit.node, link, node)
                 arrivals.append(_Arrival(link, child, node, offer))
                 ranker.accept(child, ranker.seed if offer is None else offer, page, link)
-            elif node is None or offer is None or not (credits or node.state in OPEN):
+            elif offer is None:
                 continue
-            elif ranker.accept(node, offer, page, link):
+            elif node is None:
+                if (link.is_open or credits) and self._goes_unread(link.key, visit):
+                    self._nodes.send_offer(link.key, offer)
+            elif (credits or node.state in OPEN) and ranker.accept(node, offer, page, link):
                 changed.append(node)
         ranker.rescore(changed)
         scores = ranker.scores([arrival.node for arrival in arrivals])
@@ -255,7 +258,8 @@ class Admission:
 
     def _goes_unread(self, key: int, visit: Visit) -> bool:
         """A link to another shard is sent there as new, since asking would take a round trip."""
-        return self._nodes.is_remote(key, visit.node.key) and not self._chain.is_running
+        may_go = self._may_send_unread and not self._chain.is_running
+        return may_go and self._nodes.is_remote(key, visit.node.key)
 
     def _beside_addition(
         self, request: Request, key: int, node: Node | None

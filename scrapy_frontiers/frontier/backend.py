@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.frontier.frontier import Frontier
     from scrapy_frontiers.frontier.logs import Logs
     from scrapy_frontiers.model.nodes import Node, PageRecord, State
+    from scrapy_frontiers.model.pages import Values
 
 #: The size of the batches in which a scan is read.
 BATCH = 1000
@@ -108,6 +109,9 @@ class Nodes(ABC):
     def is_remote(self, key: int, page: int) -> bool:
         """Whether only another shard than the page's own could say if the node is new."""
         return False
+
+    def send_offer(self, key: int, offer: Values) -> None:  # noqa: B027
+        """Merge values into a remote node without reading it."""
 
     def find(self, key: int) -> Node | None:
         return self.get([key]).get(key)

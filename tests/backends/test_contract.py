@@ -13,7 +13,7 @@ from scrapy_frontiers.model.visits import Visit
 from tests.driving import Driver
 
 pytestmark = pytest.mark.once
-durable = pytest.mark.parametrize("open_backend", ["sqlite", "redis"], indirect=True)
+durable = pytest.mark.parametrize("open_backend", ["sqlite", "redis", "kvrocks"], indirect=True)
 
 
 @pytest.fixture

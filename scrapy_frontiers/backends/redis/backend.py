@@ -58,6 +58,7 @@ class RedisBackend(Backend):
         #: By budget: the requests that this worker has taken but not yet sent, and those still on
         #: Redis.
         self._taken, self._left = Counter[str](), Counter[str]()
+        self._outages = 0
         for session in shards:
             self.metadata.take_news(session.shard, session.call())
         self.catch_up()
@@ -180,6 +181,9 @@ class RedisBackend(Backend):
         was_in_doubt = session.needs_reconciling and only_ahead
         reply = session.send(operations, only_ahead=only_ahead)
         session.needs_reconciling |= was_in_doubt
+        if reply.is_behind or self._outages != self.shards.line.outages:  # a failover, perhaps
+            self._outages = self.shards.line.outages
+            self.nodes.forget_finished()
         # A shard forgets a worker that has nothing there, and that is no loss.
         reply = reply._replace(is_behind=reply.is_behind and session.holds)
         if reply.is_behind:  # this goes first, or a new lease could be mistaken for an old one

@@ -54,6 +54,11 @@ local function add_offer(n, offer)
   end
 end
 
+function ops.offer(key, offer)
+  local n = load(key)
+  if n then add_offer(n, offer) end
+end
+
 function ops.add(key, record)
   local n, earlier = parse(key, record), load(key)
   n.record = false

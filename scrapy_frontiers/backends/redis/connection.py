@@ -71,6 +71,18 @@ class Connection:
                 raise UnavailableError(f"Redis at {self.address} is moving a slot.") from None
             raise
 
+    def evaluate(self, client: Client, *command: object) -> Any:
+        """Run EVAL or EVALSHA, so that all of the script's writes last or none does."""
+        if not self._is_kvrocks:
+            return client.execute_command(*command)
+        # It commits each write of a script by itself, unless the script is in a transaction.
+        transaction = client.pipeline(transaction=True)
+        transaction.execute_command(*command)
+        (result,) = transaction.execute(raise_on_error=False)
+        if isinstance(result, Exception):
+            raise result
+        return result
+
     def close(self) -> None:
         self._client.close()
 
@@ -82,6 +94,7 @@ class Connection:
                 return {}
 
         info = self.run(read_info)
+        self._is_kvrocks = "kvrocks_version" in info
         if str(policy := info.get("maxmemory_policy")).startswith("allkeys"):
             message = (
                 f"Redis at {self.address} has maxmemory-policy {policy}, which can delete parts "

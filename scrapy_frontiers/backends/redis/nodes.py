@@ -118,6 +118,9 @@ class RedisNodes(Nodes):
             self._stage("update", node, records.place_of(score), *values, node.features)
             self._view[node.key], self._values[node.key] = node, node.values
 
+    def send_offer(self, key: int, offer: Values) -> None:
+        self._shards.stage(self._placement.of_key(key), "offer", pack_key(key), pack_values(offer))
+
     def keep_values(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
             if stored := self._values.get(node.key) or self._scanned.get(node.key):
@@ -230,6 +233,9 @@ class RedisNodes(Nodes):
         unseen = fresh.keys() - self._view.keys() - self.leases.nodes.keys()
         return [node for key in unseen if (node := self._see(key, fresh[key]))]
 
+    def forget_finished(self) -> None:
+        self._finished.clear()
+
     def take_in(self, reply: Reply) -> None:
         for key in map(unpack_key, reply.duplicates):
             self.leases.lose(key)
@@ -237,7 +243,6 @@ class RedisNodes(Nodes):
                 self.duplicates.append(request)
         if reply.is_behind:  # nothing that was read before can be relied on
             self._view.clear()
-            self._finished.clear()
             self.leases.give_up()
 
     def _stage(self, name: str, node: Node, *arguments: Argument) -> None:

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from redis.exceptions import NoScriptError
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
-    from scrapy_frontiers.backends.redis.connection import Client
 
 Argument = bytes | str | int | float
 Operation = tuple[Argument, ...]
@@ -98,15 +97,17 @@ class Reply(NamedTuple):
         return next((value for told, value in self.more if told == name), None)
 
 
-def run(client: Client, prefix: str, worker: str, operations: Sequence[Operation]) -> Reply:
+def run(
+    evaluate: Callable[..., Any], prefix: str, worker: str, operations: Sequence[Operation]
+) -> Reply:
     arguments: list[Argument] = [len(_KEYS), *(prefix + name for name in _KEYS), worker]
     for name, *rest in operations:
         arguments += name, len(rest), *rest
     source, sha = _script(frozenset(_DEFINED_IN[str(each[0])] for each in operations))
     try:
-        return Reply(*client.evalsha(sha, *arguments))
+        return Reply(*evaluate("EVALSHA", sha, *arguments))
     except NoScriptError:
-        return Reply(*client.eval(source, *arguments))
+        return Reply(*evaluate("EVAL", source, *arguments))
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.backends.redis import script
@@ -11,6 +12,7 @@ from scrapy_frontiers.errors import UnavailableError
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
+    from scrapy_frontiers.backends.redis.connection import Client
     from scrapy_frontiers.backends.redis.line import Line
     from scrapy_frontiers.backends.redis.script import Operation, Reply
 
@@ -76,22 +78,22 @@ class Session:
 
     def call(self, operations: Sequence[Operation] = ()) -> Reply:
         """Run operations that belong to no batch. Without any, this only reads the counts."""
-        line = self._line
-        self.latest = line.read(
-            lambda client: script.run(client, self.prefix, line.worker, operations)
-        )
+        self.latest = self._line.read(partial(self._run, operations))
         self.heard_at = time.monotonic()
         return self.latest
 
     def probe(self, operations: Sequence[Operation]) -> None:
         """As ``call``, but from any thread, and also during an outage."""
-        line = self._line
-        line.connection.run(lambda client: script.run(client, self.prefix, line.worker, operations))
+        self._line.connection.run(partial(self._run, operations))
 
     def leave(self) -> None:
         if self._arrived or self.needs_reconciling:
             self.probe([("leave",)])
         self._arrived, self.needs_reconciling = 0, False
+
+    def _run(self, operations: Sequence[Operation], client: Client) -> Reply:
+        evaluate = partial(self._line.connection.evaluate, client)
+        return script.run(evaluate, self.prefix, self._line.worker, operations)
 
     def _next_batch(self) -> Operation:
         self._batches += 1
