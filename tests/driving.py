@@ -56,3 +56,16 @@ class Driver(Environment):
 
     def all_nodes(self):
         return [node for batch in self.nodes.scan(set(State)) for node in batch]
+
+
+def snapshot(redis, prefix):
+    """Gives a function that takes a shard back to this moment, as a failover may."""
+    client, pattern = redis.client, f"{prefix}*"
+    dumps = {key: client.dump(key) for key in client.keys(pattern)}
+
+    def go_back():
+        client.delete(*client.keys(pattern))
+        for key, dump in dumps.items():
+            client.restore(key, 0, dump)
+
+    return go_back

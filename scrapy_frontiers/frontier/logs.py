@@ -60,6 +60,9 @@ class Logs(ABC):
     def set_state(self, log: str, state: bytes | None) -> None:
         """None deletes it. A shared backend does not wait for the next commit."""
 
+    def introduce(self, log: str, state: bytes) -> None:  # noqa: B027
+        """The state that the log gets if a failover leaves it with entries, but with no state."""
+
     def lock(self, log: str) -> bool:
         """Keep other workers from the log's state, until ``unlock`` or this worker's death."""
         return True

@@ -64,5 +64,9 @@ def read_bookmarks(logs: Logs) -> dict[str, Bookmark]:
     return {log: msgpack.decode(state, type=Bookmark) for log, state in logs.states().items()}
 
 
+def introduce(logs: Logs, log: str, bookmark: Bookmark) -> None:
+    logs.introduce(log, msgpack.encode(bookmark))
+
+
 def write_bookmark(logs: Logs, log: str, bookmark: Bookmark) -> None:
     logs.set_state(log, msgpack.encode(bookmark))

@@ -15,7 +15,7 @@ from scrapy_frontiers.engine.components import call_pipeline, handles, pipelines
 from scrapy_frontiers.engine.engine import awaited
 from scrapy_frontiers.errors import FrontierError, StoreError, UnavailableError
 from scrapy_frontiers.frontier.logs import PIPELINE_LOG
-from scrapy_frontiers.items.bookmarks import Bookmark, read_bookmarks, write_bookmark
+from scrapy_frontiers.items.bookmarks import Bookmark, introduce, read_bookmarks, write_bookmark
 
 if TYPE_CHECKING:
     from scrapy.crawler import Crawler
@@ -54,6 +54,7 @@ class HeldItems(CrawlPart):
         if self._limit:
             self._logs.lock(self._log)
             write_bookmark(self._logs, self._log, Bookmark())
+            introduce(self._logs, self._log, Bookmark())
             watch_pipeline(self.context.crawler, self._pipeline, self._note)
 
     def trim(self) -> None:

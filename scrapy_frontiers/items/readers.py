@@ -14,7 +14,7 @@ from scrapy.utils.defer import deferred_from_coro
 from scrapy_frontiers.context import ERROR, CrawlPart
 from scrapy_frontiers.engine.engine import sleep
 from scrapy_frontiers.errors import FrontierError, StoreError, UnavailableError
-from scrapy_frontiers.items.bookmarks import Bookmark, read_bookmarks, write_bookmark
+from scrapy_frontiers.items.bookmarks import Bookmark, introduce, read_bookmarks, write_bookmark
 from scrapy_frontiers.items.orphans import adopt_orphans, warn_of_orphans
 
 if TYPE_CHECKING:
@@ -58,6 +58,10 @@ class Readers(CrawlPart):
         self._all.append(_Progress(reader))
 
     def start(self) -> None:
+        for reader in self._sound:
+            introduce(
+                self._logs, reader.log, Bookmark(reader.label, siblings=self._siblings(reader))
+            )
         if not self._backend.shared:  # in a fleet, their own workers may be about to start too
             adopt_orphans(self._backend, self._sound)
 
@@ -88,6 +92,9 @@ class Readers(CrawlPart):
     @property
     def _sound(self) -> list[Reader]:
         return [each.reader for each in self._all if not each.has_failed]
+
+    def _siblings(self, reader: Reader) -> list[str]:
+        return [each.reader.log for each in self._all if each.reader.kind == reader.kind]
 
     async def _finish(self) -> None:
         if self._backend.shared:
@@ -130,13 +137,13 @@ class Readers(CrawlPart):
 
     async def _deliver(self, progress: _Progress, bookmark: Bookmark, *, final: bool) -> None:
         reader, own = progress.reader, self._backend.worker
-        if not progress.is_open:
+        if not progress.is_open or own not in bookmark.workers:  # as after a failover
             living = self._backend.living_workers().keys() - {own}
             others = [name for name in bookmark.workers if name in living]
             is_unclosed = bool(bookmark.workers)  # one that has just died still counts as living
             await reader.open(bookmark, is_first=not others, is_unclosed=is_unclosed)
             bookmark.label, bookmark.workers = reader.label, [*others, own]
-            bookmark.siblings = [e.reader.log for e in self._all if e.reader.kind == reader.kind]
+            bookmark.siblings = self._siblings(reader)
             write_bookmark(self._logs, reader.log, bookmark)
             progress.is_open = True
         await reader.deliver(bookmark, final=final)

@@ -14,7 +14,7 @@ from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.model.placement import Placement, domains_above, site_of
 from scrapy_frontiers.model.visits import Filtering
 from scrapy_frontiers.strategies.base import Strategy
-from tests.driving import Driver, open_redis
+from tests.driving import Driver, open_redis, snapshot
 
 pytestmark = pytest.mark.once
 SHARDS = 3
@@ -73,19 +73,6 @@ class Worker(Driver):
         return {node.url: node.values[0] for node in self.all_nodes()}
 
 
-def snapshot(redis, shard):
-    """Gives a function that takes the shard back to this moment, as a failover may."""
-    client, pattern = redis.client, f"{PREFIXES[shard]}*"
-    dumps = {key: client.dump(key) for key in client.keys(pattern)}
-
-    def go_back():
-        client.delete(*client.keys(pattern))
-        for key, dump in dumps.items():
-            client.restore(key, 0, dump)
-
-    return go_back
-
-
 def test_hosts_and_keys_are_placed_as_in_stored_jobs():
     assert list(map(Placement(SHARDS).of_host, HOSTS)) == [0, 1, 2]
     assert PREFIXES == ["{test}:", "{test/909}:shard1:", "{test/5897}:shard2:"]
@@ -122,7 +109,7 @@ def sender(redis):
     worker = Worker(redis)
     worker.seed("http://127.0.0.1/")
     visit = worker.next_visit()
-    worker.before = [snapshot(redis, shard) for shard in range(SHARDS)]
+    worker.before = [snapshot(redis, prefix) for prefix in PREFIXES]
     worker.crawl(visit, ["http://b/"])
     return worker
 
@@ -176,7 +163,7 @@ def test_old_messages_are_deleted_and_their_loss_is_an_error(redis, sender):
 def test_a_page_runs_again_for_a_request_that_only_a_worker_had(redis, trouble):
     worker = Worker(redis)
     worker.seed("http://127.0.0.1/")
-    parent, go_back = worker.next_visit(), snapshot(redis, 2)
+    parent, go_back = worker.next_visit(), snapshot(redis, PREFIXES[2])
     link = Request("http://b/", callback=lambda response: None)
     worker.frontier.admission.discover(parent, link, key_of(link), Filtering.BY_STORE)
     worker.crawl(parent, [])
@@ -212,7 +199,7 @@ def test_each_link_counts_once_whatever_fails(redis, seed):
     urls = [f"http://{HOSTS[n % SHARDS]}/{n}" for n in range(45)]
     links = {url: {urls[(n + 1) % 45], *dice.sample(urls[1:], 3)} for n, url in enumerate(urls)}
     links = {url: sorted(targets - {url, urls[0]}) for url, targets in links.items()}
-    workers, snapshots = [Worker(redis), Worker(redis)], {}
+    workers, snapshots = [Worker(redis), Worker(redis)], []
     workers[0].seed(urls[0])
     for step in range(100_000):
         worker, trouble = dice.choice(workers), dice.random() if step < 120 else 1
@@ -220,9 +207,9 @@ def test_each_link_counts_once_whatever_fails(redis, seed):
             worker.die()
             workers[workers.index(worker)] = Worker(redis)
         elif trouble < 0.15 and not snapshots:
-            snapshots[shard] = snapshot(redis, shard := dice.randrange(SHARDS))
+            snapshots.append(snapshot(redis, dice.choice(PREFIXES)))
         elif trouble < 0.2 and snapshots:
-            snapshots.popitem()[1]()
+            snapshots.pop()()
         elif visit := worker.lease():
             worker.crawl(visit, links[visit.node.url])
         elif step > 120 and not worker.dispatcher.fleet_has_work:

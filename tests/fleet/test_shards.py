@@ -11,9 +11,10 @@ from scrapy_frontiers.cli.jobs import find_job
 from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.model.placement import Placement
 from tests.crawling import ALGORITHMS
+from tests.driving import snapshot
 from tests.fleet.test_fleet import delivered, start_together
 from tests.fleet.webs import url, web
-from tests.server import Reply, html, redirect
+from tests.server import Reply, html, redirect, tree
 
 pytestmark = pytest.mark.once
 ADDON = {"ADDONS": {"scrapy_frontiers.Addon": 0}}
@@ -234,3 +235,17 @@ def test_a_job_that_cannot_be_split_is_not_begun(scrapy, redis, job, settings, m
     redis.client.sadd("theirs", "00")
     assert message in scrapy("AStar", check=False, **job | settings).errors[0]
     assert redis.client.keys() == [b"theirs"]
+
+
+def test_the_items_of_a_worker_that_the_first_shard_has_forgotten_are_delivered(
+    scrapy, site, redis, job
+):
+    """The worker joins, crawls and dies within the time that a failover then takes back."""
+    site.pages = {path: Reply(body, seconds=0.05) for path, body in tree(60).items()}
+    options = {"seeds": site.url("/0", "shop0.test"), **job}
+    scrapy("BreadthFirst", FRONTIER_MAX_PAGES=1, args=["-o", "items0.jsonl"], **options)
+    go_back = snapshot(redis, "{links:frontier}:")
+    scrapy.kill_at(25, "BreadthFirst", args=["-o", "items1.jsonl"], **options)
+    go_back()
+    scrapy("BreadthFirst", args=["-o", "items2.jsonl"], **options)
+    assert set(delivered(scrapy)) == set(site.pages)

@@ -46,6 +46,7 @@ class RedisBackend(Backend):
     nodes: RedisNodes
     graph: RedisGraph
     metadata: RedisMetadata
+    logs: RedisLogs
 
     def __init__(self, shards: Shards, codec: RequestCodec) -> None:
         self.shards, self.worker = shards, shards.line.worker
@@ -83,6 +84,7 @@ class RedisBackend(Backend):
         has_sums = "add" in self.nodes.merges
         visit = xxh3_64_digest(key + node.history, self.metadata.run) if has_sums else b""
         self.nodes.is_late = is_late
+        self.logs.introduced.clear()
         shards.stage(shard, "begin", b"" if is_late else key)
         with shards.through(shard, visit):
             yield
@@ -187,6 +189,7 @@ class RedisBackend(Backend):
         # A shard forgets a worker that has nothing there, and that is no loss.
         reply = reply._replace(is_behind=reply.is_behind and session.holds)
         if reply.is_behind:  # this goes first, or a new lease could be mistaken for an old one
+            self.logs.introduce_again()
             self.shards.seal()
             self.shards.give_up()
         self.nodes.take_in(reply)

@@ -13,6 +13,12 @@ function ops.add_entry(data, mark, owner, is_kept, ...)
   end
 end
 
+function ops.introduce(log, state, is_own)
+  if call("HEXISTS", prefix .. "readers", log) == 1 then return end
+  set_field("readers", log, state, false)
+  if is_own == "1" then set_field("locks", log, worker) end
+end
+
 function ops.trim(log, last)
   table.insert(trims, { "ZREMRANGEBYSCORE", prefix .. "log:" .. log, 0, last })
 end

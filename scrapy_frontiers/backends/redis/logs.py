@@ -26,11 +26,16 @@ class RedisLogs(Logs):
 
     def __init__(self, shards: Shards) -> None:
         self._shards, self._line, self._prefix = shards, shards.line, shards.first.prefix
+        self._introductions: dict[str, bytes] = {}
+        #: The logs whose introductions the open transaction has. The backend empties it.
+        self.introduced: set[str] = set()
 
     def append(self, logs: Sequence[str], data: bytes, mark: Mark | None = None) -> None:
         name, owner, is_kept = mark or _NO_MARK
         shards, log = self._shards, logs[0] if logs else ""
         stage = shards.stage_ahead if log.startswith(PIPELINE_LOG) else shards.stage
+        if not log.startswith(PIPELINE_LOG):
+            self._stage_introductions(set(logs) - self.introduced)
         stage(self._shard_of(log), "add_entry", data, name, owner, int(is_kept), *logs)
 
     def read(self, log: str, after: int, count: int) -> list[Entry]:
@@ -55,8 +60,18 @@ class RedisLogs(Logs):
         return {log.decode(): state for log, state in found.items()}
 
     def set_state(self, log: str, state: bytes | None) -> None:
+        if state is None:
+            self._introductions.pop(log, None)
         if not self._run(log, "store", *([] if state is None else [state])):
             raise UnavailableError("This worker was taken for dead, and has lost a lock.")
+
+    def introduce(self, log: str, state: bytes) -> None:
+        """It goes with each page's entries, since those may be delivered again after a failover."""
+        self._introductions[log] = state
+
+    def introduce_again(self) -> None:
+        """The first shard may have forgotten this worker."""
+        self._stage_introductions(set(self._introductions))
 
     def lock(self, log: str) -> bool:
         return self._run(log, "lock")
@@ -68,6 +83,12 @@ class RedisLogs(Logs):
         keys = [self._prefix + name for name in ("locks", "workers", "readers")]
         call = methodcaller("eval", _READERS, len(keys), *keys, self._line.worker, *arguments)
         return bool(self._line.read(call))
+
+    def _stage_introductions(self, logs: set[str]) -> None:
+        for log in logs & self._introductions.keys():
+            is_own = int(log.startswith(PIPELINE_LOG))
+            self._shards.stage(FIRST, "introduce", log, self._introductions[log], is_own)
+        self.introduced |= logs
 
     def _shard_of(self, log: str) -> int:
         if not log.startswith(PIPELINE_LOG):
