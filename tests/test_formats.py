@@ -272,3 +272,16 @@ def test_the_listings_and_values_of_a_watching_job(scrapy, site, open_sample):
     lines = map(json.loads, scrapy.frontier("changes", **job).splitlines())
     changes = [(line["change"], line["key"]["sku"]) for line in lines]
     assert (len(changes), changes[40:]) == (42, [("changed", "120"), ("removed", "125")])
+
+
+MALL = {"seeds": f"{SHOP}/mall", "FRONTIER_LEASE": 1, "args": ["-o", "items.json"]}
+STALLS = [f"http://stall{host}.example/{number}" for host in range(4) for number in range(3)]
+
+
+def test_the_outboxes_of_a_killed_job_with_shards(scrapy, site, shop, redis):
+    """Its start page is done, and its links and its item are still on their way."""
+    transcripts.load(redis.client, scrapy.folder / "killed/shards-2.msgpack")
+    scrapy("OPIC", **MALL, **redis.settings)
+    assert sorted(site.paths) == STALLS
+    assert len(json.loads((scrapy.folder / "items.json").read_text())) == 13
+    assert scrapy.frontier("status", "--json", **redis.settings)["done"] == 13

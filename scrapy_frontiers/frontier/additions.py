@@ -16,10 +16,10 @@ def supersedes(request: Request, node: Node) -> bool:
     """Whether the spider's request must run, although an added URL has the same key."""
     if not node.flags & ADDED:
         return False
-    return node.state not in {State.DONE, *IN_FLIGHT} or not _is_plain(request)
+    return node.state not in {State.DONE, *IN_FLIGHT} or not is_plain(request)
 
 
-def _is_plain(request: Request) -> bool:
+def is_plain(request: Request) -> bool:
     """Whether the request gives the spider nothing that the added URL did not."""
     own_meta = [key for key in request.meta.keys() - _SCRAPYS_OWN_META if str(key)[:1] != "_"]
     callback = getattr(request.callback or "", "__name__", "" if request.callback else "parse")

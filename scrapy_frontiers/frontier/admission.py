@@ -50,7 +50,9 @@ class Admission:
         self._backend, self._placement = frontier.backend, frontier.backend.placement
         self._derived_key = self._placement.derived_key
         revisits = frontier.ranker.strategy.revisits or frontier.config.continuous
-        self._may_send_unread = self._placement.shards > 1 and not revisits
+        # Then what becomes of a link depends on what is known of it.
+        must_read = revisits or frontier.config.min_score is not None
+        self._may_send_unread = self._placement.shards > 1 and not must_read
 
     def add_root(
         self, request: Request, page: int, filtering: Filtering, *, is_seed: bool, flags: int = 0

@@ -14,6 +14,7 @@ from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.model.placement import Placement, domains_above, site_of
 from scrapy_frontiers.model.visits import Filtering
 from scrapy_frontiers.strategies.base import Strategy
+from tests.crawling import wait_until
 from tests.driving import Driver, open_redis, snapshot
 
 pytestmark = pytest.mark.once
@@ -35,8 +36,8 @@ class Backlinks(Strategy):
 
 
 class Worker(Driver):
-    def __init__(self, redis):
-        super().__init__(open_redis(redis, shards=SHARDS), Backlinks)
+    def __init__(self, redis, **settings):
+        super().__init__(open_redis(redis, shards=SHARDS), Backlinks, **settings)
         self.dispatcher.run.is_seeding = False
         self.frontier.ranker.strategy.credits_fetched = True  # as under OPIC
         self._redis = redis
@@ -62,6 +63,19 @@ class Worker(Driver):
         self.finish(visit)
         self.backend.seal()
         self.backend.sync()
+
+    def finish_the_crawl(self):
+        """Give the URLs that it has fetched, once the job has ended."""
+        urls = []
+
+        def has_ended():
+            if visit := self.lease():
+                urls.append(visit.node.url)
+                self.crawl(visit, [])
+            return not (visit or self.dispatcher.has_work(0))
+
+        wait_until(has_ended)
+        return sorted(urls)
 
     def die(self):
         self.backend.shards._heartbeat.stop()
@@ -191,6 +205,58 @@ def test_the_end_waits_for_a_link_on_its_way(redis, sender):
         sender.dispatcher.exchange(1)
         watcher.dispatcher.exchange(0)
     assert not watcher.dispatcher.fleet_has_work
+
+
+def test_a_shard_that_has_forgotten_the_whole_run_gets_its_start_requests_again(redis):
+    open_redis(redis, shards=SHARDS)
+    go_back = [snapshot(redis, prefix) for prefix in PREFIXES[1:]]
+    worker = Worker(redis)
+    worker.seed("http://b/")
+    for each in go_back:
+        each()
+    assert worker.finish_the_crawl() == ["http://b/"]
+
+
+def test_the_end_waits_for_a_slot_that_a_dead_worker_holds(redis):
+    worker, heir = (Worker(redis, FRONTIER_POLITENESS=True) for _ in range(2))
+    worker.seed("http://b/1")
+    worker.seed("http://b/2")
+    worker.crawl(worker.next_visit(), [])  # the slot would go back with the next exchange
+    assert heir.next_visit() is None
+    worker.die()
+    assert heir.finish_the_crawl() == ["http://b/2"]
+
+
+def test_a_paused_host_does_not_keep_the_last_pages_of_the_budget(redis):
+    worker = Worker(redis, FRONTIER_MAX_PAGES=1)
+    worker.backend.shards[2].call([("host", "b", 0, 0, "", 0, -1e9, 600)])
+    worker.seed("http://b/")
+    assert worker.next_visit() is None
+    worker.seed("http://c/")
+    wait_until(lambda: worker.lease())
+    assert worker.nodes.find(key_of(Request("http://c/"))).state is State.LEASED
+
+
+def test_a_failover_commits_no_page_of_another_shard_before_its_checkpoint(redis):
+    worker = Worker(redis)
+    worker.seed("http://b/")
+    worker.seed("http://127.0.0.1/")
+    go_back = snapshot(redis, PREFIXES[1])
+    visits = {visit.node.host: visit for visit in (worker.next_visit(), worker.next_visit())}
+    worker.finish(visits["b"])
+    go_back()
+    assert worker.backend.exchange(worker.backend.shards[1], []).is_behind
+    worker.backend.commit()
+    assert worker.nodes.counts[State.DONE] == 0
+
+
+def test_links_from_another_shard_add_up_to_the_least_score(redis):
+    worker = Worker(redis, FRONTIER_MIN_SCORE=2)
+    for number in range(2):
+        worker.seed(f"http://c/{number}")
+        worker.crawl(worker.next_visit(), ["http://b/"])
+        worker.backend.commit()
+    assert worker.finish_the_crawl() == ["http://b/"]
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -119,6 +119,7 @@ def test_workers_help_on_one_host(site, fleet):
 def test_a_download_slot_of_the_spiders_own_loses_and_repeats_nothing(scrapy, site, job):
     result = scrapy("BreadthFirst", "pooled", seeds=web(site, 6, 4), **job)
     assert result.paths == sorted(site.pages)
+    assert result.log.count("has hosts in several shards") == 1
 
 
 def test_a_login_reaches_the_subdomains_in_other_shards(site, fleet):
@@ -213,6 +214,16 @@ def test_the_commands_reach_every_shard(scrapy, site, redis, job):
     assert "shop5.test" in (scrapy.folder / "report.html").read_text()
     command("reset", "--yes")
     assert redis.client.keys() == []
+
+
+def test_a_link_from_another_shard_does_not_repeat_an_added_url(scrapy, site, job):
+    linking = Reply(html(url(site, 2, "x")), seconds=0.5)
+    site.pages = {"/0/0": html("/0/a"), "/0/a": linking, "/2/x": "text"}
+    options = {"seeds": url(site, 0, 0), **job}
+    scrapy("BreadthFirst", FRONTIER_MAX_PAGES=1, **options)
+    scrapy.frontier("add", url(site, 2, "x"), **job)
+    scrapy("BreadthFirst", **options)
+    assert sorted(site.paths) == sorted(site.pages)
 
 
 def test_a_job_keeps_its_number_of_shards(scrapy, site, job):

@@ -183,14 +183,14 @@ class RedisBackend(Backend):
         was_in_doubt = session.needs_reconciling and only_ahead
         reply = session.send(operations, only_ahead=only_ahead)
         session.needs_reconciling |= was_in_doubt
-        if reply.is_behind or self._outages != self.shards.line.outages:  # a failover, perhaps
-            self._outages = self.shards.line.outages
+        was_down, self._outages = self._outages < self.shards.line.outages, self.shards.line.outages
+        if reply.is_behind or was_down:  # a failover, perhaps
             self.nodes.forget_finished()
+            self.nodes.roots.send_again(None if was_down else shard)
         # A shard forgets a worker that has nothing there, and that is no loss.
         reply = reply._replace(is_behind=reply.is_behind and session.holds)
-        if reply.is_behind:  # this goes first, or a new lease could be mistaken for an old one
+        if reply.is_behind:
             self.logs.introduce_again()
-            self.shards.seal()
             self.shards.give_up()
         self.nodes.take_in(reply)
         session.holds = (

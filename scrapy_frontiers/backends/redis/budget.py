@@ -64,7 +64,9 @@ class SharedBudget(Budget):
         """The first shard has the list for all to read, and the host's own shard obeys it."""
         shards = self._shards
         self._metadata.set_counter(reason.value, host, int(is_off))
-        for shard in shards.of_slot(host) if is_off else range(len(shards)):
+        # A broad crawl may retire each of its hosts. The other switches are rare.
+        is_retiring = is_off and reason is Off.RETIRED
+        for shard in shards.of_slot(host) if is_retiring else range(len(shards)):
             shards.stage(shard, "switch", host, reason.value, int(is_off))
 
     def exhaust(self, reason: str | None) -> None:

@@ -59,12 +59,18 @@ function ops.offer(key, offer)
   if n then add_offer(n, offer) end
 end
 
-function ops.add(key, record)
+-- As additions.py has it, for a link that its worker has not compared with an added URL.
+local function supersedes(n, earlier, is_plain)
+  local has_begun = earlier.state == DONE or earlier.state == LEASED or earlier.state == WAITING
+  return has_flag(earlier.flags, ADDED) and not has_flag(n.flags, ADDED)
+    and n.state ~= DROPPED and not (is_plain == "1" and has_begun)
+end
+
+function ops.add(key, record, is_plain)
   local n, earlier = parse(key, record), load(key)
   n.record = false
-  local supersedes = earlier and has_flag(earlier.flags, ADDED) and not has_flag(n.flags, ADDED)
-    and n.state ~= DROPPED
-  if earlier and not (is_unseen(earlier.state) or supersedes or has_flag(n.flags, CHAIN)) then
+  local is_new = not earlier or is_unseen(earlier.state) or has_flag(n.flags, CHAIN)
+  if not (is_new or supersedes(n, earlier, is_plain)) then
     if not has_flag(n.flags, ROOT) then add_offer(earlier, n.values) end
     if n.state ~= DROPPED then table.insert(reply.duplicates, key) end
     return

@@ -166,19 +166,20 @@ class RedisDispatcher(Dispatcher):
         chosen = rota.choose(with_retries) if wanted else None
         targets = [] if chosen is None else [chosen]
         targets += self.slots.shards_with_news()
-        targets += [session.shard for session in shards if session.needs_reconciling]
+        targets += [s.shard for s in shards if s.needs_reconciling or self.run.has_missed_start(s)]
         is_only_call = not (targets or shards.with_batches())
         if chosen is None and (wanted or is_only_call):
             polled = rota.poll(is_only_call=is_only_call)
             targets += [] if polled is None else [polled.shard]
         if self.run.is_due:
             targets.append(FIRST)
+        is_kept_back = chosen is not None  # the chosen shard gets the first offer of the slots
         for session, only_ahead in shards.sending_order(targets):
             if only_ahead:
                 self._take_in(session.shard, self._backend.exchange(session, [], only_ahead=True))
                 continue
-            chosen = None if session.shard == chosen else chosen  # those before it get no turn
-            count = wanted if chosen is None else 0
+            is_kept_back = is_kept_back and session.shard != chosen
+            count = 0 if is_kept_back else wanted
             wanted -= self._talk_to(session, count, asked.get(session.shard, ()))
         return wanted
 
@@ -231,9 +232,9 @@ class RedisDispatcher(Dispatcher):
             self._take_in(FIRST, first.call([("take_pages", count)]))
 
     def _has_useless_allowance(self) -> bool:
-        """The job's budget is spent but for this worker's allowance, and its shards are idle."""
+        """The job's budget is spent but for this worker's allowance, which no shard can use now."""
         others = (self.shards[shard] for shard in self._rota.attended - {FIRST})
-        return bool(self.shards.first.latest.spent) and not any(s.latest.is_moving for s in others)
+        return bool(self.shards.first.latest.spent) and not any(s.latest.is_ready for s in others)
 
     def _wait(self, session: Session, lacking: int, has_asked: bool) -> float:
         """The seconds until the shard, which has just answered, may have more for this worker."""

@@ -128,6 +128,7 @@ local function grant(count, from_queue, pages, asked)
 end
 
 function ops.lease(count, from_queue, pages, most_pages, ...)
+  if not job.run then return end -- a failover has taken back the options
   allowance = tonumber(most_pages) or math.huge
   local flat, asked = { ... }, {}
   for at = 1, #flat, 3 do

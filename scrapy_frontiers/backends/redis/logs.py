@@ -34,7 +34,7 @@ class RedisLogs(Logs):
         name, owner, is_kept = mark or _NO_MARK
         shards, log = self._shards, logs[0] if logs else ""
         stage = shards.stage_ahead if log.startswith(PIPELINE_LOG) else shards.stage
-        if not log.startswith(PIPELINE_LOG):
+        if not log.startswith(PIPELINE_LOG):  # whose entries are never delivered again
             self._stage_introductions(set(logs) - self.introduced)
         stage(self._shard_of(log), "add_entry", data, name, owner, int(is_kept), *logs)
 

@@ -11,7 +11,8 @@ local function answer()
   local next_time = math.min(waiting or math.huge, delayed or math.huge, next_chance, now + 3600)
   local is_ready = call("EXISTS", prefix .. "ready") > 0
   local is_moving = is_ready or waiting or counts[LEASED + 1] > 0
-  local has_work = is_moving or delayed or call("EXISTS", prefix .. "seeding") > 0
+  local is_held_up = counts[PENDING + 1] > 0 and (job.slots or 0) > 0 -- perhaps by a dead worker
+  local has_work = is_moving or delayed or is_held_up or call("EXISTS", prefix .. "seeding") > 0
   if job.has_orphans == 1 then tell("orphans", 1) end
   return {
     reply.duplicates, reply.leases, reply.slots, reply.refusals, reply.set_aside,

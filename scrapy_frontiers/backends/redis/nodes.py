@@ -14,10 +14,12 @@ from cachetools import FIFOCache
 from scrapy_frontiers.backends.codec import pack_values
 from scrapy_frontiers.backends.redis import records
 from scrapy_frontiers.backends.redis.local_leases import LocalLeases
+from scrapy_frontiers.backends.redis.recent_roots import RecentRoots
 from scrapy_frontiers.backends.redis.records import pack_key, unpack_key
+from scrapy_frontiers.frontier.additions import is_plain
 from scrapy_frontiers.frontier.backend import BATCH, Nodes
 from scrapy_frontiers.frontier.ranking import MERGES
-from scrapy_frontiers.model.nodes import FINISHED, UNSTORED, Node, State
+from scrapy_frontiers.model.nodes import FINISHED, QUEUED, ROOT, UNSTORED, Node, State
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -40,7 +42,7 @@ class RedisNodes(Nodes):
         self._codec = codec
         #: The strategy's, by which a change of values becomes an offer.
         self.merges: Sequence[str] = ()
-        self.leases = LocalLeases()
+        self.leases, self.roots = LocalLeases(), RecentRoots(shards)
         #: Accepted as new, but found to be duplicates. The reader empties it.
         self.duplicates: list[Request] = []
         #: The page whose transaction is open has lost its lease.
@@ -90,8 +92,12 @@ class RedisNodes(Nodes):
         if is_claim := node in self.leases:
             self._shards.note_slot(node.host, shard)
             self._shards.stage_claim(shard, pack_key(node.key), packed)
+        elif request is not None and self._shards.forwards_to(shard):
+            self._stage("add", node, packed, int(is_plain(request)))
         else:
             self._stage("add", node, packed)
+        if node.flags & ROOT and state in QUEUED:
+            self.roots.note(shard, pack_key(node.key), packed)
         # A link that goes to its shard unread says nothing of the node that may be there.
         is_known_to_be_new = node.key in self._view and self._view[node.key] is None
         if is_claim or is_known_to_be_new or not self._shards.forwards_to(shard):

@@ -82,11 +82,15 @@ class Run:
             return self._begin(session)
         operations: list[Operation] = [("rank",)] if len(shards) > 1 and self.is_due else []
         self._seems_seeding |= session.needs_reconciling
-        are_seeds_sent = set(shards.with_batches()) <= {session.shard}
+        are_seeds_sent = not shards.staged and set(shards.with_batches()) <= {session.shard}
         if self._seems_seeding and not self.is_seeding and are_seeds_sent:
             self._seems_seeding = False
             operations.append(("seeded",))
         return operations
+
+    def has_missed_start(self, session: Session) -> bool:
+        """Whether the shard has yet to hear of this run, or has forgotten it."""
+        return session.latest.run < self._shards.first.latest.run
 
     def take_in(self, reply: Reply) -> None:
         """Of the first shard."""
@@ -95,4 +99,4 @@ class Run:
 
     def _begin(self, session: Session) -> list[Operation]:
         run = self._shards.first.latest.run
-        return [("begin_run", run, *self._options)] if session.latest.run < run else []
+        return [("begin_run", run, *self._options)] if self.has_missed_start(session) else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
     from scrapy_frontiers.backends.redis.connection import Client, Connection
     from scrapy_frontiers.backends.redis.script import Argument, Operation, Reply
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -60,6 +63,7 @@ class Shards:
         self._serials, self._loops_back = count(), False
         self._touched: set[int] = set()
         self._slots: LRUCache[str, list[int]] = LRUCache(_REMEMBERED_SLOTS)
+        self._has_warned = False
 
     def __len__(self) -> int:
         return len(self._sessions)
@@ -83,6 +87,13 @@ class Shards:
 
     def note_slot(self, slot: str, shard: int) -> None:
         if len(self) > 1 and (known := self.of_slot(slot))[-1] != shard:
+            if slot in self._slots and not self._has_warned:
+                self._has_warned = True
+                logger.warning(
+                    "The download slot %.80r has hosts in several shards. Its delay, concurrency "
+                    "and budgets hold within each shard and each worker, but not for all together.",
+                    slot,
+                )
             self._slots[slot] = [*(other for other in known if other != shard), shard]
 
     # Reading.
@@ -123,9 +134,10 @@ class Shards:
         if not self.forwards_to(shard):
             return self.stage(shard, "add", key, record)
         message = self._messages[shard]
-        for operation in [*(each for each in message if each[1] == key), ("add", key, record)]:
-            self.stage_ahead(shard, *operation)
-        message[:] = [*(each for each in message if each[1] != key), ("add_orphan", key, record)]
+        if message and message[-1][:2] == ("remove", key):  # the node that it replaces
+            self.stage_ahead(shard, *message.pop())
+        self.stage_ahead(shard, "add", key, record)
+        message.append(("add_orphan", key, record))
         return None
 
     @contextmanager
@@ -154,6 +166,7 @@ class Shards:
     def seal(self) -> None:
         for shard in self._touched:
             self._sessions[shard].seal()
+        self._touched = set(self.with_batches())
         self.staged = 0
 
     # Sending.
@@ -178,12 +191,16 @@ class Shards:
         early = [*ahead[-1:], *([self.first] if self.first.has_batch else [])]
         order = [*early, *map(self.__getitem__, wanted), *(s for s in sessions if s.has_batch)]
         yield from ((session, False) for session in dict.fromkeys(order))
-        self._touched = {s.shard for s in map(self.__getitem__, self._touched) if any(s.unsent())}
 
     def give_up(self) -> None:
-        """The worker's leases are void, so every shard must take them back."""
+        """The worker's leases are void, so every shard must take them back.
+
+        The staged pages are void too, or a new lease could be mistaken for their old one.
+        """
         for session in self._sessions:
+            session.staged = [("begin", b"") if op[0] == "begin" else op for op in session.staged]
             session.needs_reconciling |= session.holds
+        self.seal()
 
     # Membership.
 

@@ -22,6 +22,7 @@ end
 
 local function set_slots(slots, h, active, starting)
   h.active, h.starting = h.active + active - slots.active, h.starting + starting - slots.starting
+  set("slots", math.max((job.slots or 0) + active - slots.active, 0))
   slots.active, slots.starting, changed_hosts[h.name] = active, starting, true
 end
 
