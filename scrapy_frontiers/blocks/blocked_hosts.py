@@ -46,7 +46,7 @@ class BlockedHosts(CrawlPart):
         self.frontier.dispatcher.note_change()
 
     def let_all_in(self) -> None:
-        for host in self.hosts() if self.frontier.backend.workers == 1 else ():
+        for host in self.hosts() if self.frontier.backend.has_begun_run else ():
             self._budget.switch(host, Off.BLOCKED, is_off=False)
         self.refused_pages.queue_again()
 

@@ -52,7 +52,7 @@ class RefusedPages(CrawlPart):
             self._metadata.set_counter(_DEAD_ENDS, str(node.key), 1)
 
     def queue_again(self) -> None:
-        if not self._is_on or self.frontier.backend.workers > 1:
+        if not (self._is_on and self.frontier.backend.has_begun_run):
             return
         nodes, site_stats = self.frontier.nodes, self.context.tracker.site_stats
         dead_ends, hosts = list(+self._metadata.counters(_DEAD_ENDS)), self.hosts()

@@ -56,7 +56,7 @@ class ChangeLog(CrawlPart):
             if reader is not None:
                 self._readers.add(reader)
                 self._logs.append(reader.log)
-        if self._file and self.frontier.backend.workers == 1:
+        if self._file and self.frontier.backend.has_begun_run:
             self._take_old_outbox(self._file)
 
     def report(self, changes: Sequence[Change]) -> None:

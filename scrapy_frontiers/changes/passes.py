@@ -91,7 +91,7 @@ class Passes(CrawlPart):
         counts, this = self._nodes.counts, Pass.read(self._metadata)
         finished = counts[State.DONE] + counts[State.FAILED]
         state, self._freshness.this_pass = self._metadata.get(_NAME), this
-        if self.frontier.backend.workers > 1:
+        if not self.frontier.backend.has_begun_run:
             return
         if state == _ENDED and (error := self._freshness.watch.error()):
             raise error
@@ -110,7 +110,8 @@ class Passes(CrawlPart):
         self._metadata.set(_NAME, b"open")
 
     def follow_fleet(self) -> None:
-        if self.frontier.backend.workers > 1:  # it may have joined before the pass had begun
+        backend = self.frontier.backend
+        if backend.workers > 1 or not backend.has_begun_run:  # it may have joined before the pass
             stored = Pass.read(self._metadata)
             self._freshness.this_pass = stored if stored.number else self._freshness.this_pass
 

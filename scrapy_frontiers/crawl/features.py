@@ -73,7 +73,7 @@ class Features:
         if self.credentials:
             passes, is_alone = (
                 self.changes and self.changes.passes,
-                context.frontier.backend.workers == 1,
+                context.frontier.backend.has_begun_run,
             )
             self.credentials.start(is_new_pass=bool(passes and is_alone and not passes.is_split))
         await self.items.start()

@@ -243,6 +243,8 @@ class Backend(ABC):
     #: Other processes change it too. Its queues show only what is committed.
     shared = False
     workers = 1
+    #: No other worker was there when it joined, so it does what the start of a run calls for.
+    has_begun_run = True
     #: The name of this process in this run.
     worker: str
     #: The version of the stored format.

@@ -81,7 +81,7 @@ class Checkpoints(CrawlPart, PageHandler):
         frontier, config = self.frontier, self.config
         backend, counts = frontier.backend, frontier.nodes.counts
         place = config.job_folder or config.redis_name(self.context.spider.name)
-        has_ended = backend.workers == 1 if backend.shared else self._ending == b"finished"
+        has_ended = backend.has_begun_run if backend.shared else self._ending == b"finished"
         if self._was_empty and self._ending is None:
             return
         if not has_ended or self._was_empty or len(frontier) or counts[State.LEASED]:

@@ -33,7 +33,7 @@ class Round(CrawlPart, PageHandler):
         super().__init__(context)
         self._metadata, self._was_killed = self.frontier.metadata, was_killed
         # A worker that finds others at work joins their round, and does not begin a new one.
-        self._may_begin = self.frontier.backend.workers == 1 and not context.revisits
+        self._may_begin = self.frontier.backend.has_begun_run and not context.revisits
         self._has_run = False
 
     @property

@@ -58,7 +58,7 @@ class PlanFollowing(CrawlPart, PageHandler):
         self.arguments = digest_for_a_plan(context.spider, self.config)
 
     def read_plan(self) -> None:
-        is_first = self.frontier.backend.workers == 1
+        is_first = self.frontier.backend.has_begun_run
         if self.from_file.hosts or (self.config.plan and is_first):
             self.plan = self.from_file
             if is_first:  # for workers on machines that lack the file

@@ -111,12 +111,14 @@ class RedisDispatcher(Dispatcher):
 
     def join(self) -> None:
         self._nodes.merges = self._frontier.ranker.strategy.merges
-        for reply in self.run.join():
+        replies = self.run.join()
+        self._backend.has_begun_run = replies[FIRST].workers == 1
+        for reply in replies:
             self._log_set_aside(reply)
         self.budget.is_limited = self.run.is_limited
         self._take_role()
         self._backend.catch_up()
-        if self._backend.workers == 1:
+        if self._backend.has_begun_run:
             self._backend.deliver_all()
 
     def exchange(self, wanted: int) -> float:
