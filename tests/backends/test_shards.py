@@ -250,6 +250,18 @@ def test_a_failover_commits_no_page_of_another_shard_before_its_checkpoint(redis
     assert worker.nodes.counts[State.DONE] == 0
 
 
+def test_a_claim_that_is_sent_after_a_failover_is_not_held_for_ever(redis):
+    worker = Worker(redis)
+    worker.seed("http://127.0.0.1/")
+    go_back, visit = snapshot(redis, PREFIXES[1]), worker.next_visit()
+    link = Request("http://b/", callback=lambda response: None)
+    worker.frontier.admission.discover(visit, link, key_of(link), Filtering.BY_STORE)
+    worker.finish(visit)
+    go_back()
+    assert worker.backend.exchange(worker.backend.shards[1], []).is_behind
+    assert set(worker.finish_the_crawl()) == {"http://127.0.0.1/"}
+
+
 def test_links_from_another_shard_add_up_to_the_least_score(redis):
     worker = Worker(redis, FRONTIER_MIN_SCORE=2)
     for number in range(2):

@@ -22,7 +22,7 @@ def test_no_page_and_no_item_is_lost(scrapy, site, any_host, tmp_path, seed):
     spider = dice.choice(["links", "links", "lambdas"])
     options = {"seeds": web(site, 24, 14, seed, seconds=0.03), "CONCURRENT_REQUESTS": 4, **any_host}
     with Cluster(tmp_path / "cluster", 3) as cluster:
-        slots = [cluster.slot_of(f"{p}job") for p in layout.prefixes("links:frontier", SHARDS)]
+        slots = [cluster.slot_of(f"{p}job") for p in layout.prefixes(f"{spider}:frontier", SHARDS)]
         master = cluster.owner_of(dice.choice(slots))
         replica = cluster.add_replica(master)
         options |= {"FRONTIER_STORE": "redis", "FRONTIER_REDIS_SHARDS": SHARDS}

@@ -199,7 +199,7 @@ class Shards:
         """
         for session in self._sessions:
             session.staged = [("begin", b"") if op[0] == "begin" else op for op in session.staged]
-            session.needs_reconciling |= session.holds
+            session.needs_reconciling |= session.holds or any(session.unsent())  # a claim, perhaps
         self.seal()
 
     # Membership.
