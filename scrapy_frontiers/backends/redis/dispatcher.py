@@ -258,7 +258,8 @@ class RedisDispatcher(Dispatcher):
         if shard == FIRST:
             self.run.take_in(reply)
             self._take_role()
-        if reply.is_behind:
+        if self._leases.has_given_up:
+            self._leases.has_given_up = False
             logger.warning("Redis has lost this worker's leases. Their pages will run again.")
             frontier.acks.clear()
         while self._leases.lost:

@@ -28,6 +28,8 @@ class LocalLeases:
         #: Start requests that cannot be stored, and that another worker has claimed. They are kept
         #: in case that worker dies.
         self.spares: list[tuple[Node, Request]] = []
+        #: It has given up all its leases. The reader resets it.
+        self.has_given_up = False
         self._claims: dict[int, tuple[Node, Request]] = {}
         self._local_roots: dict[int, tuple[Node, Request]] = {}
 
@@ -73,7 +75,7 @@ class LocalLeases:
     def give_up(self) -> None:
         """All goes back to the queue, and what is in flight will not count."""
         self.spares += self._local_roots.values()
-        self.local = MemoryNodes()
+        self.local, self.has_given_up = MemoryNodes(), True
         for held in (self.nodes, self.finishing, self._claims, self._local_roots):
             held.clear()
 

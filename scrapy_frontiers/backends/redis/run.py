@@ -80,13 +80,14 @@ class Run:
         shards = self._shards
         if session is not shards.first:
             return self._begin(session)
-        operations: list[Operation] = [("rank",)] if len(shards) > 1 and self.is_due else []
-        self._seems_seeding |= session.needs_reconciling
+        if not self.is_due:
+            return []
+        # It is said each time, since a failover may take it back.
         are_seeds_sent = not shards.staged and set(shards.with_batches()) <= {session.shard}
-        if self._seems_seeding and not self.is_seeding and are_seeds_sent:
-            self._seems_seeding = False
-            operations.append(("seeded",))
-        return operations
+        if self.is_seeding or not are_seeds_sent:
+            return [("rank",)]
+        self._seems_seeding = False
+        return [("seeded",), ("rank",)]
 
     def has_missed_start(self, session: Session) -> bool:
         """Whether the shard has yet to hear of this run, or has forgotten it."""
