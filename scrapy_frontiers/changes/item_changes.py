@@ -38,6 +38,7 @@ UNREPORTED = 0
 class Passing:
     """An item on its way through the pipelines."""
 
+    node: Node
     item: object
     identity: int
     record: ItemRecord
@@ -54,11 +55,11 @@ class ItemChanges(CrawlPart):
         self._identity, self.freshness = context.tracker.identity, freshness
         self.records, self.log = ItemRecords(self.frontier.metadata), log
         self._removals = Removals(self.frontier, self.records, self.log, freshness.run_again)
-        #: The identities of the changes in this run.
+        #: The changes in this run: their identities, each alone and with its digest.
         self._reported = HashSet(megabytes=4)
         #: The items that are passing: by ``id``, and their identities and digests.
         self._in_pipelines: dict[int, Passing] = {}
-        self._claimed: set[tuple[int, int]] = set()
+        self._claimed: dict[tuple[int, int], Passing] = {}
         self._search: Iterator[None] | None = None
         self._search_due = 0.0
         context.crawler.signals.connect(self._item_dropped, signals.item_dropped)
@@ -78,22 +79,24 @@ class ItemChanges(CrawlPart):
     ) -> Passing | None:
         """None if another page in progress has the same change, which must come out once."""
         backend, name = self.frontier.backend, f"{identity} {digest} {earlier and earlier.digest}"
-        if (identity, digest) in self._claimed:
+        other = self._claimed.get((identity, digest))
+        if other is not None and self.frontier.dispatcher.holds(other.node):
             return None
         # Also for a lone worker, which may not have heard yet that another has joined.
         if backend.shared and not backend.metadata.claim(name, node.key):
             return None
-        if not (self._reported.add(identity) or self.config.continuous or earlier is None):
+        is_first, is_different = map(self._reported.add, (identity, identity ^ digest))
+        if is_different and not (is_first or self.config.continuous or earlier is None):
             self._identity.warn_of_shared_key(key, node.url)
         record = ItemRecord(digest, as_json(key), as_json(item), since=time.time())
-        passing = Passing(item, identity, record, earlier)
-        self._claimed.add((identity, digest))
-        self._in_pipelines[id(item)] = passing
+        passing = Passing(node, item, identity, record, earlier)
+        self._claimed[identity, digest] = self._in_pipelines[id(item)] = passing
         return passing
 
     def release(self, claims: Sequence[Passing]) -> None:
         for each in claims:
-            self._claimed.discard((each.identity, each.record.digest))
+            if self._claimed.get(change := (each.identity, each.record.digest)) is each:
+                del self._claimed[change]
             self._in_pipelines.pop(id(each.item), None)
 
     def set_items_of(

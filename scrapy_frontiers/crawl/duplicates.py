@@ -53,8 +53,8 @@ class OutsideFilter:
         self._passed: set[int] = set()
 
     def filtering(self, page: int, *, seen: bool) -> Filtering:
-        if seen:
-            return Filtering.REFUSED
+        if seen:  # the store may have lost a page that the filter has passed
+            return Filtering.BY_STORE if page in self._passed else Filtering.REFUSED
         if self._never_filters or page in self._passed:
             return Filtering.NONE  # the filter has passed this page twice, so it wants repeats
         self._passed.add(page)

@@ -30,13 +30,14 @@ class Acknowledgements:
             held.clear()
 
     def acknowledge(self, node: Node, state: State, reason: str | None) -> bool:
-        """Return False if the node has to wait for its children."""
-        if node.key in self._children:
+        """Return False if the node has to wait for its children, or has lost its lease."""
+        is_held = self._dispatcher.holds(node)
+        if is_held and node.key in self._children:
             self._waiting[node.key] = node, state, reason
             self._dispatcher.acknowledge(node, State.WAITING)
             return False
         self._dispatcher.acknowledge(node, state, reason)
-        return True
+        return is_held
 
     def release_parent(self, child: Node) -> None:
         while (parent := self._parent_of.pop(child.key, None)) is not None:

@@ -361,8 +361,7 @@ def _supersedes(request: Request, node: Node) -> bool:
 
 
 def _is_seen(node: Node | None, filtering: Filtering) -> bool:
-    # An outside filter may have seen a link that the frontier pruned or lost. It is still not
-    # fetched.
+    # An outside filter may take a link for the same as another, which the frontier does not.
     return filtering is Filtering.REFUSED if node is None else node.state not in UNSEEN
 
 

@@ -40,6 +40,10 @@ class Dispatcher(ABC):
         """Run a request whose node is already leased before the queue, and free of the budget."""
         self._retries.add(visit, due)
 
+    def holds(self, node: Node) -> bool:
+        """False if a leased node has lost its lease. Its page may then be in progress twice."""
+        return True
+
     @abstractmethod
     def lease(self, now: float) -> Visit | None:
         """The best request that may go now.

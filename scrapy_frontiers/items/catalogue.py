@@ -19,7 +19,7 @@ from scrapy_frontiers.site_stats.identity import hash_of_fields
 
 if TYPE_CHECKING:
     from scrapy_frontiers.context import Context
-    from scrapy_frontiers.model.nodes import PageRecord
+    from scrapy_frontiers.model.nodes import Node, PageRecord
     from scrapy_frontiers.model.visits import Visit
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class PlainCatalogue(CrawlPart, PageHandler):
         self._records = ItemRecords(self.frontier.metadata, PLAIN)
         self._history = History(self.frontier.backend)
         #: By page and by identity, and by the ``id`` of each item that is in the pipelines.
-        self._pages: defaultdict[int, dict[int, ItemRecord]] = defaultdict(dict)
+        self._pages: defaultdict[Node, dict[int, ItemRecord]] = defaultdict(dict)
         self._passing: dict[int, ItemRecord] = {}
         watch_pipelines(context.crawler, self._item_passed)
         for signal in (signals.item_dropped, signals.item_error):
@@ -48,15 +48,15 @@ class PlainCatalogue(CrawlPart, PageHandler):
                     "An item of %s is not in the catalogue: %.200r", visit.node.url, error
                 )
             else:
-                self._pages[visit.node.key][hash_of_fields(type(item).__name__, key)] = record
+                self._pages[visit.node][hash_of_fields(type(item).__name__, key)] = record
                 self._passing[id(item)] = record
         return True
 
     def abandoned(self, visit: Visit) -> None:
-        self._pages.pop(visit.node.key, None)
+        self._pages.pop(visit.node, None)
 
     def save(self, visit: Visit, record: PageRecord | None) -> None:
-        page = self._pages.pop(visit.node.key, {})
+        page = self._pages.pop(visit.node, {})
         found = {identity: now for identity, now in page.items() if now.exported}
         known = self._records.items(list(found))
         for (identity, now), earlier in zip(found.items(), known, strict=True):

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.context import Context
     from scrapy_frontiers.items.codec import ItemCodec
     from scrapy_frontiers.items.feed_reader import FeedReader
-    from scrapy_frontiers.model.nodes import PageRecord
+    from scrapy_frontiers.model.nodes import Node, PageRecord
     from scrapy_frontiers.model.visits import Visit
 
 logger = logging.getLogger(__name__)
@@ -66,7 +66,8 @@ class ItemStoring(CrawlPart, PageHandler):
     def __init__(self, context: Context, feeds: Sequence[FeedReader], codec: ItemCodec) -> None:
         super().__init__(context)
         self._feeds, self._codec, self._logs = feeds, codec, self.frontier.backend.logs
-        self._pages: dict[int, _PageItems] = {}
+        #: Not by key: a worker may be given a page again while its visit under a lost lease goes on.
+        self._pages: dict[Node, _PageItems] = {}
         self._has_marks = self._logs.has_marks()
         context.crawler.signals.connect(self._item_scraped, signals.item_scraped)
 
@@ -75,14 +76,14 @@ class ItemStoring(CrawlPart, PageHandler):
         self._has_marks = self._has_marks or self._logs.has_marks()
 
     def abandoned(self, visit: Visit) -> None:
-        if (items := self._pages.pop(visit.node.key, None)) is not None:
+        if (items := self._pages.pop(visit.node, None)) is not None:
             items.discard()
 
     def save(self, visit: Visit, record: PageRecord | None) -> None:
         node = visit.node
         if visit.is_cut_short and not visit.has_unstored_link:
             self.abandoned(visit)
-        if (items := self._pages.pop(node.key, None)) is None:
+        if (items := self._pages.pop(node, None)) is None:
             return
         has_missed = self.frontier.metadata.misses > items.misses
         is_in_chain = node.depth < self.config.start_chain or bool(node.flags & CHAIN)
@@ -116,9 +117,9 @@ class ItemStoring(CrawlPart, PageHandler):
             self._logs.append(logs, _PAGE_KEY.pack(_NO_PAGE) + record, mark)
             self.frontier.dispatcher.note_change()
             return
-        if (key := visit.node.key) not in self._pages:
-            self._pages[key] = _PageItems(response, self.frontier.metadata.misses)
-        self._pages[key].add(logs, record)
+        if (node := visit.node) not in self._pages:
+            self._pages[node] = _PageItems(response, self.frontier.metadata.misses)
+        self._pages[node].add(logs, record)
 
     def _mark_name(self, key: int, record: bytes, response: object) -> str:
         content: object = record

@@ -69,6 +69,9 @@ class RedisDispatcher(Dispatcher):
             raise visit
         return visit
 
+    def holds(self, node: Node) -> bool:
+        return node in self._leases
+
     def acknowledge(self, node: Node, state: State, reason: str | None = None) -> None:
         if node is self._suspect:
             self._suspect = None
