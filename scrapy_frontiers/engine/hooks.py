@@ -252,6 +252,11 @@ def watch_closing_callbacks(
     patch(scraper, "handle_spider_output_async", handle_output)
 
 
+def wrap_pipelines(crawler: Crawler, wrapper: _Coroutine) -> None:
+    """It gets a function that runs all pipelines, and the arguments for that."""
+    _wrap_coroutine(cast("Any", crawler.engine).scraper.itemproc, "process_item", wrapper)
+
+
 def watch_pipelines(crawler: Crawler, passed: Callable[[object, object], None]) -> None:
     """Call it with each item and what the pipelines made of it. No signal has both."""
 
@@ -260,7 +265,7 @@ def watch_pipelines(crawler: Crawler, passed: Callable[[object, object], None]) 
         passed(item, result)
         return result
 
-    _wrap_coroutine(cast("Any", crawler.engine).scraper.itemproc, "process_item", watch)
+    wrap_pipelines(crawler, watch)
 
 
 def watch_pipelines_closing(crawler: Crawler, failed: Callable[[BaseException], None]) -> None:

@@ -245,6 +245,8 @@ class Backend(ABC):
     workers = 1
     #: No other worker was there when it joined, so it does what the start of a run calls for.
     has_begun_run = True
+    #: How often the store may have lost pages that this process had run.
+    setbacks = 0
     #: The name of this process in this run.
     worker: str
     #: The version of the stored format.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from scrapy.utils.defer import deferred_from_coro
 
 from scrapy_frontiers.context import CrawlPart
+from scrapy_frontiers.engine.components import pipelines
 from scrapy_frontiers.engine.engine import sleep
 from scrapy_frontiers.engine.feeds import (
     Feed,
@@ -22,6 +23,7 @@ from scrapy_frontiers.items.feed_errors import FeedErrors
 from scrapy_frontiers.items.held_items import HeldItems, holding_pipelines
 from scrapy_frontiers.items.history import History
 from scrapy_frontiers.items.line_feed import LineFeed, is_line_feed
+from scrapy_frontiers.items.passed_items import PassedItems
 from scrapy_frontiers.items.pipeline_errors import PipelineErrors
 from scrapy_frontiers.items.readers import Readers
 from scrapy_frontiers.items.storing import ItemStoring
@@ -50,6 +52,8 @@ class Items(CrawlPart, Feature):
         self._feeds = take_feeds(exporter) if exporter and job else []
         self._own_feeds = FeedErrors(context, exporter) if exporter and not job else None
         self._pipelines = PipelineErrors(context)
+        may_repeat = self.frontier.backend.shared and pipelines(context.crawler)
+        self._passed = PassedItems(context) if may_repeat else None
         self.readers = Readers(context, job)
         self._history = History(self.frontier.backend) if job and self.config.item_key else None
         self._storing: ItemStoring | None = None
@@ -77,7 +81,7 @@ class Items(CrawlPart, Feature):
         self.readers.start()
 
     def visit(self, visit: Visit) -> Iterable[PageHandler]:
-        return self._handlers
+        return [*self._handlers, self._passed.handler()] if self._passed else self._handlers
 
     def tick(self) -> None:
         self.readers.tick()

@@ -66,7 +66,7 @@ class ItemStoring(CrawlPart, PageHandler):
     def __init__(self, context: Context, feeds: Sequence[FeedReader], codec: ItemCodec) -> None:
         super().__init__(context)
         self._feeds, self._codec, self._logs = feeds, codec, self.frontier.backend.logs
-        #: Not by key: a worker may be given a page again while its visit under a lost lease goes on.
+        #: Not by key, since a page whose lease was lost may be in progress twice.
         self._pages: dict[Node, _PageItems] = {}
         self._has_marks = self._logs.has_marks()
         context.crawler.signals.connect(self._item_scraped, signals.item_scraped)

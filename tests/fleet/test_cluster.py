@@ -26,6 +26,7 @@ def test_no_page_and_no_item_is_lost(scrapy, site, any_host, tmp_path, seed):
         master = cluster.owner_of(dice.choice(slots))
         replica = cluster.add_replica(master)
         options |= {"FRONTIER_STORE": "redis", "FRONTIER_REDIS_SHARDS": SHARDS}
+        options["ITEM_PIPELINES"] = {"tests.project.parts.DropRepeats": 0} if seed % 2 else {}
 
         def start():
             feed = dice.choice(["items.jsonl", f"items{dice.random()}.jsonl"])

@@ -50,6 +50,18 @@ def test_the_item_reaches_the_feed_and_the_catalogue_once(visit_twice, scrapy, r
     assert "not unique" not in result.log
 
 
+@pytest.mark.parametrize("order", ["BreadthFirst", "ChangeFilter"])
+def test_a_pipeline_that_drops_repeats_lets_one_through(visit_twice, scrapy, redis, order):
+    pipelines = {"tests.project.parts.DropRepeats": 0}
+    options = {"ITEM_PIPELINES": pipelines, "FRONTIER_ITEM_KEY": "path"}
+    visit_twice(order, "links", "text", (0, 0.5), **options)
+    outputs = (
+        (scrapy.folder / "items.jsonl").read_text(),
+        scrapy.frontier("items", **redis.settings),
+    )
+    assert list(map(json.loads, outputs)) == [{"path": "/", "number": 1}] * 2
+
+
 def test_a_page_that_waits_for_its_links_still_finishes(visit_twice, scrapy, site, redis):
     site.pages = {"/1": Reply("text", seconds=1)}
     visit_twice("BreadthFirst", "lambdas", html("/1"), (0.5, 0))

@@ -76,6 +76,17 @@ class DropOdd:
         return item
 
 
+class DropRepeats:
+    def __init__(self):
+        self.seen = set()
+
+    def process_item(self, item, spider=None):
+        if item["path"] in self.seen:
+            raise DropItem("seen")
+        self.seen.add(item["path"])
+        return item | {"number": len(self.seen)}
+
+
 class SlowPipeline:
     async def process_item(self, item, spider=None):
         await sleep(1.5)

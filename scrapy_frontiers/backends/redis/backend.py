@@ -185,6 +185,7 @@ class RedisBackend(Backend):
         session.needs_reconciling |= was_in_doubt
         was_down, self._outages = self._outages < self.shards.line.outages, self.shards.line.outages
         if reply.is_behind or was_down:  # a failover, perhaps
+            self.setbacks += 1
             self.nodes.forget_finished()
             self.nodes.roots.send_again(None if was_down else shard)
         # A shard forgets a worker that has nothing there, and that is no loss.
