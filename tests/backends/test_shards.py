@@ -296,3 +296,23 @@ def test_each_link_counts_once_whatever_fails(redis, seed):
     assert worker.backlinks() == {url: backlinks[url] for url in urls}
     assert +worker.nodes.counts == {State.DONE: len(urls)}
     assert {entry.data.decode() for entry in worker.backend.logs.scan("items")} == set(urls)
+
+
+def test_emptying_all_outboxes_takes_calls_for_each_shard_and_not_for_each_pair(redis):
+    size, rounds = 24, 25
+    backend = open_redis(redis, shards=size)
+    shards = backend.shards
+    for _ in range(rounds):
+        for source in range(size):
+            with shards.through(source):
+                for target in range(size):
+                    shards.stage(target, "count", "test", "messages", 1)
+        backend.seal()
+        backend.sync()
+    redis.client.config_resetstat()
+    backend.commit()
+    assert redis.client.info("commandstats")["cmdstat_evalsha"]["calls"] < 8 * size
+    counts = [int(redis.client.hget(f"{each.prefix}table:test", "messages")) for each in shards]
+    assert counts == [size * rounds] * size
+    assert not any(each.call().backlog for each in shards)
+    backend.close()

@@ -125,12 +125,14 @@ def test_a_download_slot_of_the_spiders_own_loses_and_repeats_nothing(scrapy, si
 def test_a_login_reaches_the_subdomains_in_other_shards(site, fleet):
     def private(hit):
         cookies = hit.headers.get("Cookie", "")
-        return Reply("text", 200 if "session=1" in cookies else 403, seconds=0.02)
+        return Reply("text", 200 if "session=1" in cookies else 403, seconds=0.3)
 
     pages = [site.url(f"/{n}", f"part{n % 8}.shop.test") for n in range(40)]
     cookie = {"Set-Cookie": "session=1; Domain=shop.test; Path=/"}
     site.pages, site.fallback = {"/login": Reply(html(*pages), headers=cookie, seconds=1)}, private
-    results = fleet(3, "BreadthFirst", seeds=site.url("/login", "login.shop.test"))
+    results = fleet(
+        3, "BreadthFirst", seeds=site.url("/login", "login.shop.test"), CONCURRENT_REQUESTS=4
+    )
     assert sum(len(result.items) for result in results) == 41
     assert all(result.items for result in results)
 

@@ -135,9 +135,8 @@ class RedisBackend(Backend):
     def commit(self) -> None:
         self.seal()
         self._send([FIRST])
-        for source in list(self.shards.senders):
-            self.relay.drain(source)
-            self.shards.senders.discard(source)
+        self.relay.drain(self.shards.senders)
+        self.shards.senders.clear()
         self.catch_up()
 
     def sync(self) -> None:
@@ -153,9 +152,7 @@ class RedisBackend(Backend):
         """Empty every outbox, of dead workers' messages too, and read the counts of all shards."""
         if len(self.shards) > 1:
             self.relay.audit()
-            for session in self.shards:
-                if session.latest.backlog:
-                    self.relay.drain(session.shard)
+            self.relay.drain([each.shard for each in self.shards if each.latest.backlog])
             self.catch_up()
 
     def compact(self, *, wipes: bool = False) -> None:

@@ -55,12 +55,13 @@ class Courier:
     def unpack_deliveries(self) -> None:
         """A link is sent to another shard as new. Only now is it known whether it was."""
         nodes = self._nodes
-        while self._relay.deliveries:
-            delivery = self._relay.deliveries.pop()
-            for key, record in delivery.duplicates:
-                with suppress(UnrestorableError):
-                    link = records.unpack_node(records.unpack_key(key), record)
-                    nodes.duplicates.append(nodes.restore(*link, b""))
-            raised = [node for node in nodes.learn(delivery.known) if node.state is State.PENDING]
-            with self._shards.through(delivery.source):
+        while self._relay.duplicates:
+            key, record = self._relay.duplicates.pop()
+            with suppress(UnrestorableError):
+                link = records.unpack_node(records.unpack_key(key), record)
+                nodes.duplicates.append(nodes.restore(*link, b""))
+        while self._relay.known:
+            source, known = self._relay.known.pop()
+            raised = [node for node in nodes.learn(known) if node.state is State.PENDING]
+            with self._shards.through(source):
                 self._ranker.rescore(raised)

@@ -42,8 +42,8 @@ end
 
 -- The sender will never again send the messages before its floor.
 function control.close_parcel(floor)
-  if parcel.is_refused then return tell("refused", 1) end
+  if parcel.is_refused then return end
   table.insert(trims, { "ZREMRANGEBYSCORE", prefix .. "received:" .. parcel.source, 0, floor - 1 })
   table.insert(trims, { "ZREMRANGEBYSCORE", prefix .. "counted", 0, now - COUNTED_SECONDS })
-  tell("known", parcel.known)
+  tell("known", { tonumber(parcel.source), parcel.known })
 end

@@ -2,7 +2,7 @@
 -- A failover may make the other shard forget them, so they stay for a while after their delivery.
 
 local KEPT_SECONDS = 180 -- by default, Redis Cluster promotes no replica that is 160 behind
-local PARCEL_SIZE = 200
+local PARCEL_SIZE, LOAD_SIZE = 200, 500 -- in messages
 -- The number of the last message that is delivered, and of the one before which all are deleted.
 -- Then the next such floor, and since when that has been delivered.
 local ROUTE = ">dddd"
@@ -51,15 +51,27 @@ table.insert(endings, function()
   end
 end)
 
--- For the given shard, or else for the one that has waited longest.
-function ops.take_parcel(target)
-  target = target or call("ZRANGE", prefix .. "backlog", 0, 0)[1]
-  if not (target and call("ZSCORE", prefix .. "backlog", target)) then return end
+local function take_parcel(target)
   set_score("backlog", target, now)
   local r = load_route(target)
   local messages = undelivered(r, PARCEL_SIZE)
-  local is_full = #messages == 2 * PARCEL_SIZE and 1 or 0
-  tell("parcel", { tonumber(target), r.delivered, id_of(target, r.delivered), r.floor, is_full, messages })
+  if #messages == 2 * PARCEL_SIZE then tell("has more", 1) end
+  tell("parcel", { tonumber(target), r.delivered, id_of(target, r.delivered), r.floor, messages })
+  return #messages / 2
+end
+
+-- For the given shard, or else for the one that has waited longest.
+function ops.take_parcel(target)
+  target = target or call("ZRANGE", prefix .. "backlog", 0, 0)[1]
+  if target and call("ZSCORE", prefix .. "backlog", target) then take_parcel(target) end
+end
+
+function ops.take_parcels()
+  local taken = 0
+  for _, target in ipairs(call("ZRANGE", prefix .. "backlog", 0, -1)) do
+    if taken >= LOAD_SIZE then return tell("has more", 1) end
+    taken = taken + take_parcel(target)
+  end
 end
 
 function ops.confirm(target, number, id)
@@ -81,10 +93,6 @@ function ops.rewind(target)
   r.delivered, r.next_floor = r.floor, r.floor
   save_route(r)
   add_to_backlog(target)
-end
-
-function ops.list_backlog()
-  tell("backlog", call("ZRANGE", prefix .. "backlog", 0, -1))
 end
 
 -- For each shard, the id of the last message that it has confirmed.

@@ -94,7 +94,10 @@ class Reply(NamedTuple):
 
     def part(self, name: bytes) -> Any:
         """What an operation has told under this name, or None."""
-        return next((value for told, value in self.more if told == name), None)
+        return next(iter(self.parts(name)), None)
+
+    def parts(self, name: bytes) -> list[Any]:
+        return [value for told, value in self.more if told == name]
 
 
 def run(
