@@ -15,6 +15,11 @@ pytestmark = pytest.mark.once
 SHARDS = 6
 
 
+def began_in_an_outage(result):
+    """Such a worker says so, and ends."""
+    return not result.items and ["Redis at" in error for error in result.errors] == [True]
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CLUSTER_SEEDS", 1))))
 def test_no_page_and_no_item_is_lost(scrapy, site, any_host, tmp_path, seed):
     dice = random.Random(seed)
@@ -54,6 +59,8 @@ def test_no_page_and_no_item_is_lost(scrapy, site, any_host, tmp_path, seed):
             trouble()
         results = [scrapy.wait(worker) for worker in workers]
         status = scrapy.frontier("status", "--json", FRONTIER_STORE="redis", REDIS_URL=cluster.url)
-    assert [(result.status, result.errors) for result in results] == [(0, [])] * 3
+    assert all(
+        (each.status, each.errors) == (0, []) or began_in_an_outage(each) for each in results
+    )
     assert set(site.paths) == set(delivered(scrapy)) == set(site.pages)
     assert (status["done"], status["pending"]) == (len(site.pages), 0)
