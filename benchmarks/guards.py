@@ -55,7 +55,7 @@ def sites(options: argparse.Namespace) -> None:
 
 
 def index(options: argparse.Namespace) -> None:
-    simhashes, dice = SimhashIndex(MemoryMetadata(), ""), random.Random(0)
+    simhashes, dice = SimhashIndex(MemoryMetadata(), "", ""), random.Random(0)
     for tenth in range(1, 11):
         began = time.perf_counter()
         for _ in range(100_000):

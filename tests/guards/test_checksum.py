@@ -70,7 +70,7 @@ def test_checksums_resume_and_a_page_is_no_copy_of_itself(scrapy, site):
 
 
 def test_the_simhash_index_agrees_with_a_scan():
-    dice, index, stored = random.Random(0), SimhashIndex(MemoryMetadata(), ""), [0]
+    dice, index, stored = random.Random(0), SimhashIndex(MemoryMetadata(), "", ""), [0]
     index.add(0)
     for _ in range(600):
         flips = sum(1 << bit for bit in dice.sample(range(64), dice.randint(0, 6)))

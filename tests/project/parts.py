@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from pathlib import Path
 
 from scrapy import signals
@@ -66,7 +67,10 @@ class Report:
     def stopped(self):
         self.crawler.stats.set_value("test/scheduler", self.crawler.settings["SCHEDULER"])
         report = [self.items, self.crawler.stats.get_stats()]
-        Path(self.crawler.settings["REPORT"]).write_text(json.dumps(report, default=str))
+        path = Path(self.crawler.settings["REPORT"])
+        own = path.with_suffix(f".{os.getpid()}")  # the workers of one command share the name
+        own.write_text(json.dumps(report, default=str))
+        own.replace(path)
 
 
 class DropOdd:
