@@ -361,7 +361,7 @@ def _supersedes(request: Request, node: Node) -> bool:
 
 
 def _is_seen(node: Node | None, filtering: Filtering) -> bool:
-    # An outside filter may take a link for the same as another, which the frontier does not.
+    # An outside filter may refuse a link that is new to the frontier. It is still not fetched.
     return filtering is Filtering.REFUSED if node is None else node.state not in UNSEEN
 
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import time
 
 import pytest
@@ -17,7 +18,8 @@ SHARDS = 6
 
 def began_in_an_outage(result):
     """Such a worker says so, and ends."""
-    return not result.items and ["Redis at" in error for error in result.errors] == [True]
+    outages = [bool(re.search("Cannot reach Redis|is moving a slot", e)) for e in result.errors]
+    return (result.status, result.items, outages) == (1, [], [True])
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CLUSTER_SEEDS", 1))))
