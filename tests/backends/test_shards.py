@@ -316,3 +316,22 @@ def test_emptying_all_outboxes_takes_calls_for_each_shard_and_not_for_each_pair(
     assert counts == [size * rounds] * size
     assert not any(each.call().backlog for each in shards)
     backend.close()
+
+
+def test_a_lost_request_is_made_again_by_the_worker_that_had_finished_it(redis):
+    first = Worker(redis)
+    root, link = (f"http://{HOSTS[0]}/{name}" for name in ("root", "link"))
+
+    def crawl_root():
+        visit, request = first.next_visit(), Request(link, lambda response: None)
+        first.frontier.admission.discover(visit, request, key_of(request), Filtering.BY_STORE)
+        first.crawl(visit, [])
+        return first.finish_the_crawl()
+
+    first.seed(root)
+    assert crawl_root() == [link]
+    other = Worker(redis)
+    other.frontier.run_again(key_of(Request(link)))
+    other.backend.commit()
+    other.backend.close()
+    assert crawl_root() == [link]

@@ -293,7 +293,8 @@ class RedisNodes(Nodes):
 
     def forget_view(self) -> None:
         for key, node in self._view.items():
-            if node is not None and node.state in FINISHED:
+            # Another worker may drop one that is not stored, so that its page yields it again.
+            if node is not None and node.state in FINISHED and not node.flags & UNSTORED:
                 self._finished[key] = Node(key, node.page, state=node.state, flags=node.flags)
         self._values = {
             key: values for key, values in self._values.items() if key in self.leases.nodes
