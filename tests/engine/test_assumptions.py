@@ -160,7 +160,9 @@ def test_checks_run_in_their_places_among_the_downloader_middlewares(scrapy, sit
     events = witness(scrapy, "middlewares", ROBOTSTXT_OBEY=True, DEPTH_LIMIT=1)
     assert events.after("delay") == ["/ 7.0", "/deep 7.0", "/forget 7.0"]
     assert events.after("last") == [f"{path} has agent True" for path in events.after("sent")]
-    assert site.paths == ["/robots.txt", "/", "/forget", "/robots.txt", "/deep"]
+    # /private may ask for the second robots.txt while /forget is still on its way.
+    assert (site.paths[:2], site.paths[4:]) == (["/robots.txt", "/"], ["/deep"])
+    assert sorted(site.paths[2:4]) == ["/forget", "/robots.txt"]
     assert (events.after("limit"), events.after("deep")) == (["1"], ["/deep"])
 
 
