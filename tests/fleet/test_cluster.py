@@ -42,13 +42,16 @@ def test_no_page_and_no_item_is_lost(scrapy, site, any_host, tmp_path, seed):
         def go_on(pages):
             goal, deadline = len(site.hits) + pages, time.monotonic() + 10
             wait_for(lambda: len(site.hits) >= goal or time.monotonic() > deadline)
+            assert len(set(site.paths)) < len(site.pages), "the crawl has outrun the troubles"
 
         def kill_a_worker():
             workers.pop(dice.randrange(len(workers))).kill()
             workers.append(start())
 
         def move_a_slot_to_a_new_server():
-            cluster.move_slot(dice.choice(slots), cluster.add_server(), seconds_for_a_key=0.01)
+            with site.held_back():  # the servers may need longer to meet than the crawl to end
+                server = cluster.add_server()
+            cluster.move_slot(dice.choice(slots), server, seconds_for_a_key=0.01)
 
         def fail_over():
             cluster.fail_over(master, replica, lambda: go_on(dice.randrange(20, 60)))
@@ -57,7 +60,6 @@ def test_no_page_and_no_item_is_lost(scrapy, site, any_host, tmp_path, seed):
         troubles = [kill_a_worker, kill_a_worker, move_a_slot_to_a_new_server, fail_over]
         for trouble in dice.sample(troubles, len(troubles)):
             go_on(dice.randrange(20, 60))
-            assert len(set(site.paths)) < len(site.pages), "the crawl has outrun the troubles"
             trouble()
         results = [scrapy.wait(worker) for worker in workers]
         status = scrapy.frontier("status", "--json", FRONTIER_STORE="redis", REDIS_URL=cluster.url)
