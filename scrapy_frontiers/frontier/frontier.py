@@ -164,14 +164,16 @@ class Frontier:
 
     def run_again(self, key: int) -> None:
         """Have the spider see a page again or, if its request is not stored, yield it again."""
-        node = self.nodes.find(key)
+        node, passed = self.nodes.find(key), set[int]()
         while node is not None and node.state not in QUEUED | IN_FLIGHT:
             if not node.flags & UNSTORED:
                 self.requeue([node], RERUN)
                 return
             self.nodes.move(node, State.DROPPED, node.score)
-            parent = None if node.parent is None else self.nodes.find(node.parent)
-            node = parent if parent and parent.depth <= node.depth else None  # never in a circle
+            passed.add(node.key)  # requests that were made again may be each other's parents
+            if node.parent is None or node.parent in passed:
+                return
+            node = self.nodes.find(node.parent)
 
     def _read_late_offers(self, node: Node) -> None:
         if self.ranker.strategy.credits_fetched:

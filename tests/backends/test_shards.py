@@ -335,3 +335,23 @@ def test_a_lost_request_is_made_again_by_the_worker_that_had_finished_it(redis):
     other.backend.commit()
     other.backend.close()
     assert crawl_root() == [link]
+
+
+def test_a_lost_request_is_made_again_through_a_parent_that_is_deeper_than_itself(redis):
+    worker = Worker(redis)
+    root, *detour, parent, child = (f"http://{HOSTS[0]}/{name}" for name in "rabpc")
+
+    def follow(urls):
+        for url in urls:
+            request = Request(url, (lambda response: None) if url in (parent, child) else None)
+            visit = worker.next_visit()
+            worker.frontier.admission.discover(visit, request, key_of(request), Filtering.BY_STORE)
+            worker.crawl(visit, [])
+        assert worker.finish_the_crawl() == urls[-1:]
+
+    worker.seed(root)
+    follow([parent, child])
+    worker.frontier.run_again(key_of(Request(parent)))
+    follow([*detour, parent])
+    worker.frontier.run_again(key_of(Request(child)))
+    assert worker.finish_the_crawl() == detour[-1:]
