@@ -12,6 +12,7 @@ from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.model.visits import Filtering
 from scrapy_frontiers.strategies.base import Strategy
 from tests.backends.test_contract import add
+from tests.crawling import wait_until
 from tests.driving import Driver, open_redis
 
 pytestmark = pytest.mark.once
@@ -59,11 +60,25 @@ def test_a_batch_whose_reply_was_lost_counts_once(redis):
     job.backend.metadata.increment("group", "name")
     job.dispatcher.flush()
     batch = [("batch", session._batches + 1), *session.sealed]
-    session.send([("lease", 1, 1, 1, "")])
+    job.backend.shards.send({0: [("lease", 1, 1, 1, "")]})
     session.in_doubt, session.needs_reconciling = batch, True
     job.commit()
     assert job.backend.metadata.counters("group") == {"name": 1}
     assert job.nodes.find(1).state is State.PENDING
+
+
+def test_a_lease_is_not_lost_when_the_client_repeats_a_call_by_itself(redis, monkeypatch):
+    """A cluster's pipeline does that after a connection has broken."""
+    job = Driver(open_redis(redis))
+    add(job, 1)
+    connection = job.backend.shards.line.connection
+    evaluate = connection.evaluate
+    with monkeypatch.context() as patch:
+        patch.setattr(connection, "evaluate", lambda *call: evaluate(*call) and evaluate(*call))
+        with pytest.raises(UnavailableError):
+            job.lease()
+    wait_until(lambda: not job.backend.shards.line.is_down)
+    assert job.lease().node.key == 1
 
 
 def contents(client):

@@ -132,7 +132,8 @@ EXPECTED = {"http://127.0.0.1/": 0, "http://b/": 1}
 
 
 def test_a_parcel_whose_carrier_died_counts_once(redis, sender):
-    sender.backend.relay.carry(1, 2)  # the source would hear of that with the next call
+    sender.backend.relay._report = lambda sources: None
+    sender.backend.relay.carry([1])
     sender.die()
     heir = Worker(redis)
     assert heir.backlinks() == EXPECTED
@@ -196,7 +197,7 @@ def test_a_page_runs_again_for_a_request_that_only_a_worker_had(redis, trouble):
 
 def test_the_end_waits_for_a_link_on_its_way(redis, sender):
     watcher = Worker(redis)
-    watcher.backend.relay.carry = lambda *route: False
+    watcher.backend.relay.carry = lambda sources: set()
     for _ in range(5):
         watcher.dispatcher.exchange(0)
         assert watcher.dispatcher.fleet_has_work
@@ -229,7 +230,7 @@ def test_the_end_waits_for_a_slot_that_a_dead_worker_holds(redis):
 
 def test_a_paused_host_does_not_keep_the_last_pages_of_the_budget(redis):
     worker = Worker(redis, FRONTIER_MAX_PAGES=1)
-    worker.backend.shards[2].call([("host", "b", 0, 0, "", 0, -1e9, 600)])
+    worker.backend.shards.call_one(2, ("host", "b", 0, 0, "", 0, -1e9, 600))
     worker.seed("http://b/")
     assert worker.next_visit() is None
     worker.seed("http://c/")
@@ -245,7 +246,7 @@ def test_a_failover_commits_no_page_of_another_shard_before_its_checkpoint(redis
     visits = {visit.node.host: visit for visit in (worker.next_visit(), worker.next_visit())}
     worker.finish(visits["b"])
     go_back()
-    assert worker.backend.exchange(worker.backend.shards[1], []).is_behind
+    assert worker.backend.exchange({1: []})[1].is_behind
     worker.backend.commit()
     assert worker.nodes.counts[State.DONE] == 0
 
@@ -258,7 +259,7 @@ def test_a_claim_that_is_sent_after_a_failover_is_not_held_for_ever(redis):
     worker.frontier.admission.discover(visit, link, key_of(link), Filtering.BY_STORE)
     worker.finish(visit)
     go_back()
-    assert worker.backend.exchange(worker.backend.shards[1], []).is_behind
+    assert worker.backend.exchange({1: []})[1].is_behind
     assert set(worker.finish_the_crawl()) == {"http://127.0.0.1/"}
 
 
@@ -314,7 +315,7 @@ def test_emptying_all_outboxes_takes_calls_for_each_shard_and_not_for_each_pair(
     assert redis.client.info("commandstats")["cmdstat_evalsha"]["calls"] < 8 * size
     counts = [int(redis.client.hget(f"{each.prefix}table:test", "messages")) for each in shards]
     assert counts == [size * rounds] * size
-    assert not any(each.call().backlog for each in shards)
+    assert not any(shards.call_one(each.shard).backlog for each in shards)
     backend.close()
 
 

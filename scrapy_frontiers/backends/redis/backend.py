@@ -19,11 +19,11 @@ from scrapy_frontiers.backends.redis.session import FIRST
 from scrapy_frontiers.frontier.backend import FORMAT, Backend
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
     from contextlib import AbstractContextManager
 
     from scrapy_frontiers.backends.codec import RequestCodec
-    from scrapy_frontiers.backends.redis.script import Operation, Reply
+    from scrapy_frontiers.backends.redis.script import Calls, Operation, Reply
     from scrapy_frontiers.backends.redis.session import Session
     from scrapy_frontiers.backends.redis.shards import Shards
     from scrapy_frontiers.frontier.dispatcher import Dispatcher
@@ -60,8 +60,8 @@ class RedisBackend(Backend):
         #: Redis.
         self._taken, self._left = Counter[str](), Counter[str]()
         self._outages = 0
-        for session in shards:
-            self.metadata.take_news(session.shard, session.call())
+        for shard, reply in shards.call(dict.fromkeys(range(len(shards)), ())).items():
+            self.metadata.take_news(shard, reply)
         self.catch_up()
 
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
@@ -144,8 +144,8 @@ class RedisBackend(Backend):
 
     def _send(self, wanted: Sequence[int]) -> None:
         """Send all that is sealed, and talk to the wanted shards in any case."""
-        for session, only_ahead in self.shards.sending_order(wanted):
-            self.exchange(session, [], only_ahead=only_ahead)
+        for group, only_ahead in self.shards.sending_order(wanted):
+            self.exchange(dict.fromkeys(group, ()), only_ahead=only_ahead)
         self.relay.carry_urgent()
 
     def deliver_all(self) -> None:
@@ -157,29 +157,39 @@ class RedisBackend(Backend):
 
     def compact(self, *, wipes: bool = False) -> None:
         self.commit()
-        for session in self.shards if wipes else ():
-            session.call([("forget_delivered",)])
+        if wipes:
+            self.shards.call({each.shard: [("forget_delivered",)] for each in self.shards})
 
     def exchange(
-        self,
-        session: Session,
-        live: Sequence[Operation],
-        last_page: int | str = "",
-        *,
-        only_ahead: bool = False,
-    ) -> Reply:
-        """One round trip. Pages that others finished after ``last_page`` come back with it."""
-        shard, leases = session.shard, self.nodes.leases
+        self, live: Calls, last_pages: Mapping[int, int] | None = None, *, only_ahead: bool = False
+    ) -> dict[int, Reply]:
+        """One round trip. Pages that others finished after ``last_pages`` come back with it."""
+        shards, calls = self.shards, {}
+        for shard, operations in live.items():
+            calls[shard] = [*operations, *self._ask_for_news(shard, (last_pages or {}).get(shard))]
+            if shards[shard].needs_reconciling and not only_ahead:
+                keys = b"".join(map(records.pack_key, self.nodes.leases.keys()))
+                calls[shard].insert(0, ("reconcile", keys))
+        replies = shards.send(calls, only_ahead=only_ahead)
+        # To give up its leases, the worker must first know where it holds any.
+        for shard in sorted(replies, key=lambda shard: replies[shard].is_behind):
+            replies[shard] = self._take_in(shards[shard], replies[shard])
+        self.catch_up()
+        return replies
+
+    def look(self, shards: Iterable[int]) -> None:
+        """Read their counts, and the news of those that are followed. This writes nothing."""
+        calls = {shard: self._ask_for_news(shard) for shard in shards}
+        for shard, reply in self.shards.call(calls).items():
+            if calls[shard]:
+                self.metadata.take_news(shard, reply)
+
+    def _ask_for_news(self, shard: int, last_page: int | None = None) -> list[Operation]:
         is_followed = shard in self.shards.followed
-        operations = [*live, self.metadata.ask_for_news(shard, last_page)] if is_followed else live
-        if session.needs_reconciling and not only_ahead:
-            operations = [
-                ("reconcile", b"".join(map(records.pack_key, leases.keys()))),
-                *operations,
-            ]
-        was_in_doubt = session.needs_reconciling and only_ahead
-        reply = session.send(operations, only_ahead=only_ahead)
-        session.needs_reconciling |= was_in_doubt
+        return [self.metadata.ask_for_news(shard, last_page)] if is_followed else []
+
+    def _take_in(self, session: Session, reply: Reply) -> Reply:
+        shard, leases = session.shard, self.nodes.leases
         was_down, self._outages = self._outages < self.shards.line.outages, self.shards.line.outages
         if reply.is_behind or was_down:  # a failover, perhaps
             self.setbacks += 1
@@ -194,17 +204,8 @@ class RedisBackend(Backend):
         session.holds = (
             shard == FIRST or bool(reply.leases) or leases.has_any(shard, self.placement)
         )
-        if is_followed:
+        if shard in self.shards.followed:
             self.metadata.take_news(shard, reply)
-        self.catch_up()
-        return reply
-
-    def look(self, session: Session) -> Reply:
-        """Read a shard's counts, and its news if it is followed. This writes nothing."""
-        if session.shard not in self.shards.followed:
-            return session.call()
-        reply = session.call([self.metadata.ask_for_news(session.shard, "")])
-        self.metadata.take_news(session.shard, reply)
         return reply
 
     def catch_up(self) -> None:

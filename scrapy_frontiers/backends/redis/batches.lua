@@ -20,6 +20,9 @@ function control.batch(number)
 end
 
 table.insert(endings, function()
+  -- A call ends with a new batch. If even that is known, the client has sent the call twice by
+  -- itself, and the worker would never hear of what the first one granted.
+  if is_repeated then error("LOSTREPLY A connection has broken during a call", 0) end
   if last_batch then set_field("batches", worker, last_batch, stored_batch) end
 end)
 

@@ -16,7 +16,7 @@ from scrapy_redis.connection import get_redis_from_settings
 from scrapy_frontiers.errors import SettingError, StoreError, UnavailableError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from scrapy_frontiers.config import Config
 
@@ -38,7 +38,10 @@ _OUTAGES = (
     exceptions.TryAgainError,
     OSError,
 )
-_PASSING = ("BUSY", "LOADING", "MASTERDOWN", "CLUSTERDOWN", "NOREPLICAS", "READONLY", "TRYAGAIN")
+_PASSING = (
+    *("BUSY", "LOADING", "MASTERDOWN", "CLUSTERDOWN", "NOREPLICAS", "READONLY", "TRYAGAIN"),
+    "LOSTREPLY",  # from batches.lua
+)
 
 
 class Connection:
@@ -71,17 +74,13 @@ class Connection:
                 raise UnavailableError(f"Redis at {self.address} is moving a slot.") from None
             raise
 
-    def evaluate(self, client: Client, *command: object) -> Any:
-        """Run EVAL or EVALSHA, so that all of the script's writes last or none does."""
-        if not self._is_kvrocks:
-            return client.execute_command(*command)
-        # It commits each write of a script by itself, unless the script is in a transaction.
-        transaction = client.pipeline(transaction=True)
-        transaction.execute_command(*command)
-        (result,) = transaction.execute(raise_on_error=False)
-        if isinstance(result, Exception):
-            raise result
-        return result
+    def evaluate(self, client: Client, commands: Sequence[Sequence[object]]) -> list[Any]:
+        """Send each EVAL or EVALSHA before any reply is read. A reply may be an error."""
+        # Kvrocks commits each write of a script by itself, unless the script is in a transaction.
+        pipeline = client.pipeline(transaction=self._is_kvrocks)
+        for command in commands:
+            pipeline.execute_command(*command)  # a cluster's pipeline has no method for these
+        return list(pipeline.execute(raise_on_error=False))
 
     def close(self) -> None:
         self._client.close()

@@ -27,7 +27,7 @@ from scrapy_frontiers.model.urls import split
 from scrapy_frontiers.model.visits import Visit
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from scrapy_frontiers.backends.redis.backend import RedisBackend
     from scrapy_frontiers.backends.redis.script import Argument, Operation, Reply
@@ -135,7 +135,7 @@ class RedisDispatcher(Dispatcher):
         is_idle = is_idle and not any(shards[s].latest.is_moving for s in self._rota.attended)
         has_parcels = self._courier.carry(self._rota.attended, is_hungry=left > 0, is_idle=is_idle)
         if (session := self._rota.glance(is_hungry=left > 0)) is not None:
-            self._backend.look(session)
+            self._backend.look([session.shard])
         self._fleet_has_work = self._ending.has_work(began)
         for session in (each for each in shards if each.heard_at >= leased):
             self._rota.note_state(session, is_hungry=left > 0)
@@ -151,7 +151,7 @@ class RedisDispatcher(Dispatcher):
         """Send the last changes. The readers of items then find all that any worker has stored."""
         self.exchange(0)
         if unused := self.budget.give_back():
-            self._backend.exchange(self.shards.first, unused)
+            self._backend.exchange({FIRST: unused})
         self._backend.sync()
         self._backend.deliver_all()
         self._courier.unpack_deliveries()
@@ -163,78 +163,92 @@ class RedisDispatcher(Dispatcher):
             self._frontier.env.dropped_late(request, Drop.DUPLICATE, was_admitted=True)
 
     def _lease(self, wanted: int) -> int:
-        """Talk to the shards that must hear something, and one more. Return how many it lacks."""
+        """Lease, and talk to the shards that must hear something. Return how many it lacks."""
         shards, rota = self.shards, self._rota
         asked = self.slots.requests(self._retries, self._leases.local)
         rota.attend(asked)
         with_retries = [shards.of_slot(host)[-1] for host in self._retries.hosts()]
-        chosen = rota.choose(with_retries) if wanted else None
-        targets = [] if chosen is None else [chosen]
-        targets += self.slots.shards_with_news()
+        due = rota.choose(with_retries) if wanted else []
+        targets = [*self.slots.shards_with_news(), *shards.with_batches()]
         targets += [s.shard for s in shards if s.needs_reconciling or self.run.has_missed_start(s)]
-        is_only_call = not (targets or shards.with_batches())
-        if chosen is None and (wanted or is_only_call):
-            polled = rota.poll(is_only_call=is_only_call)
+        if not due and (wanted or not targets):
+            polled = rota.poll(is_only_call=not targets)
             targets += [] if polled is None else [polled.shard]
         if self.run.is_due:
             targets.append(FIRST)
-        is_kept_back = chosen is not None  # the chosen shard gets the first offer of the slots
-        for session, only_ahead in shards.sending_order(targets):
+        counts = self._divide(wanted, [*due, *(s for s in targets if s in rota.attended)])
+        for group, only_ahead in shards.sending_order([*targets, *counts]):
             if only_ahead:
-                self._take_in(session.shard, self._backend.exchange(session, [], only_ahead=True))
-                continue
-            is_kept_back = is_kept_back and session.shard != chosen
-            count = 0 if is_kept_back else wanted
-            wanted -= self._talk_to(session, count, asked.get(session.shard, ()))
+                replies = self._backend.exchange(dict.fromkeys(group, ()), only_ahead=True)
+                for shard, reply in replies.items():
+                    self._take_in(shard, reply)
+            else:
+                wanted -= self._talk_to({shard: counts.get(shard, 0) for shard in group}, asked)
         return wanted
 
-    def _talk_to(self, session: Session, count: int, asked: Sequence[Argument]) -> int:
-        """Return how many requests it has granted."""
-        shard, backend, is_attended = (
-            session.shard,
-            self._backend,
-            session.shard in self._rota.attended,
-        )
-        if is_attended and count and self.budget.allowance_for(shard) == 0:
+    def _divide(self, wanted: int, candidates: list[int]) -> dict[int, int]:
+        """How many requests to ask of each shard. The first gets all, if it is likely to have them.
+
+        So it does when one answer could rule out another: under a budget, and when the worker is
+        free to run a suspect alone.
+        """
+        shards = list(dict.fromkeys(candidates))[:wanted]
+        if shards and (
+            self.shards[shards[0]].latest.is_ready or self.budget.is_limited or not self._pages
+        ):
+            return {shards[0]: wanted}
+        return {shard: len(range(n, wanted, len(shards))) for n, shard in enumerate(shards)}
+
+    def _talk_to(self, counts: dict[int, int], asked: Mapping[int, Sequence[Argument]]) -> int:
+        """Ask each shard for so many requests, in one round trip. Return how many it has got."""
+        attended, total = self._rota.attended & counts.keys(), 0
+        calls = {
+            shard: self._operations(shard, count if shard in attended else None, asked)
+            for shard, count in counts.items()
+        }
+        replies = self._backend.exchange(calls, self._learning.last_pages(attended))
+        for shard in replies:
+            self.slots.note_reported(shard)
+        for shard, reply in replies.items():
+            self._take_in(shard, reply)
+            total += (granted := len(reply.leases) + len(reply.slots))
+            if shard in attended:
+                wait = self._wait(self.shards[shard], counts[shard] - granted, shard in asked)
+                self._rota.note_lease(shard, granted, wait)
+                self._learning.take_in(shard, reply)
+            else:
+                self._rota.note_state(self.shards[shard], is_hungry=total < sum(counts.values()))
+        return total
+
+    def _operations(
+        self, shard: int, count: int | None, asked: Mapping[int, Sequence[Argument]]
+    ) -> list[Operation]:
+        """The count is None for a shard that this worker only reports to."""
+        session = self.shards[shard]
+        if count and self.budget.allowance_for(shard) == 0:
             self._take_pages(session, count)
         operations = [*self.run.operations(session), *self.slots.reports(shard, clock.now())]
         if shard == FIRST and self._has_useless_allowance():
             operations += self.budget.give_back()
-        if is_attended:
-            operations += (
-                self._lease_request(shard, count, asked),
-                *self._learning.operations(shard),
-            )
-        last_page = self._learning.last_page(shard) if is_attended else ""
-        reply = backend.exchange(session, operations, last_page)
-        self.slots.note_reported(shard)
-        self._take_in(shard, reply)
-        granted = len(reply.leases) + len(reply.slots)
-        if is_attended:
-            self._rota.note_lease(shard, granted, self._wait(session, count - granted, bool(asked)))
-            self._learning.take_in(shard, reply)
-        else:
-            self._rota.note_state(session, is_hungry=count > 0)
-        return granted
+        if count is not None:
+            operations.append(self._lease_request(shard, count, asked.get(shard, ())))
+            operations += self._learning.operations(shard)
+        return operations
+
+    @property
+    def _pages(self) -> int:
+        return self._frontier.in_flight + len(self._granted) + len(self._retries)
 
     def _lease_request(self, shard: int, count: int, asked: Sequence[Argument]) -> Operation:
-        frontier, allowance = self._frontier, self.budget.allowance_for(shard)
-        from_queue = not frontier.chain.holds_queue and self._suspect is None
-        pages = frontier.in_flight + len(self._granted) + len(self._retries)
-        return (
-            "lease",
-            count,
-            int(from_queue),
-            pages,
-            "" if allowance is None else allowance,
-            *asked,
-        )
+        allowance = self.budget.allowance_for(shard)
+        from_queue = not self._frontier.chain.holds_queue and self._suspect is None
+        most_pages = "" if allowance is None else allowance
+        return "lease", count, int(from_queue), self._pages, most_pages, *asked
 
     def _take_pages(self, session: Session, count: int) -> None:
         """Unless the shard could not use them, or the budget has none."""
         if session.latest.has_work and not self.budget.spent:
-            first = self.shards.first
-            self._take_in(FIRST, first.call([("take_pages", count)]))
+            self._take_in(FIRST, self.shards.call_one(FIRST, ("take_pages", count)))
 
     def _has_useless_allowance(self) -> bool:
         """The job's budget is spent but for this worker's allowance, which no shard can use now."""
@@ -277,7 +291,6 @@ class RedisDispatcher(Dispatcher):
                 self.acknowledge(node, State.DROPPED, Reason(Drop.MAX_PAGES_PER_HOST).pack())
         for lease in reply.leases:
             self._use_lease(shard, *lease)
-        self._courier.pages += len(reply.leases)
         self._log_set_aside(reply)
         if len(self.shards) > 1:
             visits = [each for each in list(self._granted)[before:] if isinstance(each, Visit)]

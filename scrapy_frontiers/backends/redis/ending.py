@@ -31,9 +31,10 @@ class Ending:
         busy = list(filter(self._is_busy, shards))
         if any(session.heard_at >= since for session in busy):
             return True
-        for session in sorted(busy, key=lambda session: session.heard_at):
-            self._backend.look(session)
-            if self._is_busy(session):
+        busy.sort(key=lambda session: session.heard_at)
+        for group in (busy[:1], busy[1:]):  # one is nearly always enough
+            self._backend.look(session.shard for session in group)
+            if any(map(self._is_busy, group)):
                 return True
         if len(shards) == 1:
             return False
@@ -42,8 +43,7 @@ class Ending:
             return False
         if before != self._settled and not self._backend.relay.audit():
             return True
-        for session in shards:
-            self._backend.look(session)
+        self._backend.look(range(len(shards)))
         if self._states() != before or any(map(self._is_busy, shards)):
             return True
         self._settled, self._checked_at = before, time.monotonic()

@@ -10,11 +10,8 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers.errors import UnavailableError
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from scrapy_frontiers.backends.redis.line import Line
-    from scrapy_frontiers.backends.redis.script import Operation
-    from scrapy_frontiers.backends.redis.session import Session
+    from scrapy_frontiers.backends.redis.script import Calls
+    from scrapy_frontiers.backends.redis.shards import Shards
 
 logger = logging.getLogger(__name__)
 
@@ -26,9 +23,9 @@ _REMINDER_SECONDS = 60.0
 class Heartbeat(threading.Thread):
     """A thread, so that neither a slow callback nor a silent Redis can stop the other."""
 
-    def __init__(self, line: Line, sessions: Sequence[Session]) -> None:
+    def __init__(self, shards: Shards) -> None:
         super().__init__(name="frontier-lease", daemon=True)
-        self._line, self._sessions = line, sessions
+        self._line, self._shards = shards.line, shards
         self._is_leaving = threading.Event()
 
     def stop(self) -> None:
@@ -49,22 +46,21 @@ class Heartbeat(threading.Thread):
                     logger.warning("Still waiting for Redis at %s.", line.connection.address)
                 continue
             beaten = now
-            if was_down and all(_answers(session, []) for session in self._sessions):
+            if was_down and self._answers(dict.fromkeys(range(len(self._shards)), ())):
                 logger.info("Redis at %s is back.", line.connection.address)
                 line.outage = None
 
     def _beat(self) -> bool:
         """A shard that is away must not cost the worker its leases on the others."""
         beat = [("beat", self._line.lease_seconds, "if known")]
-        silent = [each for each in self._sessions if each.holds and not _answers(each, beat)]
-        return not silent
+        answers = [self._answers({each.shard: beat}) for each in self._shards if each.holds]
+        return all(answers)
 
-
-def _answers(session: Session, operations: Sequence[Operation]) -> bool:
-    try:
-        session.probe(operations)
-    except UnavailableError:
-        return False
-    except Exception:  # the event loop will meet the same error, and stop the crawl
-        logger.debug("A heartbeat failed.", exc_info=True)
-    return True
+    def _answers(self, calls: Calls) -> bool:
+        try:
+            self._shards.probe(calls)
+        except UnavailableError:
+            return False
+        except Exception:  # the event loop will meet the same error, and stop the crawl
+            logger.debug("A heartbeat failed.", exc_info=True)
+        return True

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from scrapy_frontiers.backends.redis import records
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from scrapy_frontiers.backends.redis.script import Operation, Reply
     from scrapy_frontiers.backends.redis.shards import Shards
     from scrapy_frontiers.frontier.ranking import Ranker
@@ -21,9 +23,9 @@ class SharedLearning:
         #: The model of this worker, and the shards that have yet to get it.
         self._fit, self._unshared = b"", set[int]()
 
-    def last_page(self, shard: int) -> int | str:
-        """It is "" if the others' pages are of no use."""
-        return self._last_page[shard] if self._ranker.needs_pages else ""
+    def last_pages(self, shards: Iterable[int]) -> dict[int, int]:
+        """There are none if the others' pages are of no use."""
+        return {shard: self._last_page[shard] for shard in shards if self._ranker.needs_pages}
 
     def operations(self, shard: int) -> list[Operation]:
         shards = self._shards

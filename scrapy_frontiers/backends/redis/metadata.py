@@ -151,10 +151,11 @@ class RedisMetadata(Metadata):
     def set_counter(self, group: str, name: str, value: int) -> None:
         self._counters.set(group, name, value)
 
-    def ask_for_news(self, shard: int, last_page: int | str) -> Operation:
+    def ask_for_news(self, shard: int, last_page: int | None) -> Operation:
         """A place of "" asks for nothing."""
         last_entry = self._last_seen[shard] if self._watcher else ""
-        return "news", last_page, last_entry, self.shared_values.position(shard)
+        after = "" if last_page is None else last_page
+        return "news", after, last_entry, self.shared_values.position(shard)
 
     def take_news(self, shard: int, reply: Reply) -> None:
         self.shared_values.take_in(shard, reply)

@@ -60,12 +60,11 @@ local function take_parcel(target)
   return #messages / 2
 end
 
--- For the given shard, or else for the one that has waited longest.
 function ops.take_parcel(target)
-  target = target or call("ZRANGE", prefix .. "backlog", 0, 0)[1]
-  if target and call("ZSCORE", prefix .. "backlog", target) then take_parcel(target) end
+  if call("ZSCORE", prefix .. "backlog", target) then take_parcel(target) end
 end
 
+-- The shard that has waited longest comes first.
 function ops.take_parcels()
   local taken = 0
   for _, target in ipairs(call("ZRANGE", prefix .. "backlog", 0, -1)) do

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import msgpack
@@ -35,6 +35,10 @@ class Parcel(NamedTuple):
     #: Each message, and then its number.
     messages: list[bytes]
 
+    @property
+    def route(self) -> tuple[int, int]:
+        return self.source, self.target
+
     def last(self) -> tuple[int, bytes]:
         """The number and the id of its last message."""
         if not self.messages:
@@ -62,81 +66,78 @@ class Relay:
         #: With each source, the target's own nodes that are finished, or have other values now.
         self.known: list[tuple[int, list[tuple[bytes, bytes]]]] = []
 
-    def carry(self, source: int, target: int | None = None) -> bool:
-        """Deliver one parcel, by default the most overdue. Return whether more is waiting."""
-        take = ("take_parcel",) if target is None else ("take_parcel", target)
-        return bool(self._carry([source], take))
+    def carry(self, sources: Collection[int]) -> set[int]:
+        """Deliver a load from each, in three round trips. Return those in which more is waiting."""
+        waiting = self._carry(sources, ("take_parcels",))
+        self._report(sources)
+        return waiting
 
     def carry_urgent(self) -> None:
-        urgent = self._shards.urgent
-        for source in list(urgent):
-            while self.carry(source, FIRST):
-                pass
-            if not any(self._shards[source].unsent()):
-                urgent.discard(source)
+        shards = self._shards
+        waiting = shards.urgent
+        while waiting:
+            waiting = self._carry(waiting, ("take_parcel", FIRST))
+        shards.urgent = {source for source in shards.urgent if any(shards[source].unsent())}
 
     def drain(self, sources: Collection[int]) -> None:
-        """Deliver all that these shards have now, with calls for each shard and not each pair."""
-        waiting = sources
-        while waiting:
-            waiting = self._carry(waiting, ("take_parcels",))
-        for source in self._outcomes.keys() & sources:
-            self._call(source)
+        """Deliver all that these shards have now."""
+        while sources:
+            sources = self.carry(sources)
 
     def audit(self) -> bool:
         """Whether each shard has all that was delivered to it. What one lacks is sent again."""
-        confirmed: list[list[Argument]] = [[] for _ in self._shards]
-        for source in range(len(self._shards)):
-            for target, last_id in self._call(source, ("list_delivered",)).part(b"delivered"):
+        confirmed = defaultdict[int, list["Argument"]](list)
+        for source, reply in self._call(range(len(self._shards)), ("list_delivered",)).items():
+            for target, last_id in reply.part(b"delivered"):
                 confirmed[target] += source, last_id
-        lost = [
-            (source, target)
-            for target, ids in enumerate(confirmed)
-            if ids
-            for source in self._call(target, ("list_forgotten", *ids)).part(b"forgotten")
-        ]
-        for source, target in lost:
-            self._call(source, ("rewind", target))
-        return not lost
+        questions = {target: [("list_forgotten", *ids)] for target, ids in confirmed.items()}
+        for target, reply in self._shards.call(questions).items():
+            for source in reply.part(b"forgotten"):
+                self._outcomes[source].append(("rewind", target))
+        is_whole = not self._outcomes
+        self._report(list(self._outcomes))
+        return is_whole
 
-    def _call(self, source: int, *operations: Operation) -> Reply:
-        return self._shards[source].call([*self._outcomes.pop(source, ()), *operations])
+    def _call(self, sources: Iterable[int], *operations: Operation) -> dict[int, Reply]:
+        return self._shards.call({s: [*self._outcomes.pop(s, ()), *operations] for s in sources})
+
+    def _report(self, sources: Iterable[int]) -> None:
+        self._call(self._outcomes.keys() & sources)
 
     def _carry(self, sources: Iterable[int], take: Operation) -> set[int]:
         """Return the sources in which more is waiting."""
         waiting, by_target = set(), defaultdict[int, list[Parcel]](list)
-        for source in sources:
-            reply = self._call(source, take)
+        for source, reply in self._call(sources, take).items():
             if reply.part(b"has more"):
                 waiting.add(source)
             for parcel in (Parcel(source, *each) for each in reply.parts(b"parcel")):
                 by_target[parcel.target].append(parcel)
-        for load in chain.from_iterable(map(_loads, by_target.values())):
-            for refused in self._deliver(load):
+        for loads in zip_longest(*map(_loads, by_target.values()), fillvalue=()):
+            for refused in self._deliver(list(chain(*loads))):
                 self._go_back(refused)
                 waiting.add(refused.source)
         return waiting
 
-    def _deliver(self, load: list[Parcel], *, accepts_gap: bool = False) -> list[Parcel]:
-        """They have one target. Return those whose previous message it lacks."""
-        operations = [
-            each for parcel in load for each in parcel.operations(accepts_gap=accepts_gap)
-        ]
-        reply = self._shards[load[0].target].call(operations)
-        added: dict[object, Any] = {each[1]: each[2] for each in operations if each[0] == "add"}
-        self.duplicates += ((key, added[key]) for key in reply.duplicates)
-        accepted = dict(reply.parts(b"known"))
-        self.known += accepted.items()
-        for parcel in (each for each in load if each.source in accepted):
+    def _deliver(self, parcels: list[Parcel], *, accepts_gap: bool = False) -> list[Parcel]:
+        """Return those whose target lacks the message before them."""
+        calls, accepted = defaultdict[int, list["Operation"]](list), set[tuple[int, int]]()
+        for parcel in parcels:
+            calls[parcel.target] += parcel.operations(accepts_gap=accepts_gap)
+        for target, reply in self._shards.call(calls).items():
+            added: dict[object, Any] = {op[1]: op[2] for op in calls[target] if op[0] == "add"}
+            self.duplicates += ((key, added[key]) for key in reply.duplicates)
+            self.known += reply.parts(b"known")
+            accepted.update((source, target) for source, _ in reply.parts(b"known"))
+        for parcel in (each for each in parcels if each.route in accepted):
             self._outcomes[parcel.source].append(("confirm", parcel.target, *parcel.last()))
-        return [parcel for parcel in load if parcel.source not in accepted]
+        return [parcel for parcel in parcels if parcel.route not in accepted]
 
     def _go_back(self, refused: Parcel) -> None:
         if refused.after > refused.floor:
             self._outcomes[refused.source].append(("rewind", refused.target))
             return
         self._deliver([refused], accepts_gap=True)
-        self._call(refused.source)
+        self._report([refused.source])
         raise StoreError(
             f"Shard {refused.target} of the job has gone back by more than three minutes, and has "
             "lost links or items that other shards had sent it. Run the same command to go on "

@@ -61,19 +61,19 @@ class Rota:
         if shards.current not in self.attended:
             shards.current = shards.own[0]
 
-    def choose(self, with_retries: Collection[int]) -> int | None:
-        """The shard to lease from next, if any may have a request."""
+    def choose(self, with_retries: Collection[int]) -> list[int]:
+        """The shards that may have a request. The one to lease from next comes first."""
         shards, now = self._shards, time.monotonic()
         due = {shard for shard in self.attended if self._due[shard] <= now}
         if first := due.intersection(with_retries):
-            return min(first)
+            return sorted(first)
         if self._helped not in shards.own and due - {self._helped}:
             due.discard(self._helped)
         stays = shards.current in due and self._pages_left > 0 and now < self._stays_until
         if due and not stays:
             shards.current = min(due, key=lambda shard: (shard - shards.current - 1) % len(shards))
             self._pages_left, self._stays_until = self._stay_pages, now + _STAY_SECONDS
-        return shards.current if due else None
+        return sorted(due, key=lambda shard: (shard - shards.current) % len(shards))
 
     def poll(self, *, is_only_call: bool) -> Session | None:
         """A shard to try although nothing says that it is due: other workers change them too."""

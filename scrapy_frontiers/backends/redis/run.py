@@ -8,6 +8,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.backends.redis import admin
+from scrapy_frontiers.backends.redis.session import FIRST
 
 if TYPE_CHECKING:
     from scrapy_frontiers.backends.redis.script import Argument, Operation, Reply
@@ -71,9 +72,9 @@ class Run:
             )
         self.is_limited = any(float(agreed[name]) for name in _OF_THE_JOB)
         self._options = list(chain(*(agreed | dict.fromkeys(_OF_THE_JOB, b"0")).items()))
-        others = [each.call(begin) for each in shards if (begin := self._begin(each))]
-        self.take_in(shards.first.call([("rank",)]))
-        return [first, *others]
+        others = shards.call({each.shard: begin for each in shards if (begin := self._begin(each))})
+        self.take_in(shards.call_one(FIRST, ("rank",)))
+        return [first, *others.values()]
 
     def operations(self, session: Session) -> list[Operation]:
         """To send along with an exchange."""

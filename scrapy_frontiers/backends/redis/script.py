@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from redis.exceptions import NoScriptError
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-
 Argument = bytes | str | int | float
 Operation = tuple[Argument, ...]
+#: By shard.
+Calls = Mapping[int, Sequence[Operation]]
 
 #: Each file of the script, in order, with the files whose functions it calls. Redis defines those
 #: anew in every call, so a call leaves out the files that its operations do not need.
@@ -100,17 +99,32 @@ class Reply(NamedTuple):
         return [value for told, value in self.more if told == name]
 
 
-def run(
-    evaluate: Callable[..., Any], prefix: str, worker: str, operations: Sequence[Operation]
-) -> Reply:
-    arguments: list[Argument] = [len(_KEYS), *(prefix + name for name in _KEYS), worker]
-    for name, *rest in operations:
-        arguments += name, len(rest), *rest
-    source, sha = _script(frozenset(_DEFINED_IN[str(each[0])] for each in operations))
-    try:
-        return Reply(*evaluate("EVALSHA", sha, *arguments))
-    except NoScriptError:
-        return Reply(*evaluate("EVAL", source, *arguments))
+class Call(NamedTuple):
+    """Operations for the shard whose keys have this prefix."""
+
+    prefix: str
+    worker: str
+    operations: Sequence[Operation]
+
+    def command(self, *, with_source: bool) -> list[Argument]:
+        source, sha = _script(frozenset(_DEFINED_IN[str(each[0])] for each in self.operations))
+        command: list[Argument] = ["EVAL", source] if with_source else ["EVALSHA", sha]
+        command += len(_KEYS), *(self.prefix + name for name in _KEYS), self.worker
+        for name, *rest in self.operations:
+            command += name, len(rest), *rest
+        return command
+
+
+def run(evaluate: Callable[[list[list[Argument]]], list[Any]], calls: list[Call]) -> list[Reply]:
+    """If one call fails, the others may have run."""
+    results = evaluate([call.command(with_source=False) for call in calls])
+    if unknown := [n for n, result in enumerate(results) if isinstance(result, NoScriptError)]:
+        again = evaluate([calls[n].command(with_source=True) for n in unknown])
+        for number, result in zip(unknown, again, strict=True):
+            results[number] = result
+    for error in (result for result in results if isinstance(result, Exception)):
+        raise error
+    return [Reply(*result) for result in results]
 
 
 @cache

@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import time
-from functools import partial
 from typing import TYPE_CHECKING
-
-from scrapy_frontiers.backends.redis import script
-from scrapy_frontiers.errors import UnavailableError
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from scrapy_frontiers.backends.redis.connection import Client
     from scrapy_frontiers.backends.redis.line import Line
     from scrapy_frontiers.backends.redis.script import Operation, Reply
 
@@ -40,7 +34,7 @@ class Session:
         #: The worker must show here that it lives: it has leases here, or this is the first shard.
         self.holds = shard == FIRST
         #: Redis's record of this worker's leases and download slots may differ from its own.
-        self.needs_reconciling = False
+        self.needs_reconciling = self._stays_in_doubt = False
 
     @property
     def has_batch(self) -> bool:
@@ -55,8 +49,8 @@ class Session:
         self.sealed_ahead += self.staged_ahead
         self.staged, self.staged_ahead = [], []
 
-    def send(self, live: Sequence[Operation], *, only_ahead: bool = False) -> Reply:
-        """Send what is sealed, then operations that are not to be repeated if this fails."""
+    def begin_sending(self, live: Sequence[Operation], *, only_ahead: bool) -> list[Operation]:
+        """What is sealed, then operations that are not to be repeated if the call fails."""
         batch, self.sealed_ahead = self.sealed_ahead, []
         if not only_ahead:
             batch, self.sealed = batch + self.sealed, []
@@ -67,33 +61,21 @@ class Session:
         beat = "beat", self._line.lease_seconds, "" if self.holds else "returning"
         operations: list[Operation] = [beat] if self._line.is_worker else []
         operations += ("expect", self._arrived), *self.in_doubt, self._next_batch(), *live
-        try:
-            reply = self.call(operations)
-        except UnavailableError:
-            self.needs_reconciling = True
-            raise
+        self._stays_in_doubt = self.needs_reconciling and only_ahead
+        self.needs_reconciling = True  # until the reply has come
+        return operations
+
+    def end_sending(self) -> None:
         self.in_doubt, self._arrived = [], self._batches
-        self.needs_reconciling = bool(reply.is_behind)
-        return reply
+        self.needs_reconciling = bool(self.latest.is_behind) or self._stays_in_doubt
 
-    def call(self, operations: Sequence[Operation] = ()) -> Reply:
-        """Run operations that belong to no batch. Without any, this only reads the counts."""
-        self.latest = self._line.read(partial(self._run, operations))
-        self.heard_at = time.monotonic()
-        return self.latest
+    @property
+    def has_joined(self) -> bool:
+        """Whether the shard may have a record of this worker."""
+        return bool(self._arrived or self.needs_reconciling)
 
-    def probe(self, operations: Sequence[Operation]) -> None:
-        """As ``call``, but from any thread, and also during an outage."""
-        self._line.connection.run(partial(self._run, operations))
-
-    def leave(self) -> None:
-        if self._arrived or self.needs_reconciling:
-            self.probe([("leave",)])
+    def note_leaving(self) -> None:
         self._arrived, self.needs_reconciling = 0, False
-
-    def _run(self, operations: Sequence[Operation], client: Client) -> Reply:
-        evaluate = partial(self._line.connection.evaluate, client)
-        return script.run(evaluate, self.prefix, self._line.worker, operations)
 
     def _next_batch(self) -> Operation:
         self._batches += 1

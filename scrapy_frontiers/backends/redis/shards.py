@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections import defaultdict
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cachetools import LRUCache
 from msgspec import msgpack
 
-from scrapy_frontiers.backends.redis import layout
+from scrapy_frontiers.backends.redis import layout, script
 from scrapy_frontiers.backends.redis.heartbeat import Heartbeat
 from scrapy_frontiers.backends.redis.line import Line
 from scrapy_frontiers.backends.redis.session import FIRST, Session
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
     from scrapy_frontiers.backends.redis.connection import Client, Connection
-    from scrapy_frontiers.backends.redis.script import Argument, Operation, Reply
+    from scrapy_frontiers.backends.redis.script import Argument, Calls, Operation, Reply
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +47,7 @@ class Shards:
         prefixes = layout.prefixes(name, self.placement.shards)
         self._sessions = [Session(self.line, *each) for each in enumerate(prefixes)]
         self.first = self._sessions[FIRST]
-        self._heartbeat = Heartbeat(self.line, self._sessions)
+        self._heartbeat = Heartbeat(self)
         #: Those that this worker looks after, and those whose news it reads.
         self.own: Sequence[int] = range(len(self))
         self.followed: Collection[int] = self.own
@@ -180,17 +182,48 @@ class Shards:
     def with_batches(self) -> list[int]:
         return [shard for shard in self._touched if self._sessions[shard].has_batch]
 
-    def sending_order(self, wanted: Iterable[int]) -> Iterator[tuple[Session, bool]]:
-        """Those with batches, and the wanted ones. True means only what must go ahead.
+    def sending_order(self, wanted: Iterable[int]) -> list[tuple[list[int], bool]]:
+        """Groups of those with batches and the wanted ones. True means only what must go ahead.
 
         The first shard has the account of what the others' changes mean, so it goes before them.
         """
         sessions = [self._sessions[shard] for shard in self.with_batches()]
-        ahead = sorted((s for s in sessions if s.sealed_ahead or s.in_doubt), key=_batch_size)
-        yield from ((session, True) for session in ahead[:-1])
-        early = [*ahead[-1:], *([self.first] if self.first.has_batch else [])]
-        order = [*early, *map(self.__getitem__, wanted), *(s for s in sessions if s.has_batch)]
-        yield from ((session, False) for session in dict.fromkeys(order))
+        with_ahead = sorted((s for s in sessions if s.sealed_ahead or s.in_doubt), key=_batch_size)
+        ahead = [session.shard for session in with_ahead]
+        sealed = {session.shard for session in sessions if session.sealed}.difference(ahead[-1:])
+        first = [FIRST] if FIRST in sealed else []
+        rest = sorted(sealed.union(wanted).difference(ahead[-1:], first))
+        groups = (ahead[:-1], True), (ahead[-1:], False), (first, False), (rest, False)
+        return [group for group in groups if group[0]]
+
+    def send(self, live: Calls, *, only_ahead: bool = False) -> dict[int, Reply]:
+        """Send these shards their batches, each with further operations, in one round trip."""
+        calls = {s: self[s].begin_sending(own, only_ahead=only_ahead) for s, own in live.items()}
+        replies = self.call(calls)
+        for shard in live:
+            self[shard].end_sending()
+        return replies
+
+    def call(self, calls: Calls) -> dict[int, Reply]:
+        """Run operations that belong to no batch. Without any, a shard only gives its counts."""
+        if not calls:
+            return {}
+        replies, now = self.line.read(self._scripts(calls)), time.monotonic()
+        for shard, reply in zip(calls, replies, strict=True):
+            self[shard].latest, self[shard].heard_at = reply, now
+        return dict(zip(calls, replies, strict=True))
+
+    def call_one(self, shard: int, *operations: Operation) -> Reply:
+        return self.call({shard: operations})[shard]
+
+    def probe(self, calls: Calls) -> None:
+        """As ``call``, but from any thread, and also during an outage."""
+        self.line.connection.run(self._scripts(calls))
+
+    def _scripts(self, calls: Calls) -> Callable[[Client], list[Reply]]:
+        connection, worker = self.line.connection, self.line.worker
+        own = [script.Call(self[shard].prefix, worker, each) for shard, each in calls.items()]
+        return lambda client: script.run(partial(connection.evaluate, client), own)
 
     def give_up(self) -> None:
         """The worker's leases are void, so every shard must take them back.
@@ -206,7 +239,7 @@ class Shards:
 
     def join(self, *options: Argument) -> Reply:
         self.line.is_worker = True
-        reply = self.first.send([("join", *options)])
+        reply = self.send({FIRST: [("join", *options)]})[FIRST]
         self._heartbeat.start()
         return reply
 
@@ -214,8 +247,11 @@ class Shards:
         """Later batches no longer count it among the workers."""
         self._heartbeat.stop()
         self.line.is_worker = False
-        for session in reversed(self._sessions):
-            session.leave()
+        # The first shard comes last, since the last worker to leave it tidies up.
+        for group in (self._sessions[1:], [self.first]):
+            self.probe({session.shard: [("leave",)] for session in group if session.has_joined})
+            for session in group:
+                session.note_leaving()
 
     def close(self) -> None:
         """What has not been sent is lost, and its pages run again."""

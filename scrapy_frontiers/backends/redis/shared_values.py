@@ -73,6 +73,10 @@ class SharedValues:
         def read(client: Client) -> list[list[bytes | None]]:
             return shards.ask(client, asked, lambda to, at, names: to.hmget(f"{at}sites", names))
 
-        for other, changes in zip(asked, shards.line.read(read), strict=True):
-            if max(int(number or 0) for number in changes) > self._seen[other]:
-                self.take_in(other, shards[other].call([("news", "", "", self._seen[other])]))
+        calls = {
+            other: [("news", "", "", self._seen[other])]
+            for other, changes in zip(asked, shards.line.read(read), strict=True)
+            if max(int(number or 0) for number in changes) > self._seen[other]
+        }
+        for other, reply in shards.call(calls).items():
+            self.take_in(other, reply)
