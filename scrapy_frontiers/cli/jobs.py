@@ -99,7 +99,7 @@ class StoredJob(ABC):
 
     @cached_property
     def site_stats(self) -> SiteStats:
-        return read_site_stats(self.backend.metadata)
+        return read_site_stats(self.backend)
 
     @cached_property
     def filter(self) -> UrlFilter:

@@ -8,7 +8,8 @@ from scrapy_frontiers.limits.stopping_rule import StoppingRule
 from scrapy_frontiers.model.document import EMPTY
 from scrapy_frontiers.model.hooks import Feature, PageHandler
 from scrapy_frontiers.site_stats.counts import Outcome
-from scrapy_frontiers.site_stats.site_stats import Entry, SiteStats
+from scrapy_frontiers.site_stats.entries import Entry
+from scrapy_frontiers.site_stats.site_stats import SiteStats
 from scrapy_frontiers.site_stats.tracker import outline_of
 
 if TYPE_CHECKING:

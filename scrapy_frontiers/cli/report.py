@@ -95,7 +95,7 @@ def _curve(job: StoredJob) -> tuple[Points, str]:
     """The points, and what they count."""
     site_stats, done = job.site_stats, job.backend.nodes.counts[State.DONE]
     has_items = counts_items(site_stats, has_topic=job.config.has_scorer)
-    curve = site_stats.item_curve if has_items else site_stats.relevant_curve
+    curve = site_stats.curves.items if has_items else site_stats.curves.relevant_pages
     if 2 * curve.now.requests < done and not curve.now.found:
         # A job of an earlier release has only its link graph.
         pages = each(job.backend.graph.scan(), "Pages", done)

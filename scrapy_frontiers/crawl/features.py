@@ -115,6 +115,7 @@ class Features:
         """Each returns True if it has added requests, or may yet. The rest then wait their turn."""
         if self.job:
             yield self.job.pauses.wait_for_unpause
+        yield self._catch_up
         yield self.sitemaps.look_at_other_sites
         yield self.sitemaps.queue_unlinked
         yield self.limits.release_by_depth
@@ -133,6 +134,11 @@ class Features:
             yield self.worker.waits_for_signs_of_life
             yield self.items.repeat_for_the_dead
 
+    def _catch_up(self) -> bool:
+        """The steps that follow judge hosts of any shard."""
+        self._context.tracker.catch_up()
+        return False
+
     def finish_reason(self) -> str | None:
         """No step has added a request, so the crawl ends."""
         return self.blocks.hosts.finish_reason() or self.limits.finish_reason()
@@ -150,6 +156,8 @@ class Features:
                 step()
 
     def _steps_of_closing(self, reason: str) -> Iterator[Callable[[], None]]:
+        if self.worker and self._context.frontier.ranker.is_leader:  # for its last note of progress
+            yield partial(attempt, self._context.tracker.catch_up, otherwise=None)
         if job := self.job:
             yield lambda: job.checkpoints.commit(reason or "closed")
         if self.worker:

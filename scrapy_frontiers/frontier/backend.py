@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
+from scrapy_frontiers.frontier.journal import Journal
 from scrapy_frontiers.model.placement import Placement
 
 if TYPE_CHECKING:
@@ -26,7 +28,6 @@ if TYPE_CHECKING:
 BATCH = 1000
 #: The counters over all runs: pages fetched, relevant, dropped and changed.
 TOTALS = "totals"
-JOURNAL_SIZE = 10_000
 #: The version of job folders and of Redis keys. ``jobs/upgrade.py`` brings older ones up to it.
 FORMAT = 2
 _SHARED = "shared/"
@@ -163,10 +164,10 @@ class Metadata(ABC):
     def get(self, name: str) -> bytes | None:
         return next(self.get_many([name]))
 
-    def beside(self, name: str, page: int | str | None) -> str:
+    def beside(self, name: str, page: int | str) -> str:
         """The name under which a value is kept in the shard of a page, given by key or by URL.
 
-        None stands for the shard whose journal is being written.
+        The number of a shard serves as a key in it.
         """
         return name
 
@@ -218,19 +219,6 @@ class Metadata(ABC):
         for name in self.shared(""):
             self.delete(_SHARED + name)
 
-    def append(self, entry: bytes) -> None:
-        """Add to the journal, which keeps about its last JOURNAL_SIZE entries."""
-        self.set(f"journal/{self.counters('journal')['length'] % JOURNAL_SIZE}", entry)
-        self.increment("journal", "length")
-
-    def journal(self) -> Iterator[bytes]:
-        end = self.counters("journal")["length"]
-        places = range(max(end - JOURNAL_SIZE, 0), end)
-        return filter(None, self.get_many([f"journal/{n % JOURNAL_SIZE}" for n in places]))
-
-    def watch(self, watcher: Callable[[bytes], None]) -> None:  # noqa: B027
-        """Be told of what other processes add to the journal, as long as it keeps that."""
-
 
 class Backend(ABC):
     """Changes last only once committed, and all of one commit last or none does.
@@ -258,6 +246,10 @@ class Backend(ABC):
     graph: LinkGraph
     metadata: Metadata
     logs: Logs
+
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(self.metadata)
 
     @abstractmethod
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher: ...

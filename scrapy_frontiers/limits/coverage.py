@@ -25,7 +25,8 @@ class Coverage(CrawlPart, PageHandler):
     def __init__(self, context: Context, sample_skipped: Callable[[], list[int]]) -> None:
         super().__init__(context)
         self._site_stats = site_stats = context.tracker.site_stats
-        self._rule = StoppingRule(self.frontier, site_stats, self.config.coverage, sample_skipped)
+        share, catch_up = self.config.coverage, context.tracker.catch_up
+        self._rule = StoppingRule(self.frontier, site_stats, share, sample_skipped, catch_up)
         self._revisits = context.revisits
         if self.config.coverage and self._revisits:
             raise SettingError(

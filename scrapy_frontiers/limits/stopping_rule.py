@@ -28,9 +28,13 @@ class StoppingRule:
         site_stats: SiteStats,
         share: float,
         sample_skipped: Callable[[], list[int]] = list,
+        catch_up: Callable[[], None] = lambda: None,
     ) -> None:
-        """``sample_skipped`` queues samples of the skipped requests, and gives their keys."""
-        self._sample_skipped = sample_skipped
+        """``sample_skipped`` queues samples of the skipped requests, and gives their keys.
+
+        ``catch_up`` brings the statistics up to date with all workers' pages.
+        """
+        self._sample_skipped, self._catch_up = sample_skipped, catch_up
         self._frontier, self._site_stats, self._share = frontier, site_stats, share
         self._has_topic = frontier.config.has_scorer
         self._sample: QueueSample | None = None
@@ -60,6 +64,7 @@ class StoppingRule:
         if self._sample is not None:
             return self._go_on_with(self._sample)
         if requests >= self._due:
+            self._catch_up()
             self._due = max(_GROWTH * requests, self._due + 1)
             if (found := self.estimate()) and found.remaining and found.share >= self._share:
                 many = max(self._may_miss(found) / 2, _MANY)
@@ -72,6 +77,7 @@ class StoppingRule:
     def _go_on_with(self, sample: QueueSample) -> bool:
         if not sample.advance():
             return False
+        self._catch_up()
         self._sample, found = None, self.estimate()
         expected = sample.expected_finds(counts_items=self.counts_items)
         if found and found.share >= self._share and expected <= self._may_miss(found):

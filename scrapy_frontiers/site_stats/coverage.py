@@ -29,7 +29,7 @@ def estimate(
 ) -> Estimate | None:
     """``is_guided`` says that the best requests go first, so that a dry spell means something."""
     if not counts_items(site_stats, has_topic=has_topic):
-        curve = site_stats.relevant_curve
+        curve = site_stats.curves.relevant_pages
         rate = 0.0 if is_guided else curve.now.found / max(curve.now.requests, 1)
         return curve.estimate(pending, rate * pending)
     queued = sum(
@@ -40,7 +40,7 @@ def estimate(
         unseen = (host for host in site_stats.hosts.values() if not host.total.requests)
         waiting = sum(counts.pending for host in unseen for _, counts in host.pattern_counts())
         queued += waiting * site_stats.total.new_items / max(site_stats.total.requests, 1)
-    found = site_stats.item_curve.estimate(pending, queued)
+    found = site_stats.curves.items.estimate(pending, queued)
     return found and found._replace(skipped=skipped(site_stats).missing_at_most)
 
 

@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 import math
+import time
 from bisect import bisect_left
-from typing import NamedTuple
+from itertools import repeat
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from scrapy_frontiers.site_stats.counts import Outcome
 
 _STEP = 1.02  # between the points that are kept
 #: The crawl is cut into windows, each of which begins at this share of its end.
@@ -50,12 +57,35 @@ class Estimate(NamedTuple):
 class Curve(msgspec.Struct):
     points: list[Point] = []
     now: Point = Point()
+    #: Of the points. They put those of several shards in order.
+    times: list[int] = []
+
+    @classmethod
+    def merged(cls, curves: Sequence[Curve]) -> Curve:
+        merged, reached = cls(), [Point()] * len(curves)
+        steps = (
+            step
+            for number, curve in enumerate(curves)
+            # A job of an earlier release has one curve, whose first points have no time.
+            for step in zip(_padded(curve.times, len(curve.points)), curve.points, repeat(number))
+        )
+        for when, point, number in sorted(steps):
+            rise = zip(merged.now, point, reached[number], strict=True)
+            merged._move_to(Point(*(total + new - old for total, new, old in rise)), when)
+            reached[number] = point
+        merged.now = Point(*map(sum, zip(*(curve.now for curve in curves), strict=True)))
+        return merged
 
     def add(self, found: int, links: int) -> None:
         requests, total, pages, all_links = self.now
-        self.now = Point(requests + 1, total + found, pages + (found > 0), all_links + links)
-        if not self.points or self.now.requests >= _STEP * self.points[-1].requests:
-            self.points.append(self.now)
+        point = Point(requests + 1, total + found, pages + (found > 0), all_links + links)
+        self._move_to(point, max([int(time.time()), *self.times[-1:]]))
+
+    def _move_to(self, point: Point, when: int) -> None:
+        self.now = point
+        if not self.points or point.requests >= _STEP * self.points[-1].requests:
+            self.points.append(point)
+            self.times.append(when)
 
     def estimate(self, pending: int, at_least: float = 0.0) -> Estimate | None:
         """None before the first find. ``at_least`` is how many the queue is known to hold."""
@@ -86,3 +116,25 @@ class Curve(msgspec.Struct):
         if length < _LEAST_REQUESTS:
             at_least = max(at_least, pending * now.found / now.requests)
         return Estimate(now.found, max(latest * factor, at_least))
+
+
+class Curves(NamedTuple):
+    items: Curve
+    relevant_pages: Curve
+
+    @classmethod
+    def empty(cls) -> Curves:
+        return cls(Curve(), Curve())
+
+    @classmethod
+    def merged(cls, shards: Sequence[Curves]) -> Curves:
+        return cls(*map(Curve.merged, zip(*shards, strict=True)))
+
+    def add(self, page: Outcome) -> None:
+        if page.is_answer:
+            self.items.add(page.new_items, page.queued)
+            self.relevant_pages.add(page.is_relevant, page.queued)
+
+
+def _padded(times: list[int], length: int) -> list[int]:
+    return [0] * (length - len(times)) + times

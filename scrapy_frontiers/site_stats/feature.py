@@ -40,9 +40,7 @@ class Statistics(Feature, PageHandler):
         self._frontier, self._tracker, self._stats = frontier, tracker, stats
         self._storage: SiteStatsStorage | None = None
         if frontier.backend.durable:
-            self._storage = SiteStatsStorage(
-                tracker.site_stats, frontier.metadata, frontier.backend.placement.shards
-            )
+            self._storage = SiteStatsStorage(tracker.site_stats, frontier.backend)
             tracker.keep_in(self._storage)
 
     def queued(self, node: Node, request: Request) -> None:
@@ -53,12 +51,12 @@ class Statistics(Feature, PageHandler):
 
     def tick(self) -> None:
         if self._storage is not None:
-            self._storage.follow_role(is_leader=self._frontier.ranker.is_leader)
+            self._storage.keep_up(is_leader=self._frontier.ranker.is_leader)
 
     def checkpoint(self, *, final: bool) -> None:
         self._tracker.flush()
         if self._storage is not None:
-            self._storage.save(final=final, is_leader=self._frontier.ranker.is_leader)
+            self._storage.save(final=final)
 
     def downloaded(self, visit: Visit, result: object) -> bool:
         self._tracker.note_response(visit.request, result)

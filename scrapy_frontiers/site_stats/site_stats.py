@@ -5,44 +5,20 @@ from __future__ import annotations
 from collections import OrderedDict
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from scrapy_frontiers.patterns.outlines import Pattern, outline
-from scrapy_frontiers.site_stats.counts import Counts, Credit, Outcome
-from scrapy_frontiers.site_stats.curve import Curve
+from scrapy_frontiers.site_stats.counts import Counts, Credit
+from scrapy_frontiers.site_stats.curve import Curves
 from scrapy_frontiers.site_stats.hashes import Facts, HashSet
 from scrapy_frontiers.site_stats.hosts import HostStats
 from scrapy_frontiers.site_stats.rates import Reward
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+    from scrapy_frontiers.site_stats.entries import Entry
+    from scrapy_frontiers.site_stats.hosts import HostRecord
 
 _MAX_PATTERNS = 30_000
-
-
-class Entry(msgspec.Struct, omit_defaults=True):
-    """A change to the statistics. The fields are stored by name."""
-
-    writer: str = ""
-    number: int = 0
-    page: Outcome | None = None
-    #: Changes in the number of pending requests.
-    pending: list[tuple[Pattern, int]] = []
-    #: The same for the pages that a block has failed.
-    refused: list[tuple[Pattern, int]] = []
-    #: The pattern, the rule, a change in the number of drops, and an example.
-    drops: list[tuple[Pattern, str, int, str]] = []
-    #: A host, a rule of ``traps.aliases``, and whether a page agreed with it.
-    aliases: list[tuple[str, str, bool]] = []
-    credits: list[Credit] = []
-    #: By host, changes in the number of links that unfinished pages without items have queued.
-    early_links: list[tuple[str, int]] = []
-    #: In format 1, in place of ``credits``.
-    routes: list[str] = []
-    #: Hashes, as little-endian 64-bit integers. Those of facts are in ``urls``.
-    items: bytes = b""
-    texts: bytes = b""
-    urls: bytes = b""
 
 
 class SiteStats:
@@ -53,7 +29,7 @@ class SiteStats:
         self.texts = Facts(megabytes=16, most_news=150)
         self.facts = Facts(megabytes=8, most_news=300)
         self.total = Counts()
-        self.item_curve, self.relevant_curve = Curve(), Curve()
+        self.curves = Curves.empty()
         #: The host that was used last comes last.
         self.hosts: OrderedDict[str, HostStats] = OrderedDict()
         self.size = 0
@@ -90,9 +66,7 @@ class SiteStats:
             reward = host.add(page)
             self.size += len(host)
             self.total.add(page)
-        if page is not None and page.is_answer:
-            self.item_curve.add(page.new_items, page.queued)
-            self.relevant_curve.add(page.is_relevant, page.queued)
+            self.curves.add(page)
         for pattern, change in entry.pending:
             self._open(pattern).pending += change
         for pattern, change in entry.refused:
@@ -110,9 +84,32 @@ class SiteStats:
             rules = self.host(name).aliases
             agreed, disagreed = rules.get(rule, (0, 0))
             rules[rule] = agreed + agrees, disagreed + (not agrees)
+        self._make_room()
+        return reward
+
+    def replace_hosts(
+        self, names: Iterable[str], records: Mapping[str, HostRecord], *, is_own: bool
+    ) -> None:
+        """Those of one shard. Unless this process keeps that, they are the first to make room."""
+        old = {name: self.hosts.pop(name) for name in {*names, *(records.keys() & self.hosts)}}
+        self.size -= sum(1 + len(host) for host in old.values())
+        for name in records if is_own else reversed(list(records)):
+            host = self.hosts[name] = HostStats(records[name])
+            host.version = old[name].version + 1 if name in old else 0
+            self.hosts.move_to_end(name, last=is_own)
+            self.size += 1 + len(host)
+        self._make_room()
+
+    def add_up(self, shards: Sequence[tuple[Counts, Curves]]) -> None:
+        """Take the figures of the whole job from those of its shards."""
+        self.total = Counts()
+        for total, _ in shards:
+            self.total.merge(total)
+        self.curves = Curves.merged([curves for _, curves in shards])
+
+    def _make_room(self) -> None:
         while self.size > _MAX_PATTERNS:
             self.size -= 1 + len(self.hosts.popitem(last=False)[1])
-        return reward
 
     def _open(self, pattern: Pattern) -> Counts:
         host = self.host(pattern.host)

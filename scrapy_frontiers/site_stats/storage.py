@@ -3,131 +3,166 @@
 from __future__ import annotations
 
 import secrets
-import zlib
+import time
+from itertools import cycle
 from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec import msgpack
 
-from scrapy_frontiers.errors import StoreError
-from scrapy_frontiers.frontier.backend import JOURNAL_SIZE
+from scrapy_frontiers.frontier.journal import JOURNAL_SIZE, MOST_NEWS
 from scrapy_frontiers.frontier.outage import Lookups
-from scrapy_frontiers.site_stats.counts import Counts
-from scrapy_frontiers.site_stats.curve import Curve
-from scrapy_frontiers.site_stats.hosts import HostRecord, HostStats
-from scrapy_frontiers.site_stats.site_stats import Entry, SiteStats
-from scrapy_frontiers.site_stats.upgrade import add_rates
+from scrapy_frontiers.site_stats.account import Account
+from scrapy_frontiers.site_stats.entries import Entry
+from scrapy_frontiers.site_stats.site_stats import SiteStats
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.frontier.backend import Metadata
+    from scrapy_frontiers.frontier.backend import Backend
 
-_FORMAT = 2
 _SNAPSHOT = "yields"
-_CHUNK = 8192 * 8  # bytes of item hashes
-_CHUNKS = 256
-_WRITERS = 1000
+_CHUNKS = 256  # in all shards together
+#: For the leader's sake, a shard gets a snapshot so soon. But neither the writing nor the reading
+#: of those may take more than this share of a worker's time.
+_SECONDS, _SHARE_OF_TIME = 5.0, 0.01
 _decode_entry = msgpack.Decoder(Entry).decode
 
 
-class _Snapshot(msgspec.Struct):
-    total: Counts = msgspec.field(default_factory=Counts)
-    hosts: dict[str, HostRecord] = {}
-    #: The last entry of each writer that it includes.
-    numbers: dict[str, int] = {}
-    #: How many chunks of item hashes have been written, and the hashes since.
-    chunks: int = 0
-    items: bytes = b""
-    curves: tuple[Curve, Curve] = msgspec.field(default_factory=lambda: (Curve(), Curve()))
-
-
 class SiteStatsStorage:
-    """Each shard has a journal. The leader reads them all, and the others those of their shards."""
+    """Each shard has the account of its own hosts, and a worker follows those where it works.
 
-    def __init__(self, site_stats: SiteStats, metadata: Metadata, shards: int = 1) -> None:
-        self._site_stats, self._metadata, self._shards = site_stats, metadata, shards
+    The leader also reads the snapshots of the others, but not their journals.
+    """
+
+    def __init__(self, site_stats: SiteStats, backend: Backend) -> None:
+        self._site_stats, self._placement = site_stats, backend.placement
+        self._metadata, self._journal = backend.metadata, backend.journal
         self._writer, self._written = secrets.token_hex(4), 0
-        self._was_follower = False
-        self._load()
-        metadata.watch(self._take_in)
-
-    def _load(self) -> None:
-        site_stats, metadata = self._site_stats, self._metadata
-        stored = metadata.get(_SNAPSHOT)
-        if stored and stored[0] > _FORMAT:
-            raise StoreError("A newer scrapy-frontiers has written this job. Upgrade to open it.")
-        last = (
-            msgpack.decode(zlib.decompress(stored[1:]), type=_Snapshot) if stored else _Snapshot()
-        )
-        if stored and stored[0] == 1:
-            for record in last.hosts.values():
-                add_rates(record)
-        self._numbers, self._chunks, self._items = last.numbers, last.chunks, bytearray(last.items)
-        self._unsaved = 0
-        site_stats.total = last.total
-        site_stats.item_curve, site_stats.relevant_curve = last.curves
-        site_stats.hosts.clear()
-        site_stats.hosts.update((name, HostStats(record)) for name, record in last.hosts.items())
-        site_stats.size = sum(1 + len(host) for host in site_stats.hosts.values())
-        site_stats.items.load(last.items)
-        for chunk in metadata.get_many([_chunk(n) for n in range(min(last.chunks, _CHUNKS))]):
-            site_stats.items.load(chunk or b"")
-        for entry in metadata.journal():
-            self._take_in(entry)
+        self._shards = shards = range(backend.placement.shards)
+        self._accounts, self._unsaved = [Account() for _ in shards], [0] * len(shards)
+        self._saves_at = [time.monotonic() + _SECONDS] * len(shards)
+        self._surveyed, self._surveys_at = cycle(shards), 0.0
+        self._led = set(self._journal.led)
+        for shard in shards:
+            self._adopt(shard, account := self._snapshot(shard))
+            # Only the journal has the hashes of texts and facts.
+            recent = max(self._journal.end(shard) - JOURNAL_SIZE // len(shards), 0)
+            for entry in self._journal.read(shard, min(account.position, recent)):
+                self._take_in(shard, entry)
+        self._add_up()
+        self._journal.watch(self._take_in)
 
     def write(self, entry: Entry) -> None:
         self._written += 1
-        entry.writer, entry.number = self._metadata.beside(self._writer, None), self._written
-        self._metadata.append(msgpack.encode(entry))
-        self._count(entry)
+        # Entries keep their order only on the way from one shard to another.
+        writer = self._metadata.beside(self._writer, source := self._journal.at_hand)
+        for shard, part in entry.split(self._placement, source).items():
+            part.writer, part.number = writer, self._written
+            self._journal.append(shard, msgpack.encode(part))
+            self._count(shard, part)
 
-    def follow_role(self, *, is_leader: bool) -> None:
-        """A new leader starts from the last snapshot, since it has not read every journal."""
-        if is_leader and self._was_follower and self._shards > 1:
-            lookups = Lookups(self._metadata)
-            self._load()
-            lookups.check()
-        self._was_follower = not is_leader
+    def keep_up(self, *, is_leader: bool) -> None:
+        journal, led = self._journal, set(self._journal.led)
+        for shard in led - self._led:  # its snapshots must lack nothing
+            self._catch_up(shard, self._snapshot(shard))
+        self._led = led
+        for shard in journal.followed:
+            if self._lag(shard) > MOST_NEWS:
+                self._catch_up(shard, self._newer_snapshot(shard))
+        if is_leader and (began := time.monotonic()) >= self._surveys_at:
+            shard = next(self._surveyed)
+            if shard not in journal.followed and (account := self._newer_snapshot(shard)):
+                journal.skip_to(shard, account.position)
+                self._adopt(shard, account)
+                self._add_up()
+            self._surveys_at = began + (time.monotonic() - began) / _SHARE_OF_TIME
 
-    def save(self, *, final: bool, is_leader: bool) -> None:
-        """One worker writes the snapshots, and larger ones less often."""
-        is_leader = is_leader and not (self._was_follower and self._shards > 1)
-        due = 1 if final else min(max(500, self._site_stats.size // 4), JOURNAL_SIZE // 2)
-        if self._unsaved < due:
-            return
-        while len(self._items) >= _CHUNK:
-            if is_leader:
-                self._metadata.set(_chunk(self._chunks % _CHUNKS), bytes(self._items[:_CHUNK]))
-            self._chunks += 1
-            del self._items[:_CHUNK]
-        if is_leader:
-            hosts = {name: host.record for name, host in self._site_stats.hosts.items()}
-            numbers = dict(list(self._numbers.items())[-_WRITERS * self._shards :])
-            state = _Snapshot(
-                self._site_stats.total, hosts, numbers, self._chunks, bytes(self._items)
-            )
-            state.curves = self._site_stats.item_curve, self._site_stats.relevant_curve
-            packed = zlib.compress(msgpack.encode(state), 1)
-            self._metadata.set(_SNAPSHOT, bytes([_FORMAT]) + packed)
-        self._unsaved = 0
+    def catch_up(self) -> None:
+        """With all shards, for a decision that concerns the whole job."""
+        for shard in filter(self._lag, self._shards):
+            is_far = self._lag(shard) > MOST_NEWS
+            self._catch_up(shard, self._newer_snapshot(shard) if is_far else None)
 
-    def _take_in(self, packed: bytes) -> None:
+    def save(self, *, final: bool) -> None:
+        """Larger snapshots are written less often."""
+        most = min(max(500, self._site_stats.size // 4), JOURNAL_SIZE // 2)
+        for shard in self._journal.followed:
+            began = time.monotonic()
+            is_awaited = len(self._shards) > 1 and began >= self._saves_at[shard]
+            if self._unsaved[shard] >= (1 if final or is_awaited else most):
+                self._save(shard)
+                seconds = (time.monotonic() - began) * len(self._led) / _SHARE_OF_TIME
+                self._saves_at[shard] = began + max(seconds, _SECONDS)
+
+    def _save(self, shard: int) -> None:
+        account, journal = self._accounts[shard], self._journal
+        is_writer = shard in self._led and shard in journal.led and self._lag(shard) <= MOST_NEWS
+        for number, chunk in account.take_chunks():
+            if is_writer:
+                self._metadata.set(self._chunk_name(shard, number), chunk)
+        if is_writer:
+            hosts = {name: self._site_stats.hosts[name].record for name in self._hosts_of(shard)}
+            packed = account.pack(hosts, journal.position(shard))
+            self._metadata.set(self._metadata.beside(_SNAPSHOT, shard), packed)
+        self._unsaved[shard] = 0
+
+    def _lag(self, shard: int) -> int:
+        return max(self._journal.end(shard) - self._journal.position(shard), 0)
+
+    def _hosts_of(self, shard: int) -> list[str]:
+        return [name for name in self._site_stats.hosts if self._placement.of_host(name) == shard]
+
+    def _chunk_name(self, shard: int, number: int) -> str:
+        return self._metadata.beside(f"yields/items/{number % self._kept_chunks}", shard)
+
+    @property
+    def _kept_chunks(self) -> int:
+        return _CHUNKS // len(self._shards)
+
+    def _snapshot(self, shard: int) -> Account:
+        """It also takes in the hashes of the items that the snapshot has and this process lacks."""
+        lookups = Lookups(self._metadata)
+        account = Account.unpack(self._metadata.get(self._metadata.beside(_SNAPSHOT, shard)))
+        first = max(self._accounts[shard].chunks, account.chunks - self._kept_chunks)
+        names = [self._chunk_name(shard, number) for number in range(first, account.chunks)]
+        for hashes in (*self._metadata.get_many(names), bytes(account.items)):
+            self._site_stats.items.load(hashes or b"")
+        lookups.check()
+        return account
+
+    def _newer_snapshot(self, shard: int) -> Account | None:
+        account = self._snapshot(shard) if self._lag(shard) else None
+        return account if account and account.position > self._journal.position(shard) else None
+
+    def _catch_up(self, shard: int, snapshot: Account | None) -> None:
+        """An outage leaves all as it was."""
+        after = self._journal.position(shard) if snapshot is None else snapshot.position
+        entries = self._journal.read(shard, after)
+        if snapshot is not None:
+            self._adopt(shard, snapshot)
+            self._add_up()
+        for entry in entries:
+            self._take_in(shard, entry)
+
+    def _adopt(self, shard: int, account: Account) -> None:
+        is_own = shard in self._journal.led
+        self._site_stats.replace_hosts(self._hosts_of(shard), account.hosts, is_own=is_own)
+        account.hosts = {}
+        self._accounts[shard], self._unsaved[shard] = account, 0
+
+    def _add_up(self) -> None:
+        self._site_stats.add_up([(each.total, each.curves) for each in self._accounts])
+
+    def _take_in(self, shard: int, packed: bytes) -> None:
         entry = _decode_entry(packed)
         self._site_stats.remember(entry)
-        if entry.number > self._numbers.get(entry.writer, 0):
+        if not self._accounts[shard].includes(entry):
             self._site_stats.apply(entry)
-            self._count(entry)
+            self._count(shard, entry)
 
-    def _count(self, entry: Entry) -> None:
-        self._numbers.pop(entry.writer, None)
-        self._numbers[entry.writer] = entry.number
-        self._items += entry.items
-        self._unsaved += 1
+    def _count(self, shard: int, entry: Entry) -> None:
+        self._accounts[shard].add(entry)
+        self._unsaved[shard] += 1
 
 
-def _chunk(number: int) -> str:
-    return f"yields/items/{number}"
-
-
-def read_site_stats(metadata: Metadata) -> SiteStats:
-    SiteStatsStorage(site_stats := SiteStats(), metadata)
+def read_site_stats(backend: Backend) -> SiteStats:
+    SiteStatsStorage(site_stats := SiteStats(), backend)
     return site_stats

@@ -17,11 +17,12 @@ from scrapy_frontiers.model.answers import Answer, answer_of
 from scrapy_frontiers.model.drops import AUDITED, Drop
 from scrapy_frontiers.patterns.outlines import Pattern, outline
 from scrapy_frontiers.site_stats.counts import Credit, Outcome
+from scrapy_frontiers.site_stats.entries import Entry
 from scrapy_frontiers.site_stats.hashes import pack
 from scrapy_frontiers.site_stats.identity import ItemIdentity, holds_own_url
 from scrapy_frontiers.site_stats.key_advice import KeyAdvice
 from scrapy_frontiers.site_stats.page_notes import PageNote
-from scrapy_frontiers.site_stats.site_stats import Entry, SiteStats
+from scrapy_frontiers.site_stats.site_stats import SiteStats
 from scrapy_frontiers.site_stats.skipped import skipped
 from scrapy_frontiers.site_stats.summary import summarise_drops
 from scrapy_frontiers.unreadable import reading
@@ -115,6 +116,11 @@ class Tracker:
 
     def keep_in(self, storage: SiteStatsStorage) -> None:
         self._storage = storage
+
+    def catch_up(self) -> None:
+        """With the shards that this worker does not follow."""
+        if self._storage is not None:
+            self._storage.catch_up()
 
     def add_reader(self, reader: Reader) -> None:
         self._readers.append(reader)

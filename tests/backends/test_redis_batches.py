@@ -131,10 +131,10 @@ def test_workers_that_start_at_once_each_run_the_start_chain(redis):
 def test_a_reader_that_lags_misses_nothing_of_the_journal(redis):
     reader, writer = (Driver(open_redis(redis)) for _ in range(2))
     seen, entries = [], [b"%d" % n for n in range(500)]
-    reader.backend.metadata.watch(seen.append)
+    reader.backend.journal.watch(lambda shard, entry: seen.append(entry))
     reader.commit()
     for entry in entries:
-        writer.backend.metadata.append(entry)
+        writer.backend.journal.append(0, entry)
     writer.commit()
     reader.commit()
     assert seen == entries

@@ -15,7 +15,8 @@ from scrapy_frontiers.jobs.commands import CommandQueue, JobCommand
 from scrapy_frontiers.patterns.entries import any_of
 from scrapy_frontiers.patterns.outlines import outline
 from scrapy_frontiers.site_stats.counts import Outcome
-from scrapy_frontiers.site_stats.site_stats import Entry, SiteStats
+from scrapy_frontiers.site_stats.entries import Entry
+from scrapy_frontiers.site_stats.site_stats import SiteStats
 from tests.server import Reply, html, redirect, tree
 
 pytestmark = pytest.mark.once

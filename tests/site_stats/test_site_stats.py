@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from scrapy import Field, Item
 from scrapy.http import HtmlResponse
 
-from scrapy_frontiers.backends.memory.metadata import MemoryMetadata
+from scrapy_frontiers.backends.memory.backend import MemoryBackend
 from scrapy_frontiers.config import Config
 from scrapy_frontiers.patterns.outlines import outline
 from scrapy_frontiers.site_stats.counts import Outcome
+from scrapy_frontiers.site_stats.entries import Entry
 from scrapy_frontiers.site_stats.hashes import HashSet, hash_of
 from scrapy_frontiers.site_stats.identity import ItemIdentity
-from scrapy_frontiers.site_stats.site_stats import Entry, SiteStats
+from scrapy_frontiers.site_stats.site_stats import SiteStats
 from scrapy_frontiers.site_stats.storage import SiteStatsStorage, read_site_stats
 
 
@@ -69,14 +70,14 @@ urls = st.builds("http://a.test/{}/{}?{}".format, *[st.text("ab1/=&;%é", max_si
 
 @given(st.lists(st.tuples(urls, st.integers(0, 2), st.booleans()), max_size=150))
 def test_no_request_is_lost_to_folding_and_storage_gives_the_same_ledger(pages):
-    site_stats, metadata = SiteStats(), MemoryMetadata()
-    storage = SiteStatsStorage(site_stats, metadata)
+    site_stats, backend = SiteStats(), MemoryBackend()
+    storage = SiteStatsStorage(site_stats, backend)
     for url, items, is_saved in pages:
         site_stats.apply(change := entry(url, items))
         storage.write(change)
-        storage.save(final=is_saved, is_leader=True)
+        storage.save(final=is_saved)
     assert sum(requests for requests, _ in patterns(site_stats).values()) == len(pages)
-    assert patterns(read_site_stats(metadata)) == patterns(site_stats)
+    assert patterns(read_site_stats(backend)) == patterns(site_stats)
 
 
 def test_memory_is_bounded():

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_digest
 from scrapy_frontiers.backends.redis import admin, records
 from scrapy_frontiers.backends.redis.dispatcher import RedisDispatcher
 from scrapy_frontiers.backends.redis.graph import RedisGraph
+from scrapy_frontiers.backends.redis.journal import RedisJournal
 from scrapy_frontiers.backends.redis.logs import RedisLogs
 from scrapy_frontiers.backends.redis.metadata import RedisMetadata
 from scrapy_frontiers.backends.redis.nodes import RedisNodes
@@ -47,6 +48,7 @@ class RedisBackend(Backend):
     graph: RedisGraph
     metadata: RedisMetadata
     logs: RedisLogs
+    journal: RedisJournal
 
     def __init__(self, shards: Shards, codec: RequestCodec) -> None:
         self.shards, self.worker = shards, shards.line.worker
@@ -60,8 +62,8 @@ class RedisBackend(Backend):
         #: Redis.
         self._taken, self._left = Counter[str](), Counter[str]()
         self._outages = 0
-        for shard, reply in shards.call(dict.fromkeys(range(len(shards)), ())).items():
-            self.metadata.take_news(shard, reply)
+        shards.call(dict.fromkeys(range(len(shards)), ()))
+        self.journal = RedisJournal(shards)
         self.catch_up()
 
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
@@ -182,11 +184,18 @@ class RedisBackend(Backend):
         calls = {shard: self._ask_for_news(shard) for shard in shards}
         for shard, reply in self.shards.call(calls).items():
             if calls[shard]:
-                self.metadata.take_news(shard, reply)
+                self._take_news(shard, reply)
 
     def _ask_for_news(self, shard: int, last_page: int | None = None) -> list[Operation]:
-        is_followed = shard in self.shards.followed
-        return [self.metadata.ask_for_news(shard, last_page)] if is_followed else []
+        """A place of "" asks for nothing."""
+        if shard not in self.shards.followed:
+            return []
+        shared, pages = self.metadata.shared_values, "" if last_page is None else last_page
+        return [("news", shared.position(shard), pages, *self.journal.question(shard))]
+
+    def _take_news(self, shard: int, reply: Reply) -> None:
+        self.metadata.shared_values.take_in(shard, reply)
+        self.journal.take_in(shard, reply)
 
     def _take_in(self, session: Session, reply: Reply) -> Reply:
         shard, leases = session.shard, self.nodes.leases
@@ -205,7 +214,7 @@ class RedisBackend(Backend):
             shard == FIRST or bool(reply.leases) or leases.has_any(shard, self.placement)
         )
         if shard in self.shards.followed:
-            self.metadata.take_news(shard, reply)
+            self._take_news(shard, reply)
         return reply
 
     def catch_up(self) -> None:

@@ -267,7 +267,7 @@ class RedisDispatcher(Dispatcher):
     def _take_role(self) -> None:
         ranker = self._frontier.ranker
         self._rota.deal(self.run.rank, self.shards.first.latest.workers)
-        ranker.is_leader, ranker.leads_shard = self.run.rank == 0, self._rota.leads
+        ranker.is_leader, ranker.leads_shard = self.run.rank == 0, bool(self.shards.led)
 
     def _take_in(self, shard: int, reply: Reply) -> None:
         frontier = self._frontier

@@ -1,6 +1,6 @@
 -- The link graph, metadata and counters, and the news of them for other workers.
 
-local MAX_PAGES = 200 -- the learner can do with the latest, but the journal must be read whole
+local MAX_PAGES = 200 -- the learner can do with the latest
 -- What this call adds is no news to its worker.
 local earlier_pages, earlier_notes = job.visits or 0, job.notes or 0
 
@@ -10,7 +10,7 @@ function ops.record(key, page)
   if earlier then table.insert(trims, { "XDEL", prefix .. "pages", "0-" .. earlier }) end
   if not page then return set_field("visits", key, nil, earlier) end
   local id = add("visits", 1)
-  add_to_stream("pages", id, "page", page)
+  add_to_stream("pages", id, worker, "page", page)
   set_field("visits", key, id, earlier)
 end
 
@@ -23,10 +23,23 @@ function ops.lower(name, number)
   if not old or tonumber(number) < tonumber(old) then set_field("notes", name, number, old) end
 end
 
-function ops.append(field, entry, size)
-  add_to_stream("news", add("notes", 1), field, entry)
+local function add_news(by, field, value, size)
+  add_to_stream("news", add("notes", 1), by, field, value)
   if job.notes % 100 == 0 then table.insert(trims, { "XTRIM", prefix .. "news", "MAXLEN", size }) end
 end
+
+-- The entries from other shards are small, so they go in as one, a MessagePack list.
+local delivered = {}
+
+function ops.append(field, entry, size)
+  if not parcel.source then return add_news(worker, field, entry, size) end
+  delivered[#delivered + 1], delivered.size = struct.pack(">BI4", 0xc6, #entry) .. entry, size
+end
+
+table.insert(endings, function()
+  if not delivered[1] then return end
+  add_news("", "entries", struct.pack(">BI4", 0xdd, #delivered) .. table.concat(delivered), delivered.size)
+end)
 
 function ops.set_count(group, name, value)
   set_field("table:" .. group, name, value ~= "0" and value)
@@ -62,8 +75,11 @@ local function read_shared(after)
   end
 end
 
-function ops.news(pages_after, values_after, shared_after)
+function ops.news(shared_after, pages_after, values_after, most_values)
   read_shared(shared_after)
   read_news("pages", pages_after, earlier_pages - MAX_PAGES, earlier_pages, reply.pages)
+  if values_after ~= "" and earlier_notes - values_after > tonumber(most_values) then
+    return tell("too far behind", 1)
+  end
   read_news("news", values_after, 0, earlier_notes, reply.values)
 end

@@ -1,4 +1,4 @@
-"""Values in a hash, and the journal in a stream. A value's name says which shard has it."""
+"""Values in a hash. A value's name says which shard has it."""
 
 from __future__ import annotations
 
@@ -13,18 +13,17 @@ from xxhash import xxh3_64_intdigest
 from scrapy_frontiers.backends.redis.counters import Counters
 from scrapy_frontiers.backends.redis.session import FIRST
 from scrapy_frontiers.backends.redis.shared_values import SharedValues
-from scrapy_frontiers.frontier.backend import BATCH, JOURNAL_SIZE, Metadata
+from scrapy_frontiers.frontier.backend import BATCH, Metadata
 
 if TYPE_CHECKING:
     from collections import Counter
     from collections.abc import Callable, Iterable, Iterator, Sequence
 
     from scrapy_frontiers.backends.redis.connection import Client
-    from scrapy_frontiers.backends.redis.script import Argument, Operation, Reply
+    from scrapy_frontiers.backends.redis.script import Argument
     from scrapy_frontiers.backends.redis.shards import Shards
 
 _CLAIM_SECONDS = 120
-_ENTRY = b"entry"  # the stream of an older job also has other fields
 #: In a name, it comes before the number of a shard other than the first.
 _SEPARATOR = "\x1f"
 
@@ -36,9 +35,6 @@ class RedisMetadata(Metadata):
         self._unsent: dict[str, bytes | None] = {}
         #: By the name of a value on its way to the first shard, the shard whose outbox has it.
         self._routes: dict[str, int] = {}
-        self._watcher: Callable[[bytes], None] | None = None
-        #: By shard, the number of the last entry of its journal that has been read.
-        self._last_seen = [0] * len(shards)
         #: The values of ``reserve``: those not yet sent, and those that Redis has confirmed.
         self._wanted: dict[str, bytes] = {}
         self._standing: dict[str, bytes | None] = {}
@@ -48,12 +44,11 @@ class RedisMetadata(Metadata):
         """The number of the run that this worker has joined."""
         return self._shards.first.latest.run
 
-    def beside(self, name: str, page: int | str | None) -> str:
-        shards, placement = self._shards, self._shards.placement
-        if page is None or placement.shards == 1:
-            shard = shards.at_hand
-        else:
-            shard = placement.of_key(page) if isinstance(page, int) else placement.of_url(page)
+    def beside(self, name: str, page: int | str) -> str:
+        placement = self._shards.placement
+        if placement.shards == 1:
+            return name
+        shard = placement.of_key(page) if isinstance(page, int) else placement.of_url(page)
         return name if shard == FIRST else f"{name}{_SEPARATOR}{shard}"
 
     def get_many(self, names: Sequence[str]) -> Iterator[bytes | None]:
@@ -128,19 +123,6 @@ class RedisMetadata(Metadata):
     def forget_shared(self) -> None:
         self.shared_values.forget()
 
-    def append(self, entry: bytes) -> None:
-        self._shards.stage(self._shards.at_hand, "append", _ENTRY, entry, JOURNAL_SIZE)
-
-    def journal(self) -> Iterator[bytes]:
-        for session in self._shards:
-            stream, start = f"{session.prefix}news", "-"
-            while batch := self._line.read(methodcaller("xrange", stream, start, "+", BATCH)):
-                yield from (fields[_ENTRY] for _, fields in batch if _ENTRY in fields)
-                start = f"0-{int(batch[-1][0][2:]) + 1}"
-
-    def watch(self, watcher: Callable[[bytes], None]) -> None:
-        self._watcher = watcher
-
     def counters(self, group: str) -> Counter[str]:
         return self._counters.read(group)
 
@@ -150,19 +132,6 @@ class RedisMetadata(Metadata):
 
     def set_counter(self, group: str, name: str, value: int) -> None:
         self._counters.set(group, name, value)
-
-    def ask_for_news(self, shard: int, last_page: int | None) -> Operation:
-        """A place of "" asks for nothing."""
-        last_entry = self._last_seen[shard] if self._watcher else ""
-        after = "" if last_page is None else last_page
-        return "news", after, last_entry, self.shared_values.position(shard)
-
-    def take_news(self, shard: int, reply: Reply) -> None:
-        self.shared_values.take_in(shard, reply)
-        self._last_seen[shard] = reply.last_value
-        for name, value in reply.values:
-            if name == _ENTRY and self._watcher is not None:
-                self._watcher(value)
 
     def forget_unsent(self) -> None:
         self._unsent.clear()

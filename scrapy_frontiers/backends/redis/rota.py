@@ -37,19 +37,14 @@ class Rota:
         self._due = [0.0] * len(shards)
         self._helped = _NOWHERE
         self._helped_at = self._polled_at = self._glanced_at = 0.0
-        self._rank = 0
         self._with_requests: Collection[int] = ()
         #: Its own shards, the one where it helps, and those of the requests that it holds.
         self.attended: set[int] = set(shards.own)
 
-    @property
-    def leads(self) -> bool:
-        """Whether it is the first of the workers that look after its shards."""
-        return self._rank < len(self._shards)
-
     def deal(self, rank: int, workers: int) -> None:
-        shards, self._rank = self._shards, rank
+        shards = self._shards
         shards.own = range(rank % len(shards), len(shards), max(workers, rank + 1))
+        shards.led = shards.own if rank < len(shards) else ()
         self.attend(self._with_requests)
 
     def attend(self, with_requests: Collection[int]) -> None:
@@ -57,7 +52,7 @@ class Rota:
         if time.monotonic() > self._helped_at + _HELP_SECONDS:
             self._helped = _NOWHERE
         self.attended = {*shards.own, self._helped, *with_requests} - {_NOWHERE}
-        shards.followed = self.attended if self._rank else range(len(shards))
+        shards.followed = self.attended
         if shards.current not in self.attended:
             shards.current = shards.own[0]
 

@@ -48,8 +48,10 @@ class Shards:
         self._sessions = [Session(self.line, *each) for each in enumerate(prefixes)]
         self.first = self._sessions[FIRST]
         self._heartbeat = Heartbeat(self)
-        #: Those that this worker looks after, and those whose news it reads.
+        #: Those that this worker looks after, those in which it is the first to, and those whose
+        #: news it reads.
         self.own: Sequence[int] = range(len(self))
+        self.led: Sequence[int] = ()
         self.followed: Collection[int] = self.own
         #: It takes the changes that could go to any shard.
         self.current = FIRST

@@ -74,7 +74,7 @@ class SharedValues:
             return shards.ask(client, asked, lambda to, at, names: to.hmget(f"{at}sites", names))
 
         calls = {
-            other: [("news", "", "", self._seen[other])]
+            other: [("news", self._seen[other], "", "")]
             for other, changes in zip(asked, shards.line.read(read), strict=True)
             if max(int(number or 0) for number in changes) > self._seen[other]
         }

@@ -49,9 +49,9 @@ local function set_member(name, member, is_in)
   end
 end
 
-local function add_to_stream(name, id, field, value)
+local function add_to_stream(name, id, by, field, value)
   id = string.format("0-%d", id)
-  call("XADD", prefix .. name, id, "by", worker, field, value)
+  call("XADD", prefix .. name, id, "by", by, field, value)
   note("XDEL", prefix .. name, id)
 end
 
