@@ -89,6 +89,9 @@ class Features:
         self.limits.coverage.start_requests_ended()
 
     def tick(self) -> None:
+        if self._context.frontier.backend.take_notice():
+            for step in (self.limits.read_denials, self.items.look_for_marks):
+                attempt(step, otherwise=None)
         for feature in self._context.frontier.features:
             attempt(feature.tick, otherwise=None)
 

@@ -254,6 +254,10 @@ class Backend(ABC):
     @abstractmethod
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher: ...
 
+    def take_notice(self) -> bool:
+        """Whether a mark, or a counter other than the totals, may be new since the last call."""
+        return True
+
     def living_workers(self) -> dict[str, float]:
         """By name, a time that rises with each sign of life."""
         return {self.worker: 0.0}

@@ -89,7 +89,9 @@ class Items(CrawlPart, Feature):
             held.trim()
         if self._history:
             self._history.forget_old_changes(self.config.history_days)
-        if self._storing and self.frontier.backend.workers > 1:
+
+    def look_for_marks(self) -> None:
+        if self._storing and self.frontier.backend.shared:
             self._storing.look_for_marks()
 
     def repeat_for_the_dead(self) -> bool:

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _INTERVAL = 1.0  # each turn syncs a file and the job
+#: Workers that share a log each wait longer, but no more than so many intervals.
+_MOST_SHARERS = 10
 _POLL = 0.02
 
 
@@ -39,6 +41,7 @@ class _Progress:
     #: The last entry at its latest turn, and when that began.
     seen: int = -1
     began: float = -math.inf
+    interval: float = _INTERVAL
 
 
 class Readers(CrawlPart):
@@ -67,7 +70,7 @@ class Readers(CrawlPart):
 
     def tick(self) -> None:
         for each in self._all:
-            if each.is_busy or each.has_failed or time.monotonic() < each.began + _INTERVAL:
+            if each.is_busy or each.has_failed or time.monotonic() < each.began + each.interval:
                 continue
             if each.is_open and not each.reader.is_live:
                 continue
@@ -146,6 +149,7 @@ class Readers(CrawlPart):
             bookmark.siblings = self._siblings(reader)
             write_bookmark(self._logs, reader.log, bookmark)
             progress.is_open = True
+        progress.interval = _INTERVAL * min(len(bookmark.workers), _MOST_SHARERS)
         await reader.deliver(bookmark, final=final)
         if final:
             bookmark.workers = [name for name in bookmark.workers if name != own]

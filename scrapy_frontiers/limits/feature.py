@@ -50,9 +50,11 @@ class Limits(CrawlPart, Feature):
     def visit(self, visit: Visit) -> Iterable[PageHandler]:
         return [*self._handlers, PageDepth(self._depth)] if self._depth.limit else self._handlers
 
-    def tick(self) -> None:
+    def read_denials(self) -> None:
         if self._filtering:
             self._filtering.read_denials()
+
+    def tick(self) -> None:
         self.coverage.advance()
 
     def checkpoint(self, *, final: bool) -> None:

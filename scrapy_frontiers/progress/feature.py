@@ -27,7 +27,7 @@ class Reporting(Feature):
         return (self._stats, self._advice) if self._advice.is_needed else (self._stats,)
 
     def tick(self) -> None:
-        self._stats.publish(is_logged=self._stats.is_line_due)
+        self._stats.tick()
 
     def checkpoint(self, *, final: bool) -> None:
         self._stats.count()

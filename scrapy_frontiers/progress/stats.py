@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_SECONDS_IN_A_FLEET = 2.0  # between two readings of the totals, which all workers make
+
 
 class Stats(CrawlPart, PageHandler):
     def __init__(self, context: Context, coverage: Coverage) -> None:
@@ -27,13 +29,16 @@ class Stats(CrawlPart, PageHandler):
         assert context.crawler.stats is not None
         self._collector = context.crawler.stats
         self._interval = context.crawler.settings.getfloat("LOGSTATS_INTERVAL")
-        self._logged_at = time.monotonic()
+        self._logged_at = self._publishes_at = time.monotonic()
         self._coverage = coverage
         self._fetched = self._relevant = 0  # by this process
 
-    @property
-    def is_line_due(self) -> bool:
-        return 0 < self._interval <= time.monotonic() - self._logged_at
+    def tick(self) -> None:
+        now = time.monotonic()
+        is_line_due = 0 < self._interval <= now - self._logged_at
+        if is_line_due or now >= self._publishes_at:
+            self._publishes_at = now + _SECONDS_IN_A_FLEET * (self.frontier.backend.workers > 1)
+            self.publish(is_logged=is_line_due)
 
     def done(self, visit: Visit, record: PageRecord | None) -> None:
         if visit.is_sent and visit.outcome is not State.DROPPED:

@@ -61,13 +61,17 @@ class RedisBackend(Backend):
         #: By budget: the requests that this worker has taken but not yet sent, and those still on
         #: Redis.
         self._taken, self._left = Counter[str](), Counter[str]()
-        self._outages = 0
+        self._outages, self._notices = 0, (-1, 0)
         shards.call(dict.fromkeys(range(len(shards)), ()))
         self.journal = RedisJournal(shards)
         self.catch_up()
 
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
         return RedisDispatcher(self, frontier)
+
+    def take_notice(self) -> bool:
+        seen, self._notices = self._notices, (self.shards.first.latest.notices, self.setbacks)
+        return seen != self._notices
 
     def living_workers(self) -> dict[str, float]:
         return admin.living_workers(self.shards)

@@ -4,7 +4,10 @@ function ops.add_entry(data, mark, owner, is_kept, ...)
   if mark ~= "" then
     local first = call("HGET", prefix .. "marks", mark)
     if first and first ~= owner then return end
-    if is_kept == "1" then set_field("marks", mark, owner, first) end
+    if is_kept == "1" then
+      set_field("marks", mark, owner, first)
+      add("notices", 1)
+    end
   end
   for _, log in ipairs({ ... }) do
     -- By the clock, so that after a failover no new entry has a number that a reader has passed.

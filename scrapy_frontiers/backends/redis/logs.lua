@@ -43,10 +43,12 @@ end)
 
 function ops.set_count(group, name, value)
   set_field("table:" .. group, name, value ~= "0" and value)
+  add("notices", 1)
 end
 
 function ops.count(name, field, change)
   add_to_field("table:" .. name, field, change)
+  if name ~= "totals" then add("notices", 1) end
 end
 
 local function read_news(stream, after, oldest, last, into)

@@ -23,7 +23,7 @@ local function answer()
     spent() or "", math.ceil((next_time - now) * 1e6),
     reply.shared, job.shares or 0, is_ready and 1 or 0, reply.started, job.run or 0,
     job.messages and call("ZCARD", prefix .. "backlog") or 0,
-    (job.order or 0) + (job.messages or 0) + (job.arrivals or 0), reply.more,
+    (job.order or 0) + (job.messages or 0) + (job.arrivals or 0), job.notices or 0, reply.more,
   }
 end
 

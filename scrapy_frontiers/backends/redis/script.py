@@ -85,6 +85,8 @@ class Reply(NamedTuple):
     backlog: int
     #: It rises when a request is queued, and when a message is sent or received.
     activity: int
+    #: It rises when a mark is made, or a counter other than the totals changes.
+    notices: int
     more: list[tuple[bytes, Any]]
 
     @property
