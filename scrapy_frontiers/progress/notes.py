@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _WINDOW = 60.0  # seconds
 _LEAST_READINGS = 5  # so that a very polite crawl has a rate too
-_INTERVAL = 0.5
+_INTERVAL, _INTERVAL_IN_A_FLEET = 0.5, 2.0
 
 
 class Reading(NamedTuple):
@@ -54,7 +54,8 @@ class ProgressNotes(CrawlPart):
         readings, total, frontier = self._readings, self._site_stats.total, self.frontier
         now = Reading(time.time(), total.requests, total.new_items, len(frontier))
         last = readings[-1] if readings else Reading(requests=-1)
-        if not final and (now.requests == last.requests or now.time < last.time + _INTERVAL):
+        interval = _INTERVAL_IN_A_FLEET if frontier.backend.workers > 1 else _INTERVAL
+        if not final and (now.requests == last.requests or now.time < last.time + interval):
             return
         readings.append(now)
         # The first pages fill the queue at once, so a young crawl is judged by its second half.

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from scrapy_frontiers.backends.redis.backend import RedisBackend
     from scrapy_frontiers.frontier.frontier import Frontier
 
-_SECONDS_WHEN_BUSY, _SECONDS_WHEN_HUNGRY = 2.0, 0.25
+_SECONDS_WHEN_BUSY, _SECONDS_WHEN_HUNGRY = 4.0, 0.25
 
 
 class Courier:

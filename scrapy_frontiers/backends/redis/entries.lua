@@ -16,7 +16,11 @@ function ops.add_entry(data, mark, owner, is_kept, ...)
   end
 end
 
+local introduced = {}
+
 function ops.introduce(log, state, is_own)
+  if introduced[log] then return end
+  introduced[log] = true
   if call("HEXISTS", prefix .. "readers", log) == 1 then return end
   set_field("readers", log, state, false)
   if is_own == "1" then set_field("locks", log, worker) end

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 #: A worker stays with a shard for so long, or until it has filled its slots so often. Then its
 #: pages in flight are mostly from one shard, and one round trip serves them all.
-_STAY_SECONDS, _STAY_FILLINGS, _LEAST_STAY_PAGES = 2.0, 8, 50
+_STAY_SECONDS, _STAY_FILLINGS, _LEAST_STAY_PAGES = 4.0, 16, 50
 _POLL_SECONDS = 0.05
-_GLANCE_SECONDS_WHEN_HUNGRY, _GLANCE_SECONDS = 0.1, 0.5
+_GLANCE_SECONDS_WHEN_HUNGRY, _GLANCE_SECONDS = 0.1, 1.0
 #: It leaves a shard where it helps when it has had nothing there for so long, or sooner if another
 #: has work ready.
 _HELP_SECONDS, _PATIENCE = 5.0, 1.0
