@@ -43,7 +43,7 @@ class Journal:
         self._metadata.increment("journal", "length")
 
     def read(self, shard: int, after: int) -> list[bytes]:
-        """With those that this process has yet to send. The watcher goes on from their end."""
+        """The watcher then goes on from the end of these."""
         end = self.end(shard)
         places = range(max(end - JOURNAL_SIZE, after), end)
         return list(filter(None, self._metadata.get_many(list(map(_name, places)))))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from bisect import bisect_left
-from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -57,35 +56,35 @@ class Estimate(NamedTuple):
 class Curve(msgspec.Struct):
     points: list[Point] = []
     now: Point = Point()
-    #: Of the points. They put those of several shards in order.
+    #: When it reached each point, and ``now``. They put the points of several shards in order.
     times: list[int] = []
+    last_time: int = 0
 
     @classmethod
     def merged(cls, curves: Sequence[Curve]) -> Curve:
         merged, reached = cls(), [Point()] * len(curves)
-        steps = (
-            step
-            for number, curve in enumerate(curves)
-            # A job of an earlier release has one curve, whose first points have no time.
-            for step in zip(_padded(curve.times, len(curve.points)), curve.points, repeat(number))
-        )
+        steps = ((*step, number) for number, curve in enumerate(curves) for step in curve._steps())
         for when, point, number in sorted(steps):
             rise = zip(merged.now, point, reached[number], strict=True)
             merged._move_to(Point(*(total + new - old for total, new, old in rise)), when)
             reached[number] = point
-        merged.now = Point(*map(sum, zip(*(curve.now for curve in curves), strict=True)))
         return merged
 
     def add(self, found: int, links: int) -> None:
         requests, total, pages, all_links = self.now
         point = Point(requests + 1, total + found, pages + (found > 0), all_links + links)
-        self._move_to(point, max([int(time.time()), *self.times[-1:]]))
+        self._move_to(point, max(int(time.time()), self.last_time))
 
     def _move_to(self, point: Point, when: int) -> None:
-        self.now = point
+        self.now, self.last_time = point, when
         if not self.points or point.requests >= _STEP * self.points[-1].requests:
             self.points.append(point)
             self.times.append(when)
+
+    def _steps(self) -> list[tuple[int, Point]]:
+        missing = [0] * (len(self.points) - len(self.times))  # of an earlier release
+        times, points = [*missing, *self.times, self.last_time], [*self.points, self.now]
+        return list(zip(times, points, strict=True)) if self.points else []
 
     def estimate(self, pending: int, at_least: float = 0.0) -> Estimate | None:
         """None before the first find. ``at_least`` is how many the queue is known to hold."""
@@ -134,7 +133,3 @@ class Curves(NamedTuple):
         if page.is_answer:
             self.items.add(page.new_items, page.queued)
             self.relevant_pages.add(page.is_relevant, page.queued)
-
-
-def _padded(times: list[int], length: int) -> list[int]:
-    return [0] * (length - len(times)) + times

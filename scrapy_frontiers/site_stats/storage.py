@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import time
+from collections import deque
 from itertools import cycle
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _SNAPSHOT = "yields"
 _CHUNKS = 256  # in all shards together
+_ON_THEIR_WAY = 1000
 #: For the leader's sake, a shard gets a snapshot so soon. But neither the writing nor the reading
 #: of those may take more than this share of a worker's time.
 _SECONDS, _SHARE_OF_TIME = 5.0, 0.01
@@ -38,15 +40,16 @@ class SiteStatsStorage:
         self._writer, self._written = secrets.token_hex(4), 0
         self._shards = shards = range(backend.placement.shards)
         self._accounts, self._unsaved = [Account() for _ in shards], [0] * len(shards)
+        #: This worker's latest entries, which may still be on their way to their shards.
+        self._latest = [deque[bytes](maxlen=_ON_THEIR_WAY) for _ in shards]
         self._saves_at = [time.monotonic() + _SECONDS] * len(shards)
         self._surveyed, self._surveys_at = cycle(shards), 0.0
         self._led = set(self._journal.led)
         for shard in shards:
-            self._adopt(shard, account := self._snapshot(shard))
+            account = self._snapshot(shard)
             # Only the journal has the hashes of texts and facts.
             recent = max(self._journal.end(shard) - JOURNAL_SIZE // len(shards), 0)
-            for entry in self._journal.read(shard, min(account.position, recent)):
-                self._take_in(shard, entry)
+            self._adopt(shard, account, self._journal.read(shard, min(account.position, recent)))
         self._add_up()
         self._journal.watch(self._take_in)
 
@@ -56,7 +59,8 @@ class SiteStatsStorage:
         writer = self._metadata.beside(self._writer, source := self._journal.at_hand)
         for shard, part in entry.split(self._placement, source).items():
             part.writer, part.number = writer, self._written
-            self._journal.append(shard, msgpack.encode(part))
+            self._journal.append(shard, packed := msgpack.encode(part))
+            self._latest[shard].append(packed)
             self._count(shard, part)
 
     def keep_up(self, *, is_leader: bool) -> None:
@@ -71,7 +75,7 @@ class SiteStatsStorage:
             shard = next(self._surveyed)
             if shard not in journal.followed and (account := self._newer_snapshot(shard)):
                 journal.skip_to(shard, account.position)
-                self._adopt(shard, account)
+                self._adopt(shard, account, [])
                 self._add_up()
             self._surveys_at = began + (time.monotonic() - began) / _SHARE_OF_TIME
 
@@ -133,20 +137,20 @@ class SiteStatsStorage:
         return account if account and account.position > self._journal.position(shard) else None
 
     def _catch_up(self, shard: int, snapshot: Account | None) -> None:
-        """An outage leaves all as it was."""
-        after = self._journal.position(shard) if snapshot is None else snapshot.position
-        entries = self._journal.read(shard, after)
-        if snapshot is not None:
-            self._adopt(shard, snapshot)
+        if snapshot is None:
+            for entry in self._journal.read(shard, self._journal.position(shard)):
+                self._take_in(shard, entry)
+        else:
+            self._adopt(shard, snapshot, self._journal.read(shard, snapshot.position))
             self._add_up()
-        for entry in entries:
-            self._take_in(shard, entry)
 
-    def _adopt(self, shard: int, account: Account) -> None:
+    def _adopt(self, shard: int, snapshot: Account, entries: list[bytes]) -> None:
         is_own = shard in self._journal.led
-        self._site_stats.replace_hosts(self._hosts_of(shard), account.hosts, is_own=is_own)
-        account.hosts = {}
-        self._accounts[shard], self._unsaved[shard] = account, 0
+        self._site_stats.replace_hosts(self._hosts_of(shard), snapshot.hosts, is_own=is_own)
+        snapshot.hosts = {}
+        self._accounts[shard], self._unsaved[shard] = snapshot, 0
+        for entry in (*entries, *self._latest[shard]):
+            self._take_in(shard, entry)
 
     def _add_up(self) -> None:
         self._site_stats.add_up([(each.total, each.curves) for each in self._accounts])

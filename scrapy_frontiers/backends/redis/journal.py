@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import chain, starmap
 from operator import methodcaller
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from msgspec import msgpack
 
@@ -52,7 +52,7 @@ class RedisJournal(Journal):
                 entries += chain.from_iterable(starmap(_entries, fields.items()))
                 after = int(number[2:])
         self._positions[shard] = max(after, self.end(shard))
-        return entries + [cast("bytes", op[2]) for op in session.unsent() if op[0] == "append"]
+        return entries
 
     def end(self, shard: int) -> int:
         return self._shards[shard].latest.last_value
