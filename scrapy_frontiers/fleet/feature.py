@@ -47,7 +47,7 @@ class Worker(CrawlPart):
             self._alarm.set(0)
 
     def start(self) -> None:
-        self._line.has_started = True
+        self._line.has_started, self._line.connection.waits_for_cluster = True, False
 
     def report_hosts(self) -> None:
         if self._dispatcher.slots.has_news:

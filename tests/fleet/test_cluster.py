@@ -2,8 +2,8 @@
 
 import os
 import random
-import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -11,15 +11,10 @@ from benchmarks.cluster import Cluster, wait_for
 from scrapy_frontiers.backends.redis import layout
 from tests.fleet.test_fleet import delivered
 from tests.fleet.webs import web
+from tests.server import tree
 
 pytestmark = pytest.mark.once
 SHARDS = 6
-
-
-def began_in_an_outage(result):
-    """Such a worker says so, and ends."""
-    outages = [bool(re.search("Cannot reach Redis|is moving a slot", e)) for e in result.errors]
-    return (result.status, result.items, outages) == (1, [], [True])
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CLUSTER_SEEDS", 1))))
@@ -63,8 +58,22 @@ def test_no_page_and_no_item_is_lost(scrapy, site, any_host, tmp_path, seed):
             trouble()
         results = [scrapy.wait(worker) for worker in workers]
         status = scrapy.frontier("status", "--json", FRONTIER_STORE="redis", REDIS_URL=cluster.url)
-    assert all(
-        (each.status, each.errors) == (0, []) or began_in_an_outage(each) for each in results
-    )
+    assert [(each.status, each.errors) for each in results] == [(0, [])] * 3
     assert set(site.paths) == set(delivered(scrapy)) == set(site.pages)
     assert (status["done"], status["pending"]) == (len(site.pages), 0)
+
+
+def test_a_worker_and_a_command_that_start_while_a_slot_moves_wait_for_it(scrapy, site, tmp_path):
+    site.pages = tree(10)
+    with Cluster(tmp_path / "cluster", 2) as cluster:
+        job = {"FRONTIER_STORE": "redis", "REDIS_URL": cluster.url}
+        scrapy("BreadthFirst", seeds="/0", FRONTIER_MAX_PAGES=3, **job)
+        slot = cluster.slot_of("{links:frontier}:job")
+        (target,) = set(cluster.servers) - {cluster.owner_of(slot)}
+        with ThreadPoolExecutor() as pool:
+            pool.submit(cluster.move_slot, slot, target, seconds_for_a_key=0.4)
+            status = pool.submit(scrapy.frontier, "status", "--json", **job)
+            result = scrapy("BreadthFirst", seeds="/0", **job)
+    assert "Waiting for up to 30 seconds" in result.log
+    assert status.result()["done"] >= 3
+    assert sorted(site.paths) == sorted(site.pages)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import quote
 
@@ -28,6 +29,7 @@ Client = Any
 
 # Calls block the event loop, so they must fail soon. The session does its own retrying.
 _DEFAULTS = {"socket_timeout": 5, "socket_connect_timeout": 2}
+_CLUSTER_SECONDS, _RETRY_SECONDS = 30, 0.25
 _ADDRESS = ("host", "port", "path")
 _OUTAGES = (
     exceptions.ConnectionError,
@@ -46,7 +48,10 @@ _PASSING = (
 
 class Connection:
     def __init__(self, config: Config) -> None:
-        self._client = _client(config)
+        self._client, self._is_cluster = _client(config), False
+        #: Whether a call waits while a cluster moves a slot or fails over. A running crawl has
+        #: other things to do meanwhile.
+        self.waits_for_cluster = True
         options = (
             self._client.connection_pool.connection_kwargs
             if hasattr(self._client, "connection_pool")
@@ -63,6 +68,21 @@ class Connection:
 
     def run(self, command: Callable[[Client], T]) -> T:
         """Raises UnavailableError if waiting may help, and otherwise StoreError."""
+        deadline = None
+        while True:
+            try:
+                return self._try(command)
+            except UnavailableError as error:
+                if not (self.waits_for_cluster and self._is_cluster):
+                    raise
+                if deadline is None:
+                    deadline = time.monotonic() + _CLUSTER_SECONDS
+                    logger.warning("%s Waiting for up to %d seconds.", error, _CLUSTER_SECONDS)
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(_RETRY_SECONDS)
+
+    def _try(self, command: Callable[[Client], T]) -> T:
         try:
             return command(self._client)
         except (exceptions.RedisError, *_OUTAGES) as error:
@@ -102,7 +122,9 @@ class Connection:
             if info.get("maxmemory"):
                 raise StoreError(message)
             logger.warning(message)
-        if info.get("cluster_enabled") and not isinstance(self._client, redis.RedisCluster):
+        self._is_cluster = isinstance(self._client, redis.RedisCluster)
+        if info.get("cluster_enabled") and not self._is_cluster:
+            self._is_cluster = True
             with self._client as node:
                 self._client = self.run(
                     lambda _: redis.RedisCluster(**_options(node), **_where(node))
