@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import re
+import time
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -12,12 +13,17 @@ from scrapy.resolver import CachingThreadedResolver
 from twisted.internet.defer import Deferred, succeed
 
 from benchmarks.spider import SiteSpider
+from scrapy_frontiers.site_stats.site_stats import SiteStats
 
 if TYPE_CHECKING:
     from collections.abc import AsyncIterator, Iterator
 
+    from scrapy.crawler import Crawler
     from scrapy.http import Response
 
+    from scrapy_frontiers.site_stats.entries import Entry
+
+PAGES_READ = "pages of others"
 #: Scrapy has renamed the setting.
 ON_LOOPBACK = dict.fromkeys(["DNS_RESOLVER", "TWISTED_DNS_RESOLVER"], f"{__name__}.Loopback")
 
@@ -62,3 +68,24 @@ class WebSpider(SiteSpider):
 
     def path_of(self, response: Response) -> str:
         return urlsplit(response.url).path
+
+
+class ReadingMeter:
+    """An extension, which notes in the stats when this worker reads each page of another."""
+
+    PATH = f"{__name__}.ReadingMeter"
+
+    def __init__(self, crawler: Crawler) -> None:
+        times: list[float] = []
+        crawler.stats.set_value(PAGES_READ, times)
+        remember = SiteStats.remember
+
+        def note(site_stats: SiteStats, entry: Entry) -> None:
+            times.extend([time.time()] * (entry.page is not None))
+            remember(site_stats, entry)
+
+        SiteStats.remember = note
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> ReadingMeter:
+        return cls(crawler)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import statistics
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,45 +18,70 @@ from benchmarks.server import free_port, serving
 from benchmarks.spider import crawl, scheduler
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from benchmarks.redis_server import RedisServer
 
 _HOSTS = 1000
 _CASES = {"Breadth first": scheduler("BreadthFirst"), "Add-on": ADDON}
+_SPIDER = "benchmarks.many_hosts.WebSpider"
+#: One worker fetches these first, and queues the start requests.
+_FIRST_PAGES = 3000
+_SECONDS_BETWEEN_READINGS = 3.0
 
 
 class Cost(NamedTuple):
-    """For one page."""
+    """For one page, while all workers are running."""
 
     busiest_server: float
-    #: The same, less what the server uses in that time when it has no client.
-    above_idle: float
     all_servers: float
     round_trips: float
-    #: The bytes that all servers have sent, and the processor time of all workers.
+    #: What all servers have sent.
     bytes_read: float
-    workers: float
+    #: The other workers' pages that it has read, for the worker that reads most.
+    pages_read: float
 
     def __str__(self) -> str:
         return (
-            f"busiest server {self.busiest_server * 1e3:.3f} ms ({self.above_idle * 1e3:.3f} above "
-            f"idle), all {self.all_servers * 1e3:.3f} ms, {self.round_trips:.2f} round trips, "
-            f"{self.bytes_read:.0f} bytes read, {self.workers * 1e3:.1f} ms in workers"
+            f"busiest server {self.busiest_server * 1e3:.3f} ms, all {self.all_servers * 1e3:.3f} "
+            f"ms, {self.round_trips:.2f} round trips, {self.bytes_read:.0f} bytes read, "
+            f"at most {self.pages_read:.2f} pages of others"
         )
 
 
+class _Reading(NamedTuple):
+    time: float
+    #: For each server, its processor time, its replies and their bytes.
+    meters: list[tuple[float, int, int]]
+
+
 def _meters(server: RedisServer) -> tuple[float, int, int]:
-    info = server.client.info()
+    info = server.client.info("cpu", "stats")
     seconds = info["used_cpu_sys"] + info["used_cpu_user"]
     return seconds, info["total_writes_processed"], info["total_net_output_bytes"]
 
 
-def _idle_share(cluster: Cluster) -> float:
-    """The share of a core that a server needs for its timers, and for talking to the others."""
-    time.sleep(3)
-    before = sum(_meters(server)[0] for server in cluster.servers)
-    time.sleep(5)
-    used = sum(_meters(server)[0] for server in cluster.servers) - before
-    return used / 5 / len(cluster.servers)
+def _watch(cluster: Cluster, work: Callable[[], dict[str, Any]], workers: int) -> Cost:
+    readings = []
+    with ThreadPoolExecutor(workers) as pool:
+        futures = [pool.submit(work) for _ in range(workers)]
+        while wait(futures, _SECONDS_BETWEEN_READINGS).not_done:
+            readings.append(_Reading(time.time(), list(map(_meters, cluster.servers))))
+    runs = [future.result() for future in futures]
+    began, ended = max(run["times"][0] for run in runs), min(run["times"][-1] for run in runs)
+    first, *_, last = (each for each in readings if began < each.time < ended)
+
+    def count(times: list[float]) -> int:
+        return sum(first.time <= each < last.time for each in times)
+
+    pages = sum(count(run["times"]) for run in runs)
+    used = (
+        [(new - old) / pages for old, new in zip(*pair, strict=True)]
+        for pair in zip(first.meters, last.meters, strict=True)
+    )
+    seconds, replies, sent = zip(*used, strict=True)
+    read = (count(run["stats"][many_hosts.PAGES_READ]) / count(run["times"]) for run in runs)
+    return Cost(max(seconds), sum(seconds), sum(replies), sum(sent), max(read))
 
 
 def _cost(case: str, servers: int, shards: int, workers: int, pages: int) -> Cost:
@@ -71,38 +97,37 @@ def _cost(case: str, servers: int, shards: int, workers: int, pages: int) -> Cos
             "FRONTIER_STORE": "redis",
             "REDIS_URL": cluster.url,
             "FRONTIER_REDIS_SHARDS": shards,
-            "CLOSESPIDER_PAGECOUNT": pages // workers,
             "FRONTIER_MAX_REQUESTS": 0,
-            "CONCURRENT_REQUESTS": 100,  # as Scrapy's manual advises for broad crawls
             "FEEDS": {f"{folder}/items.jsonl": {"format": "jsonl"}},
         }
-        idle = _idle_share(cluster)
-        spider, start = "benchmarks.many_hosts.WebSpider", time.time() + 1.5 * workers
-        work = partial(crawl, settings, spider, hosts=_HOSTS, port=port, not_before=start)
-        before, began = list(map(_meters, cluster.servers)), time.monotonic()
-        with ThreadPoolExecutor(workers) as pool:
-            runs = list(pool.map(lambda _: work(), range(workers)))
-        after, idle_seconds = list(map(_meters, cluster.servers)), idle * (time.monotonic() - began)
-    count = sum(len(run["paths"]) for run in runs)
-    used = (
-        [(new - old) / count for old, new in zip(*pair, strict=True)]
-        for pair in zip(before, after, strict=True)
-    )
-    seconds, replies, sent = zip(*used, strict=True)
-    in_workers = sum(run["cpu"] for run in runs) / count
-    above_idle = max(seconds) - idle_seconds / count
-    return Cost(max(seconds), above_idle, sum(seconds), sum(replies), sum(sent), in_workers)
+        opening = {"FRONTIER_MAX_PAGES": _FIRST_PAGES, "CONCURRENT_REQUESTS": 2}
+        crawl(settings | opening, _SPIDER, hosts=_HOSTS, port=port)
+        settings |= {
+            "CLOSESPIDER_PAGECOUNT": pages,
+            "CONCURRENT_REQUESTS": 100,  # as Scrapy's manual advises for broad crawls
+            "EXTENSIONS": {many_hosts.ReadingMeter.PATH: 0},
+        }
+        start = time.time() + 1.5 * workers
+        work = partial(crawl, settings, _SPIDER, hosts=0, port=port, not_before=start)
+        return _watch(cluster, work, workers)
 
 
-def servers(case: str, pages: int) -> None:
-    """Two workers, and one shard for each server."""
-    for size in (1, 2, 4, 8):
-        print(f"{size} servers: {_cost(case, size, size, 2, pages)}", flush=True)
+def servers(case: str, pages: int, rounds: int) -> None:
+    """Two workers, and one shard for each server. Sizes alternate, since the machine drifts."""
+    shares: dict[int, list[float]] = {1: [], 2: [], 4: [], 8: []}
+    for _ in range(rounds):
+        costs = {size: _cost(case, size, size, 2, pages) for size in (2, 1, 8, 4)}
+        for size, cost in sorted(costs.items()):
+            print(f"{size} servers: {cost}", flush=True)
+            shares[size].append(cost.busiest_server / costs[1].busiest_server)
+    for size, own in shares.items():
+        each = ", ".join(f"{share:.3f}" for share in sorted(own))
+        print(f"{size} servers, as a share of one: {statistics.median(own):.3f} ({each})")
 
 
-def growth(case: str, pages: int) -> None:
+def growth(case: str, pages: int, rounds: int) -> None:
     """A worker's round trips and reading, on one server."""
-    for shards, workers in [(1, 2), (8, 2), (64, 2), (1, 8), (8, 8), (64, 8)]:
+    for shards, workers in [(1, 2), (8, 2), (64, 2), (1, 8), (8, 8), (64, 8)] * rounds:
         cost = _cost(case, 1, shards, workers, pages)
         print(f"{shards:2} shards, {workers} workers: {cost}", flush=True)
 
@@ -112,6 +137,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--case", choices=_CASES, default="Breadth first")
-    parser.add_argument("--pages", type=int, default=20_000)
+    parser.add_argument("--pages", type=int, default=10_000, help="for each worker")
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
-    parts[options.part](options.case, options.pages)
+    parts[options.part](options.case, options.pages, options.rounds)
