@@ -90,7 +90,7 @@ class Cluster:
     ) -> None:
         """The replica takes over without anything that the master has written ``meanwhile``."""
         master.client.execute_command("ACL", "SETUSER", "default", "-psync", "-sync")
-        master.client.client_kill_filter(_type="replica")
+        master.client.execute_command("CLIENT KILL TYPE replica")
         meanwhile()
         master.kill()
         self.servers.remove(master)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import time
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -48,7 +49,7 @@ _PASSING = (
 
 class Connection:
     def __init__(self, config: Config) -> None:
-        self._client, self._is_cluster = _client(config), False
+        self._config, self._client, self._is_cluster = config, _client(config), False
         #: Whether a call waits while a cluster moves a slot or fails over. A running crawl has
         #: other things to do meanwhile.
         self.waits_for_cluster = True
@@ -102,6 +103,15 @@ class Connection:
             pipeline.execute_command(*command)  # a cluster's pipeline has no method for these
         return list(pipeline.execute(raise_on_error=False))
 
+    def for_another_thread(self) -> Connection:
+        """After a failure, a client closes all its sockets, even those that are being read."""
+        other = copy.copy(self)
+        other._client = _client(self._config)
+        if self._is_cluster and not isinstance(other._client, redis.RedisCluster):
+            other._reach_cluster()
+        other.waits_for_cluster = False
+        return other
+
     def close(self) -> None:
         self._client.close()
 
@@ -125,10 +135,11 @@ class Connection:
         self._is_cluster = isinstance(self._client, redis.RedisCluster)
         if info.get("cluster_enabled") and not self._is_cluster:
             self._is_cluster = True
-            with self._client as node:
-                self._client = self.run(
-                    lambda _: redis.RedisCluster(**_options(node), **_where(node))
-                )
+            self._reach_cluster()
+
+    def _reach_cluster(self) -> None:
+        with self._client as node:
+            self._client = self.run(lambda _: redis.RedisCluster(**_options(node), **_where(node)))
 
     def _explain(self, error: Exception) -> StoreError:
         at, text = f"Redis at {self.address}", str(error).rstrip(".")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from scrapy_frontiers.errors import UnavailableError
@@ -28,10 +29,18 @@ class Heartbeat(threading.Thread):
         self._line, self._shards = shards.line, shards
         self._is_leaving = threading.Event()
 
+    def start(self) -> None:
+        self._connection = self._line.connection.for_another_thread()
+        super().start()
+
     def stop(self) -> None:
         self._is_leaving.set()
 
     def run(self) -> None:
+        with closing(self._connection):
+            self._keep_beating()
+
+    def _keep_beating(self) -> None:
         line = self._line
         beaten = reminded = time.monotonic()
         while not self._is_leaving.wait(min(_RETRY_SECONDS, line.lease_seconds / 10)):
@@ -58,7 +67,7 @@ class Heartbeat(threading.Thread):
 
     def _answers(self, calls: Calls) -> bool:
         try:
-            self._shards.probe(calls)
+            self._connection.run(self._shards.command(calls))
         except UnavailableError:
             return False
         except Exception:  # the event loop will meet the same error, and stop the crawl

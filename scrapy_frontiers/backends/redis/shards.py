@@ -210,7 +210,7 @@ class Shards:
         """Run operations that belong to no batch. Without any, a shard only gives its counts."""
         if not calls:
             return {}
-        replies, now = self.line.read(self._scripts(calls)), time.monotonic()
+        replies, now = self.line.read(self.command(calls)), time.monotonic()
         for shard, reply in zip(calls, replies, strict=True):
             self[shard].latest, self[shard].heard_at = reply, now
         return dict(zip(calls, replies, strict=True))
@@ -218,11 +218,8 @@ class Shards:
     def call_one(self, shard: int, *operations: Operation) -> Reply:
         return self.call({shard: operations})[shard]
 
-    def probe(self, calls: Calls) -> None:
-        """As ``call``, but from any thread, and also during an outage."""
-        self.line.connection.run(self._scripts(calls))
-
-    def _scripts(self, calls: Calls) -> Callable[[Client], list[Reply]]:
+    def command(self, calls: Calls) -> Callable[[Client], list[Reply]]:
+        """What ``call`` runs, for use in any thread, and also during an outage."""
         connection, worker = self.line.connection, self.line.worker
         own = [script.Call(self[shard].prefix, worker, each) for shard, each in calls.items()]
         return lambda client: script.run(partial(connection.evaluate, client), own)
@@ -251,7 +248,8 @@ class Shards:
         self.line.is_worker = False
         # The first shard comes last, since the last worker to leave it tidies up.
         for group in (self._sessions[1:], [self.first]):
-            self.probe({session.shard: [("leave",)] for session in group if session.has_joined})
+            calls = {session.shard: [("leave",)] for session in group if session.has_joined}
+            self.line.connection.run(self.command(calls))
             for session in group:
                 session.note_leaving()
 
