@@ -356,3 +356,22 @@ def test_a_lost_request_is_made_again_through_a_parent_that_is_deeper_than_itsel
     follow([*detour, parent])
     worker.frontier.run_again(key_of(Request(child)))
     assert worker.finish_the_crawl() == detour[-1:]
+
+
+@pytest.mark.parametrize("has_committed", [False, True])
+def test_a_worker_that_slept_through_a_failover_forgets_what_it_has_read(redis, has_committed):
+    """It has lost no write of its own, and its client connects again without an error."""
+    writer = Worker(redis)
+    writer.seed("http://b/")
+    go_back = snapshot(redis, PREFIXES[2])
+    writer.crawl(writer.next_visit(), ["http://b/link"])
+    assert writer.finish_the_crawl() == ["http://b/link"]
+    reader = Worker(redis)
+    writer.backend.close()
+    assert reader.nodes.find(key_of(Request("http://b/link"))).state is State.DONE
+    if has_committed:
+        reader.backend.commit()
+    go_back()
+    redis.client.client_kill_filter(_type="normal")
+    reader.crawl(reader.next_visit(), ["http://b/link"])
+    assert reader.finish_the_crawl() == ["http://b/link"]

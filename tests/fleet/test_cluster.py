@@ -6,9 +6,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from scrapy.settings import Settings
 
 from benchmarks.cluster import Cluster, wait_for
 from scrapy_frontiers.backends.redis import layout
+from scrapy_frontiers.cli.jobs import find_job
+from scrapy_frontiers.model.nodes import State
 from tests.fleet.test_fleet import delivered
 from tests.fleet.webs import web
 from tests.server import tree
@@ -58,8 +61,12 @@ def test_no_page_and_no_item_is_lost(scrapy, site, any_host, tmp_path, seed):
             trouble()
         results = [scrapy.wait(worker) for worker in workers]
         status = scrapy.frontier("status", "--json", FRONTIER_STORE="redis", REDIS_URL=cluster.url)
+        with find_job(Settings(options | {"REDIS_URL": cluster.url}), None) as stored:
+            nodes = {n.key: n for batch in stored.backend.nodes.scan(set(State)) for n in batch}
     assert [(each.status, each.errors) for each in results] == [(0, [])] * 3
     assert set(site.paths) == set(delivered(scrapy)) == set(site.pages)
+    unfinished = [(n, nodes.get(n.parent)) for n in nodes.values() if n.state is not State.DONE]
+    assert not unfinished, unfinished
     assert (status["done"], status["pending"]) == (len(site.pages), 0)
 
 

@@ -61,9 +61,9 @@ class RedisBackend(Backend):
         #: By budget: the requests that this worker has taken but not yet sent, and those still on
         #: Redis.
         self._taken, self._left = Counter[str](), Counter[str]()
-        self._outages, self._notices = 0, (-1, 0)
         shards.call(dict.fromkeys(range(len(shards)), ()))
         self.journal = RedisJournal(shards)
+        self._breaks, self._notices = shards.line.breaks, (-1, 0)
         self.catch_up()
 
     def create_dispatcher(self, frontier: Frontier) -> Dispatcher:
@@ -203,10 +203,10 @@ class RedisBackend(Backend):
 
     def _take_in(self, session: Session, reply: Reply) -> Reply:
         shard, leases = session.shard, self.nodes.leases
-        was_down, self._outages = self._outages < self.shards.line.outages, self.shards.line.outages
+        was_down, self._breaks = self._breaks < self.shards.line.breaks, self.shards.line.breaks
         if reply.is_behind or was_down:  # a failover, perhaps
             self.setbacks += 1
-            self.nodes.forget_finished()
+            self.nodes.forget_what_was_read()
             self.nodes.roots.send_again(None if was_down else shard)
         # A shard forgets a worker that has nothing there, and that is no loss.
         reply = reply._replace(is_behind=reply.is_behind and session.holds)

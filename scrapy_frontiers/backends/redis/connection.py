@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import logging
 import time
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import quote
 
@@ -49,7 +50,11 @@ _PASSING = (
 
 class Connection:
     def __init__(self, config: Config) -> None:
-        self._config, self._client, self._is_cluster = config, _client(config), False
+        #: How many it has opened. A client replaces a broken one by itself, and may then be talking
+        #: to a server that has less than the last one had.
+        self.sockets = 0
+        self._config, self._is_cluster = config, False
+        self._client = _client(config, self._count_socket)
         #: Whether a call waits while a cluster moves a slot or fails over. A running crawl has
         #: other things to do meanwhile.
         self.waits_for_cluster = True
@@ -106,7 +111,7 @@ class Connection:
     def for_another_thread(self) -> Connection:
         """After a failure, a client closes all its sockets, even those that are being read."""
         other = copy.copy(self)
-        other._client = _client(self._config)
+        other._client = _client(self._config, other._count_socket)
         if self._is_cluster and not isinstance(other._client, redis.RedisCluster):
             other._reach_cluster()
         other.waits_for_cluster = False
@@ -114,6 +119,9 @@ class Connection:
 
     def close(self) -> None:
         self._client.close()
+
+    def _count_socket(self) -> None:
+        self.sockets += 1
 
     def _inspect(self) -> None:
         def read_info(client: Client) -> dict[str, Any]:
@@ -178,12 +186,19 @@ def if_permitted(command: Callable[[], T]) -> T | None:
         return None
 
 
-def _client(config: Config) -> Client:
+def _client(config: Config, on_socket: Callable[[], None]) -> Client:
     path = config.redis_socket
     settings = Settings({"REDIS_URL": f"unix://{quote(path)}"} if path else dict(config.settings))
     try:
         given = settings.getdict("REDIS_PARAMS")
+        greet = given.get("redis_connect_func") or methodcaller("on_connect")
+
+        def on_connect(connection: object) -> None:
+            on_socket()
+            greet(connection)
+
         ours = {
+            "redis_connect_func": on_connect,
             "decode_responses": False,
             "retry_on_timeout": False,
             "retry": Retry(NoBackoff(), 0),
@@ -238,7 +253,8 @@ def _where(client: Client) -> dict[str, Any]:
 
 def _options(client: Client) -> dict[str, Any]:
     """What a client of another kind needs to connect as this one does."""
-    pool, shared = client.connection_pool, ("username", "password", "socket_", "ssl_")
+    pool = client.connection_pool
+    shared = "username", "password", "socket_", "ssl_", "redis_connect_func"
     options = {
         k: v for k, v in pool.connection_kwargs.items() if k.startswith(shared) and v is not None
     }

@@ -32,7 +32,7 @@ class Line:
         self.worker = process_name(os.getpid()) + secrets.token_hex(2)
         #: Set when a call to any shard fails. The heartbeat clears it when all answer again.
         self.outage: UnavailableError | None = None
-        self.outages = 0
+        self._outages = 0
         #: It has joined the job, as a command never does.
         self.is_worker = False
         #: False while the job is being read. A failed lookup must then raise, or its default could
@@ -43,6 +43,11 @@ class Line:
     def is_down(self) -> bool:
         return self.outage is not None
 
+    @property
+    def breaks(self) -> int:
+        """It rises whenever a server may have gone back to an earlier state."""
+        return self._outages + self.connection.sockets
+
     def read(self, command: Callable[[Client], T]) -> T:
         if self.outage is not None:
             raise UnavailableError(str(self.outage))
@@ -51,7 +56,7 @@ class Line:
         except UnavailableError as error:
             if self.is_worker:
                 logger.warning("%s Waiting for it. Ctrl-C stops this worker.", error)
-                self.outage, self.outages = error, self.outages + 1
+                self.outage, self._outages = error, self._outages + 1
             raise
 
     def look_up(self, command: Callable[[Client], T], default: U) -> T | U:

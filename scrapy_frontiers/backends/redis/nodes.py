@@ -239,16 +239,16 @@ class RedisNodes(Nodes):
         unseen = fresh.keys() - self._view.keys() - self.leases.nodes.keys()
         return [node for key in unseen if (node := self._see(key, fresh[key]))]
 
-    def forget_finished(self) -> None:
+    def forget_what_was_read(self) -> None:
         self._finished.clear()
+        self._view.clear()
 
     def take_in(self, reply: Reply) -> None:
         for key in map(unpack_key, reply.duplicates):
             self.leases.lose(key)
             if (request := self._arrivals.pop(key, None)) is not None:
                 self.duplicates.append(request)
-        if reply.is_behind:  # nothing that was read before can be relied on
-            self._view.clear()
+        if reply.is_behind:
             self.leases.give_up()
 
     def _stage(self, name: str, node: Node, *arguments: Argument) -> None:
