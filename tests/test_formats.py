@@ -1,6 +1,7 @@
 """Samples of what earlier releases stored. They must open for ever: never regenerate one."""
 
 import json
+import os
 import shutil
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from benchmarks.redis_server import find_program
 from tests import transcripts
 from tests.changes.test_categories import OVERLAPPING, Shop
 from tests.crawling import ROOT
@@ -285,3 +287,27 @@ def test_the_outboxes_of_a_killed_job_with_shards(scrapy, site, shop, redis):
     assert sorted(site.paths) == STALLS
     assert len(json.loads((scrapy.folder / "items.json").read_text())) == 13
     assert scrapy.frontier("status", "--json", **redis.settings)["done"] == 13
+
+
+def test_the_statistics_of_a_job_with_shards(scrapy, site, shop, redis):
+    def figures():
+        found = scrapy.frontier("patterns", "--json", **redis.settings)
+        return found["requests"], sum(row["pending"] for row in found["patterns"])
+
+    transcripts.load(redis.client, scrapy.folder / "shards-2-yields.msgpack")
+    for stream in redis.client.keys("*:news"):  # so that only the snapshots can tell
+        redis.client.xtrim(stream, 0, approximate=False)
+    assert figures() == (6, 7)
+    scrapy("BreadthFirst", seeds=MALL["seeds"], **redis.settings)
+    assert (figures(), len(site.hits)) == ((13, 0), 7)
+
+
+@pytest.mark.once
+def test_the_folder_of_several_workers(scrapy, site, shop, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PATH", str(Path(find_program("redis-server")).parent), prepend=os.pathsep)
+    shutil.unpack_archive(scrapy.folder / "workers-2.zip", scrapy.folder)
+    command = ["frontier", "crawl", "links", "--workers", "2"]
+    result = scrapy.wait(scrapy.start("BreadthFirst", command=command, JOBDIR="job", **OPTIONS))
+    assert result.log.startswith("31 pages done, 0 failed, 0 pending")
+    assert len(set(site.paths)) == len(site.paths) == 23
