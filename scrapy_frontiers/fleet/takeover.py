@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from scrapy.crawler import Crawler
 
     from scrapy_frontiers.backends.redis.backend import RedisBackend
-    from scrapy_frontiers.backends.redis.connection import Client, Connection
+    from scrapy_frontiers.backends.redis.clients import Client
+    from scrapy_frontiers.backends.redis.connection import Connection
     from scrapy_frontiers.config import Config
     from scrapy_frontiers.frontier.frontier import Frontier
 

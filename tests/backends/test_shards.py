@@ -8,7 +8,7 @@ from redis.crc import key_slot
 from scrapy import Request
 
 from scrapy_frontiers.backends.redis import layout
-from scrapy_frontiers.errors import StoreError
+from scrapy_frontiers.errors import StoreError, UnavailableError
 from scrapy_frontiers.model.keys import page_keys
 from scrapy_frontiers.model.nodes import State
 from scrapy_frontiers.model.placement import Placement, domains_above, site_of
@@ -375,3 +375,32 @@ def test_a_worker_that_slept_through_a_failover_forgets_what_it_has_read(redis, 
     redis.client.client_kill_filter(_type="normal")
     reader.crawl(reader.next_visit(), ["http://b/link"])
     assert reader.finish_the_crawl() == ["http://b/link"]
+
+
+def test_a_worker_hears_of_a_failover_even_if_the_first_reply_is_lost(redis, monkeypatch):
+    worker = Worker(redis)
+    worker.seed("http://b/")
+    go_back, visit = snapshot(redis, PREFIXES[2]), worker.next_visit()
+    go_back()
+    line = worker.backend.shards.line
+    evaluate = line.connection.evaluate
+    with monkeypatch.context() as patch:
+        patch.setattr(line.connection, "evaluate", lambda *call: evaluate(*call) and [OSError()])
+        with pytest.raises(UnavailableError):
+            worker.backend.exchange({2: []})
+    wait_until(lambda: not line.is_down)
+    assert worker.dispatcher.holds(visit.node)
+    assert [worker.backend.exchange({2: []})[2].is_behind for _ in range(2)] == [1, 0]
+    assert not worker.dispatcher.holds(visit.node)
+
+
+def test_a_busy_worker_reads_only_its_own_shards(redis):
+    workers = [Worker(redis) for _ in range(2)]
+    for host in HOSTS:
+        for number in range(30):
+            workers[0].seed(f"http://{host}/{number}")
+    shards = workers[1].backend.shards
+    for _ in range(20):
+        workers[1].dispatcher.run._called_at = 0.0  # it is time to report to the first shard
+        assert workers[1].lease()
+    assert set(shards.followed) == set(shards.own) == {1}

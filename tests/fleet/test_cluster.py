@@ -30,12 +30,14 @@ def test_no_page_and_no_item_is_lost(scrapy, site, any_host, tmp_path, seed):
         slots = [cluster.slot_of(f"{p}job") for p in layout.prefixes(f"{spider}:frontier", SHARDS)]
         master = cluster.owner_of(dice.choice(slots))
         replica = cluster.add_replica(master)
-        options |= {"FRONTIER_STORE": "redis", "FRONTIER_REDIS_SHARDS": SHARDS}
+        url = next(server.url for server in cluster.servers if server is not master)
+        job = {"FRONTIER_STORE": "redis", "REDIS_URL": url}
+        options |= job | {"FRONTIER_REDIS_SHARDS": SHARDS}
         options["ITEM_PIPELINES"] = {"tests.project.parts.DropRepeats": 0} if seed % 2 else {}
 
         def start():
             feed = dice.choice(["items.jsonl", f"items{dice.random()}.jsonl"])
-            return scrapy.start(order, spider, args=["-o", feed], REDIS_URL=cluster.url, **options)
+            return scrapy.start(order, spider, args=["-o", feed], **options)
 
         def go_on(pages):
             goal, deadline = len(site.hits) + pages, time.monotonic() + 10
@@ -60,8 +62,8 @@ def test_no_page_and_no_item_is_lost(scrapy, site, any_host, tmp_path, seed):
             go_on(dice.randrange(20, 60))
             trouble()
         results = [scrapy.wait(worker) for worker in workers]
-        status = scrapy.frontier("status", "--json", FRONTIER_STORE="redis", REDIS_URL=cluster.url)
-        with find_job(Settings(options | {"REDIS_URL": cluster.url}), None) as stored:
+        status = scrapy.frontier("status", "--json", **job)
+        with find_job(Settings(job), None) as stored:
             nodes = {n.key: n for batch in stored.backend.nodes.scan(set(State)) for n in batch}
     assert [(each.status, each.errors) for each in results] == [(0, [])] * 3
     assert set(site.paths) == set(delivered(scrapy)) == set(site.pages)

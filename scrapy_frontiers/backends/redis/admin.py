@@ -9,7 +9,8 @@ from scrapy_frontiers.backends.redis.line import process_name
 from scrapy_frontiers.backends.redis.session import FIRST
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.backends.redis.connection import Client, Connection
+    from scrapy_frontiers.backends.redis.clients import Client
+    from scrapy_frontiers.backends.redis.connection import Connection
     from scrapy_frontiers.backends.redis.shards import Shards
 
 # A script, so that on a cluster the job's own node answers.

@@ -9,7 +9,7 @@ from scrapy_frontiers.backends.redis.session import FIRST
 from scrapy_frontiers.frontier.backend import TOTALS
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.backends.redis.connection import Client
+    from scrapy_frontiers.backends.redis.clients import Client
     from scrapy_frontiers.backends.redis.shards import Shards
 
 

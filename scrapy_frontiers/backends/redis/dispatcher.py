@@ -137,8 +137,9 @@ class RedisDispatcher(Dispatcher):
         if (session := self._rota.glance(is_hungry=left > 0)) is not None:
             self._backend.look([session.shard])
         self._fleet_has_work = self._ending.has_work(began)
-        for session in (each for each in shards if each.heard_at >= leased):
-            self._rota.note_state(session, is_hungry=left > 0)
+        for session in shards:  # a lease has told the rota more than its reply alone would
+            if session.heard_at >= (leased if session.shard in self._rota.attended else began):
+                self._rota.note_state(session, is_hungry=left > 0)
         self._backend.catch_up()
         self._courier.unpack_deliveries()
         if not self._fleet_has_work:
@@ -216,8 +217,6 @@ class RedisDispatcher(Dispatcher):
                 wait = self._wait(self.shards[shard], counts[shard] - granted, shard in asked)
                 self._rota.note_lease(shard, granted, wait)
                 self._learning.take_in(shard, reply)
-            else:
-                self._rota.note_state(self.shards[shard], is_hungry=total < sum(counts.values()))
         return total
 
     def _operations(

@@ -13,7 +13,7 @@ from scrapy_frontiers.frontier.backend import BATCH, LinkGraph
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from scrapy_frontiers.backends.redis.connection import Client
+    from scrapy_frontiers.backends.redis.clients import Client
     from scrapy_frontiers.backends.redis.shards import Shards
     from scrapy_frontiers.model.nodes import PageRecord
 

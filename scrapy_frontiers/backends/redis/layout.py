@@ -10,7 +10,8 @@ from scrapy_frontiers.errors import SettingError, StoreError
 from scrapy_frontiers.frontier.backend import FORMAT
 
 if TYPE_CHECKING:
-    from scrapy_frontiers.backends.redis.connection import Client, Connection
+    from scrapy_frontiers.backends.redis.clients import Client
+    from scrapy_frontiers.backends.redis.connection import Connection
 
 _SLOTS = 16_384
 

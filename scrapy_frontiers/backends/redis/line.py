@@ -13,7 +13,8 @@ from scrapy_frontiers.errors import UnavailableError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from scrapy_frontiers.backends.redis.connection import Client, Connection
+    from scrapy_frontiers.backends.redis.clients import Client
+    from scrapy_frontiers.backends.redis.connection import Connection
 
 logger = logging.getLogger(__name__)
 

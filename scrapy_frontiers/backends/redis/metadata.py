@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections import Counter
     from collections.abc import Callable, Iterable, Iterator, Sequence
 
-    from scrapy_frontiers.backends.redis.connection import Client
+    from scrapy_frontiers.backends.redis.clients import Client
     from scrapy_frontiers.backends.redis.script import Argument
     from scrapy_frontiers.backends.redis.shards import Shards
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from scrapy import Request
 
     from scrapy_frontiers.backends.codec import RequestCodec
-    from scrapy_frontiers.backends.redis.connection import Client
+    from scrapy_frontiers.backends.redis.clients import Client
     from scrapy_frontiers.backends.redis.script import Argument, Reply
     from scrapy_frontiers.backends.redis.shards import Shards
     from scrapy_frontiers.model.pages import Values

@@ -23,7 +23,8 @@ from scrapy_frontiers.model.placement import Placement
 if TYPE_CHECKING:
     from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
-    from scrapy_frontiers.backends.redis.connection import Client, Connection
+    from scrapy_frontiers.backends.redis.clients import Client
+    from scrapy_frontiers.backends.redis.connection import Connection
     from scrapy_frontiers.backends.redis.script import Argument, Calls, Operation, Reply
 
 logger = logging.getLogger(__name__)

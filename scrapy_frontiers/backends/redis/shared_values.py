@@ -10,7 +10,7 @@ from scrapy_frontiers.model.placement import domains_above, site_of
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
-    from scrapy_frontiers.backends.redis.connection import Client
+    from scrapy_frontiers.backends.redis.clients import Client
     from scrapy_frontiers.backends.redis.script import Reply
     from scrapy_frontiers.backends.redis.shards import Shards
 
