@@ -124,8 +124,9 @@ def run(evaluate: Callable[[list[list[Argument]]], list[Any]], calls: list[Call]
         again = evaluate([calls[n].command(with_source=True) for n in unknown])
         for number, result in zip(unknown, again, strict=True):
             results[number] = result
-    for error in (result for result in results if isinstance(result, Exception)):
-        raise error
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
     return [Reply(*result) for result in results]
 
 
